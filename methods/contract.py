@@ -1,0 +1,72 @@
+"""What a method is, what it returns, and what the harness gives it while it trains."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from typing import Any, ClassVar, Protocol
+
+import numpy as np
+import torch
+from pydantic import BaseModel, ConfigDict
+
+from problems.system import Conditions
+from problems.tasks import Track
+
+
+class DivergedError(ArithmeticError):
+    """The numerics broke down. It is a result, and the message is its reason."""
+
+
+class Surrogate(torch.nn.Module, ABC):
+    """An approximate solution. Its parameters and buffers are all that is stored of it."""
+
+    @abstractmethod
+    def predict(self, times: np.ndarray, conditions: Conditions | None = None) -> np.ndarray:
+        """Every species at increasing `times`, with shape (times, species)."""
+
+    def learned_parameters(self, times: np.ndarray, states: np.ndarray) -> dict[str, np.ndarray]:
+        """On the learn track, each withheld parameter along a trajectory."""
+        return {}
+
+    def parameter_count(self) -> int:
+        return sum(parameter.numel() for parameter in self.parameters())
+
+
+class Monitor(Protocol):
+    """The harness's side of a run. Torch and NumPy are seeded before `fit` is called."""
+
+    seed: int
+    device: torch.device
+
+    def steps(self, count: int, surrogate: Surrogate) -> Iterator[int]:
+        """The training loop. Now and then it scores `surrogate`, off the clock and in secret."""
+
+    def log(self, loss: float) -> None:
+        """Record the loss of the current step."""
+
+    def note(self, name: str, text: str) -> None:
+        """Say something about the run in its table row, such as the integrator that it used."""
+
+
+class Method(BaseModel, ABC):
+    """Its fields are its settings; their defaults are the standard profile."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    name: ClassVar[str]
+    track: ClassVar[Track]
+    #: Settings that differ under the `smoke` and `paper` profiles.
+    profiles: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+
+    def check(self, task: Any) -> None:
+        """Raise `InputError` if a setting does not fit the task. Called before any run starts."""
+
+    def declines(self, task: Any) -> str | None:
+        """The reason why this method does not apply to the task, if it does not."""
+        return None
+
+    @abstractmethod
+    def build(self, task: Any) -> Surrogate:
+        """The untrained surrogate. Stored weights are loaded into one of these."""
+
+    def fit(self, task: Any, monitor: Monitor) -> Surrogate:
+        return self.build(task).to(monitor.device)

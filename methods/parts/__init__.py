@@ -1,0 +1,1 @@
+"""Networks, trainers and integrators that methods share."""

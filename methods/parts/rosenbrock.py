@@ -1,0 +1,158 @@
+"""A batched, differentiable integrator for stiff systems, called like `torchdiffeq.odeint`.
+
+The scheme is ROS34PW2 (Rang and Angermann 2005): four stages, order 3 with an embedded order 2,
+L-stable and stiffly accurate. It is a W-method, so its order holds with an inexact Jacobian too.
+"""
+
+import math
+from collections.abc import Callable, Mapping
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from methods.contract import DivergedError
+
+Function = Callable[[Tensor, Tensor], Tensor]
+
+_GAMMA = 0.435866521508459
+_ALPHA = np.array(
+    [
+        [0, 0, 0, 0],
+        [0.87173304301691801, 0, 0, 0],
+        [0.84457060015369423, -0.11299064236484185, 0, 0],
+        [0, 0, 1, 0],
+    ]
+)
+_GAMMAS = np.array(
+    [
+        [_GAMMA, 0, 0, 0],
+        [-0.87173304301691801, _GAMMA, 0, 0],
+        [-0.90338057013044082, 0.054180672388095326, _GAMMA, 0],
+        [0.24212380706095346, -1.2232505839045147, 0.54526025533510214, _GAMMA],
+    ]
+)
+_WEIGHTS = np.array([0.24212380706095346, -1.2232505839045147, 1.5452602553351020, _GAMMA])
+_EMBEDDED = np.array([0.37810903145369372, -0.096042292212423178, 0.5, 0.2179332607542295])
+
+# The same scheme in variables that need no product with the Jacobian (Hairer and Wanner, IV.7).
+_INVERSE = np.linalg.inv(_GAMMAS)
+_STATE_MIX = (_ALPHA @ _INVERSE).tolist()
+_RATE_MIX = (-_INVERSE).tolist()
+_SOLUTION_MIX = (_WEIGHTS @ _INVERSE).tolist()
+_ERROR_MIX = ((_WEIGHTS - _EMBEDDED) @ _INVERSE).tolist()
+_NODES = _ALPHA.sum(axis=1).tolist()
+_DRIFTS = _GAMMAS.sum(axis=1).tolist()
+
+
+def odeint(
+    func: Function,
+    y0: Tensor,
+    t: Tensor,
+    *,
+    rtol: float = 1e-7,
+    atol: float | Tensor = 1e-9,
+    options: Mapping[str, Any] | None = None,
+) -> Tensor:
+    """States at increasing times `t`, with shape (times, ..., n), from `y0` at t[0].
+
+    Leading dimensions of `y0` are independent systems. `func.jacobian(t, y)` is used if there is
+    one, otherwise autograd; `func.autonomous = True` saves an evaluation per step.
+
+    Options: `step_size` for fixed steps; or `max_step`, `jump_t` (known discontinuities) and
+    `max_num_steps` (over the whole call). Raises `DivergedError` when adaptive steps give out.
+    """
+    options = dict(options or {})
+    times = t.tolist()
+    if any(later <= earlier for earlier, later in pairwise(times)):
+        raise ValueError("t must be strictly increasing")
+    if "step_size" in options:
+        return torch.stack(_fixed_steps(func, y0, times, **options))
+    return torch.stack(_adaptive_steps(func, y0, times, rtol, atol, **options))
+
+
+def _fixed_steps(func: Function, y: Tensor, times: list[float], step_size: float) -> list[Tensor]:
+    states = [y]
+    for start, end in pairwise(times):
+        count = max(math.ceil((end - start) / step_size - 1e-9), 1)
+        h = (end - start) / count
+        for index in range(count):
+            y = _mix(y, _SOLUTION_MIX, _stages(func, start + index * h, y, h))
+        states.append(y)
+    return states
+
+
+def _adaptive_steps(
+    func: Function,
+    y: Tensor,
+    times: list[float],
+    rtol: float,
+    atol: float | Tensor,
+    max_step: float = math.inf,
+    jump_t: Tensor | None = None,
+    max_num_steps: int = 100_000,
+) -> list[Tensor]:
+    jumps = set() if jump_t is None else {x for x in jump_t.tolist() if times[0] < x < times[-1]}
+    outputs = set(times)
+    states, now, tried = [y], times[0], 0
+    wanted = math.inf
+    for stop in sorted(jumps | outputs)[1:]:
+        while now < stop:
+            h = min(wanted, max_step, stop - now)
+            if (tried := tried + 1) > max_num_steps or now + h == now:
+                cause = "its step vanished" if now + h == now else f"{max_num_steps:,} steps"
+                raise DivergedError(f"the Rosenbrock integrator gave up at t = {now:.6g} ({cause})")
+            stages = _stages(func, now, y, h)
+            new = _mix(y, _SOLUTION_MIX, stages)
+            with torch.no_grad():
+                allowed = atol + rtol * torch.maximum(y.abs(), new.abs())
+                ratios = _mix(torch.zeros_like(y), _ERROR_MIX, stages) / allowed
+                error = ratios.square().mean(dim=-1).max().sqrt().nan_to_num(math.inf).item()
+            next_h = h * min(max(0.9 / max(error, 1e-10) ** (1 / 3), 0.1), 5.0)
+            if error > 1:
+                wanted = next_h
+            elif h >= stop - now:  # a step cut short by a stop says little about the next one
+                y, now, wanted = new, stop, max(wanted, next_h)
+            else:
+                y, now, wanted = new, now + h, next_h
+        if stop in outputs:
+            states.append(y)
+    return states
+
+
+def _stages(func: Function, t: float, y: Tensor, h: float) -> list[Tensor]:
+    def at(node: float) -> Tensor:
+        # A hair inside the step, so that a jump at either end is seen from the right side.
+        margin = min(4 * math.ulp(t + h), h / 4)
+        return y.new_tensor(min(max(t + node * h, t + margin), t + h - margin))
+
+    jacobian = func.jacobian(at(0), y) if hasattr(func, "jacobian") else _jacobian(func, at(0), y)
+    identity = torch.eye(y.shape[-1], dtype=y.dtype, device=y.device)
+    # With n small, one inverse and four products cost less than four solves, most of all backward.
+    inverse = torch.linalg.inv_ex(identity / (_GAMMA * h) - jacobian)[0]
+    rate = func(at(0), y)
+    drift = None if getattr(func, "autonomous", False) else (func(at(1e-5), y) - rate) / 1e-5
+
+    stages: list[Tensor] = []
+    for index, node in enumerate(_NODES):
+        if index:
+            rate = func(at(node), _mix(y, _STATE_MIX[index], stages))
+        forcing = _mix(rate, [share / h for share in _RATE_MIX[index]], stages)
+        if drift is not None:
+            forcing = forcing.add(drift, alpha=_DRIFTS[index])
+        stages.append((inverse * forcing.unsqueeze(-2)).sum(dim=-1))
+    return stages
+
+
+def _mix(total: Tensor, shares: list[float], stages: list[Tensor]) -> Tensor:
+    for share, stage in zip(shares, stages, strict=False):
+        total = total.add(stage, alpha=share)
+    return total
+
+
+def _jacobian(func: Function, t: Tensor, y: Tensor) -> Tensor:
+    # The systems are independent, so the sum over them keeps each one's derivatives apart.
+    rows = torch.func.jacrev(lambda x: func(t, x).reshape(-1, x.shape[-1]).sum(dim=0))(y)
+    return rows.movedim(0, -2)

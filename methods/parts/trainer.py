@@ -1,0 +1,130 @@
+"""The trainer that all PINNs share. A new PINN overrides `sample` or `loss`."""
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from methods.contract import Monitor
+from methods.parts.ansatz import Trajectory
+from methods.parts.descent import Descent, rate_factor
+
+if TYPE_CHECKING:
+    from methods.pinn import Pinn
+
+HUBER_WIDTH = 0.1
+#: The horizon starts at this share of the points, and reaches them all after this share of steps.
+FIRST_HORIZON, HORIZON_RAMP = 0.3, 0.6
+#: The first collocation point, as a share of the first scored time. Nearer to the start, a
+#: reduced system can be singular, and its few huge gradients would drown all others.
+FIRST_POINT = 0.1
+#: The learning rate rises over this share of the steps, so the first ones throw no species below 0.
+WARM_UP = 0.02
+
+
+class Trainer:
+    def __init__(self, settings: "Pinn", trajectory: Trajectory, monitor: Monitor) -> None:
+        self.settings = settings
+        self.monitor = monitor
+        self.trajectory = trajectory.to(monitor.device)
+        self.task = task = trajectory.task
+        self.as_authors = settings.formulation == "authors"
+
+        #: Collocation points, as a column of times since the start.
+        self.times = torch.tensor(self._collocation_times(), device=monitor.device)[:, None]
+        # A species that never changes has no scale and no residual.
+        self.inverse_scale = torch.where(trajectory.scale > 0, 1 / trajectory.scale, 0)
+        weights = [settings.species_weights.get(task.species[i], 1.0) for i in trajectory.slow]
+        self.species_weights = settings.loss_scale * torch.tensor(weights).to(self.times)
+        # Each point's last QSS root is the next search's guess.
+        self.roots = np.empty(0)
+        if reduction := trajectory.reduction:
+            times = task.t_start + self.times[:, 0].cpu().numpy()
+            self.roots = trajectory.predict(times)[:, reduction.fast]
+
+        self.descent = Descent(
+            trajectory.parameters(),
+            clip=math.inf if self.as_authors else 1.0,
+            eps=1e-8 if self.as_authors else 1e-15,
+            beta1=settings.beta1,
+            weight_decay=settings.weight_decay,
+        )
+
+    def train(self) -> Trajectory:
+        for step in self.monitor.steps(self.settings.steps, self.trajectory):
+            self.monitor.log(self.step(step))
+            if self.descent.is_stuck:
+                self.monitor.note("stopped", f"at step {step}, as the gradient is not finite")
+                break
+        return self.trajectory
+
+    def step(self, step: int) -> float:
+        """Returns the plain sum of the species' losses, which is comparable between PINNs."""
+        settings = self.settings
+        terms = self.species_losses(self.residuals(self.sample(step)))
+        rate = settings.learning_rate * rate_factor(settings.schedule, step / settings.steps)
+        if not self.as_authors:
+            rate *= min((step + 1) / (WARM_UP * settings.steps), 1.0)
+        self.descent.step(self.loss(terms, step), rate)
+        return terms.sum().item()
+
+    def sample(self, step: int) -> Tensor:
+        """Indices into `times`. Early times come first: later ones depend on them."""
+        ramp = 1.0 if self.as_authors else min(step / (HORIZON_RAMP * self.settings.steps), 1.0)
+        horizon = math.ceil(len(self.times) * (FIRST_HORIZON + (1 - FIRST_HORIZON) * ramp))
+        horizon = min(horizon, len(self.times))
+        count = min(self.settings.batch, horizon)
+        # One point from each of `count` equal stretches gives a steadier gradient than a free draw.
+        edges = torch.arange(count + 1) * horizon // count
+        return edges[:-1] + (torch.rand(count) * edges.diff()).long()
+
+    def loss(self, terms: Tensor, step: int) -> Tensor:
+        """What is minimised, from each species' loss."""
+        return terms.sum()
+
+    def species_losses(self, residuals: Tensor) -> Tensor:
+        if self.as_authors:
+            return self.species_weights * residuals.square().mean(dim=0)
+        target = torch.zeros_like(residuals)
+        huber = torch.nn.functional.huber_loss(
+            residuals, target, reduction="none", delta=HUBER_WIDTH
+        )
+        return self.species_weights * huber.mean(dim=0)
+
+    def residuals(self, points: Tensor) -> Tensor:
+        """dy/dt - f(y), per unit of stretched time and of each species' scale."""
+        t = self.times[points]
+        y, rate = self.trajectory.with_rate(t)
+        residuals = rate - self.kinetics(points, y)
+        if self.trajectory.reduction:  # a point with no QSS root must not stop the others
+            residuals = residuals.nan_to_num(0, 0, 0)
+        if self.as_authors:
+            return residuals
+        return residuals * ((self.trajectory.tau + t) * self.inverse_scale)
+
+    def kinetics(self, points: Tensor, slow: Tensor) -> Tensor:
+        """f(y), continued to negative y so that it leads back to zero.
+
+        Taken as it is, a second-order loss would drive a negative species further down, and
+        with |y| in place of y a first-order loss would.
+        """
+        t = self.task.t_start + self.times[points, 0]
+        reduction = self.trajectory.reduction
+        if reduction is None:
+            clipped, mirrored = self.task.system.rhs(t, torch.stack([slow.relu(), slow.abs()]))
+            return 2 * clipped - mirrored
+        rows, times = points.numpy(), t.cpu().numpy()
+        states = reduction.complete(times, slow.detach().abs().cpu().numpy(), self.roots[rows])
+        self.roots[rows] = states[:, reduction.fast]
+        return reduction.rhs(times, slow, states)
+
+    def _collocation_times(self) -> np.ndarray:
+        first, span = self.task.t_first - self.task.t_start, self.task.span
+        count = self.settings.points
+        if self.settings.spacing == "stretched":
+            ends = math.log1p(FIRST_POINT), math.log1p(span / first)
+            return first * np.expm1(np.linspace(*ends, count))
+        spread = np.geomspace if self.settings.spacing == "logarithmic" else np.linspace
+        return spread(first, span, count)

@@ -1,0 +1,81 @@
+import numpy as np
+import pytest
+import torch
+from samples import CHAIN, INTERMEDIATE, quiet_monitor, run_here
+
+from methods.adaptive_pinn import AdaptivePinn
+from methods.parts.descent import Descent
+from methods.parts.networks import Curve, GeluCurve, layer_widths
+from methods.pinn import Pinn
+from methods.stiff_pinn import StiffPinn
+from problems.problem import load_problem
+from problems.tasks import solve_task
+
+SHORT = {"hidden": "32x2", "steps": 1500, "learning_rate": 1e-2}
+
+
+@pytest.mark.parametrize("kind", [Pinn, AdaptivePinn])
+def test_a_pinn_learns_a_non_stiff_chain(kind):
+    assert run_here(CHAIN, kind(**SHORT)).fields["scores"]["nrmse_all"] < 5e-3
+
+
+@pytest.mark.parametrize("problem", ["rober", INTERMEDIATE])
+def test_stiff_pinn_learns_a_stiff_problem(problem):
+    assert run_here(problem, StiffPinn(**SHORT)).fields["scores"]["nrmse_major"] < 3e-2
+
+
+def test_stiff_pinn_is_skipped_without_qss_species():
+    assert run_here(CHAIN, StiffPinn()).fields["status"] == "skipped"
+
+
+def test_the_three_pinns_share_their_settings():
+    for kind in (AdaptivePinn, StiffPinn):
+        assert kind().model_dump().items() >= Pinn().model_dump().items()
+        assert kind.profiles == Pinn.profiles
+
+
+@pytest.mark.parametrize("learned_slope", [False, True])
+def test_the_forward_derivative_and_its_gradients_are_those_of_autograd(learned_slope):
+    torch.manual_seed(0)
+    network = GeluCurve("8x3", 2, learned_slope).double()
+    x = torch.linspace(-2, 2, 9, dtype=torch.float64)[:, None]
+
+    def results(value, slope):
+        loss = (value**2).sum() + (slope**3).sum()
+        return [value, slope, *torch.autograd.grad(loss, list(network.parameters()))]
+
+    ours, plain = results(*network.with_slope(x)), results(*Curve.with_slope(network, x))
+    torch.testing.assert_close(ours, plain)
+
+
+@pytest.mark.parametrize("formulation", ["stretched", "authors"])
+def test_the_rate_is_the_time_derivative_of_the_trajectory(formulation):
+    torch.manual_seed(0)
+    trajectory = Pinn(formulation=formulation).build(solve_task(load_problem(CHAIN))).double()
+    t = torch.tensor([[0.01], [1.0], [9.0]], dtype=torch.float64)
+    ahead, behind = (trajectory.with_rate(t + h)[0] for h in (1e-6, -1e-6))
+    torch.testing.assert_close(trajectory.with_rate(t)[1], (ahead - behind) / 2e-6)
+
+
+def test_adaptive_weights_even_out_the_gradients_and_survive_a_zero_one():
+    method = AdaptivePinn(rebalance_every=1, hidden="4x1")
+    trainer = method.trainer(method, method.build(solve_task(load_problem(CHAIN))), quiet_monitor())
+    terms = trainer.descent.weights[0].sum() * torch.tensor([1.0, 100.0, 0.0])
+    for step in range(200):
+        trainer.loss(terms, step)
+    np.testing.assert_allclose(trainer.balance, [10, 0.1, 1], rtol=1e-4)
+
+
+def test_a_gradient_that_is_not_finite_leaves_the_weights_alone():
+    weight = torch.nn.Parameter(torch.ones(1))
+    descent = Descent([weight])
+    while not descent.is_stuck:
+        descent.step((weight * torch.nan).sum(), 0.1)
+    assert weight.item() == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "widths"), [("128x3", [128] * 3), ("16-32", [16, 32]), ("8", [8])]
+)
+def test_network_sizes(text, widths):
+    assert layer_widths(text) == widths
