@@ -1,0 +1,33 @@
+"""The `list` command."""
+
+from harness.record import label
+from harness.report.text import print_table
+from methods.contract import Method
+from methods.registry import all_methods
+from problems.problem import Problem, catalog_names, load_problem
+
+
+def show_catalog() -> None:
+    problems = [_problem_row(load_problem(name)) for name in catalog_names()]
+    print_table("Problems", ["name", "tracks", "species", "reactions", "about"], problems)
+    kinds = sorted(all_methods().values(), key=lambda kind: kind.track != "solve")
+    about = [[kind.name, kind.track, (kind.__doc__ or "").partition("\n")[0]] for kind in kinds]
+    print_table("Methods", ["name", "track", "about"], about)
+    settings = [[kind.name, _settings(kind)] for kind in kinds if kind.model_fields]
+    print_table("Settings (standard profile; change them with --set)", ["method", ""], settings)
+
+
+def _problem_row(problem: Problem) -> list[str]:
+    definition = problem.definition
+    sizes = [str(len(definition.species)), str(len(definition.reactions))]
+    return [problem.name, ", ".join(problem.tracks), *sizes, definition.description]
+
+
+def _settings(kind: type[Method]) -> str:
+    """A method that extends another shows only what it adds or changes."""
+    values, parent = kind().model_dump(), kind.__mro__[1]
+    if parent not in all_methods().values():
+        return label(values)
+    inherited = parent().model_dump()
+    own = {name: value for name, value in values.items() if inherited.get(name, ...) != value}
+    return f"as {parent.name}, with {label(own)}" if own else f"as {parent.name}"  # type: ignore[attr-defined]

@@ -1,0 +1,101 @@
+"""The `run` command."""
+
+import shlex
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from datetime import UTC, datetime
+from pathlib import Path
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+from harness import environment, store
+from harness.commands.ranking import publish
+from harness.plan import Request, Run, plan_runs
+from harness.pool import run_all
+from harness.record import Record, label
+from harness.run import Outcome
+from problems.readers.toml import to_toml
+
+
+def run_benchmark(request: Request, out: Path, jobs: int | None, figures: bool) -> list[Record]:
+    console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+    with console.status("Checking the request and solving the references"):
+        runs = plan_runs(request)
+    store.prepare(out)
+    jobs = min(jobs or environment.default_jobs(runs[0].device), len(runs))
+    console.print(f"{len(runs)} run(s) on {runs[0].device}, {jobs} at a time")
+    # Hashed now: the code may be edited while the runs go on.
+    code_hashes = {type(run.method): environment.code_hash(type(run.method)) for run in runs}
+
+    records = []
+    for run, outcome in _outcomes(runs, jobs, console):
+        record = _record(run, outcome, jobs, code_hashes[type(run.method)])
+        files = {store.PROBLEM: to_toml(run.case.definition).encode(), **outcome.files}
+        stored = store.save_run(out, record, files)
+        records.append(record)
+        console.print(f"[{len(records)}/{len(runs)}] {_describe(run)}: {_verdict(stored)}")
+    publish([out], out, figures, only={(record.problem, record.track) for record in records})
+    return records
+
+
+def _outcomes(runs: Sequence[Run], jobs: int, console: Console) -> Iterator[tuple[Run, Outcome]]:
+    name = TextColumn("{task.description}", markup=False)
+    columns = (name, BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
+    progress = Progress(
+        *columns,
+        console=console,
+        transient=True,
+        refresh_per_second=4,
+        disable=not console.is_terminal,
+    )
+    with progress, closing(run_all(runs, jobs)) as events:
+        whole = progress.add_task("all runs", total=len(runs))
+        bars = {}
+        for index, event in events:
+            if index not in bars:
+                bars[index] = progress.add_task(_describe(runs[index]), total=1)
+            if isinstance(event, Outcome):
+                progress.remove_task(bars.pop(index))
+                progress.advance(whole)
+                yield runs[index], event
+            else:
+                progress.update(bars[index], completed=event)
+
+
+def _record(run: Run, outcome: Outcome, jobs: int, code_hash: str) -> Record:
+    return Record(
+        created=datetime.now(UTC),
+        command=shlex.join(["stiffbench", *sys.argv[1:]]),
+        problem=run.case.definition.name,
+        changes=dict(run.case.changes),
+        track=run.case.track,
+        method=run.method.name,
+        profile=run.profile,
+        settings=run.method.model_dump(mode="json"),
+        chosen=list(run.chosen),
+        seed=run.seed,
+        device=run.device,
+        hardware=environment.hardware(run.device),
+        jobs=jobs,
+        versions=environment.versions(),
+        problem_hash=run.case.problem_hash,
+        data_hash=run.case.data_hash,
+        code_hash=code_hash,
+        **outcome.fields,
+    )
+
+
+def _describe(run: Run) -> str:
+    chosen = label({name: getattr(run.method, name) for name in run.chosen})
+    parts = [run.case.definition.name, label(run.case.changes), run.method.name, chosen]
+    return " ".join([*filter(None, parts), f"seed {run.seed}"])
+
+
+def _verdict(stored: store.StoredRun) -> str:
+    record = stored.record
+    if record.status == "ok":
+        return f"nrmse_major {record.scores['nrmse_major']:.1e} in {record.train_seconds:.1f} s"
+    trace = stored.folder / store.TRACEBACK
+    return f"{record.status}: {record.reason}" + (f" (see {trace})" if trace.exists() else "")

@@ -1,0 +1,154 @@
+"""Turns a request into runs. Every mistake in it is found here, before any training."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from harness.case import Case, make_case
+from harness.options import assignments, crossed, parameter_lists
+from methods.contract import Method
+from methods.registry import all_methods, find_method
+from problems.errors import InputError, located, require_known, unknown_name
+from problems.problem import Problem, catalog_names, load_problem
+from problems.system import Conditions
+from problems.tasks import TRACKS
+
+PROFILES = ("smoke", "standard", "paper")
+DEVICES = ("auto", "cpu", "cuda")
+
+
+@dataclass(frozen=True)
+class Request:
+    """The options of `run`. No problems, or no methods, means all."""
+
+    problems: Sequence[str] = ()
+    methods: Sequence[str] = ()
+    track: str | None = None
+    seeds: Sequence[int] = (0,)
+    profile: str = "standard"
+    settings: Sequence[str] = ()
+    changes: Sequence[str] = ()
+    device: str = "auto"
+
+
+@dataclass(frozen=True)
+class Run:
+    case: Case
+    method: Method
+    #: The settings that --set named.
+    chosen: tuple[str, ...]
+    profile: str
+    seed: int
+    device: str
+
+
+def plan_runs(request: Request) -> list[Run]:
+    profile = _choice("profile", request.profile, PROFILES)
+    device = _device(request.device)
+    kinds = _method_kinds(request)
+    choices = _setting_choices(kinds, request.settings)
+    entries = [
+        (problem, changes, method, tuple(chosen))
+        for problem, changes in _problem_variants(request)
+        for kind in kinds
+        if kind.track in problem.tracks
+        for method, chosen in _configured(kind, problem, profile, choices[kind])
+    ]
+    if not entries:
+        wanted = " or ".join(sorted({f"[{kind.track}]" for kind in kinds}))
+        raise InputError(f"nothing to run: these methods need a problem with a {wanted} table.")
+
+    # Reference solutions come last, so that a typing mistake is reported at once.
+    cases: dict[tuple[Problem, str], Case] = {}
+    for problem, changes, method, _ in entries:
+        if (problem, method.track) not in cases:
+            cases[problem, method.track] = make_case(problem, method.track, changes)
+        with located(f"{method.name} on {problem.name}"):
+            method.check(cases[problem, method.track].task)
+    return [
+        Run(cases[problem, method.track], method, chosen, profile, seed, device)
+        for seed in request.seeds
+        for problem, _, method, chosen in entries
+    ]
+
+
+def _choice(kind: str, name: str, valid: Sequence[str]) -> str:
+    require_known(kind, [name.lower()], valid)
+    return name.lower()
+
+
+def _device(name: str) -> str:
+    device = _choice("device", name, DEVICES)
+    if device == "auto":
+        return "cuda" if torch.cuda.is_available() else "cpu"
+    if device == "cuda" and not torch.cuda.is_available():
+        raise InputError("--device cuda: this torch finds no CUDA device; use --device cpu.")
+    return device
+
+
+def _method_kinds(request: Request) -> list[type[Method]]:
+    kinds = list(dict.fromkeys(map(find_method, request.methods))) or list(all_methods().values())
+    if request.track is None:
+        return kinds
+    track = _choice("track", request.track, TRACKS)
+    for kind in kinds if request.methods else ():
+        if kind.track != track:
+            raise InputError(
+                f"{kind.name} is on the {kind.track} track; leave out --track {track}."
+            )
+    return [kind for kind in kinds if kind.track == track]
+
+
+def _setting_choices(
+    kinds: Sequence[type[Method]], texts: Sequence[str]
+) -> dict[type[Method], list[dict[str, str]]]:
+    lists: dict[type[Method], dict[str, list[str]]] = {kind: {} for kind in kinds}
+    # METHOD.KEY comes last, and so wins over KEY.
+    for key, values in sorted(assignments("--set", texts).items(), key=lambda item: "." in item[0]):
+        owner, _, setting = key.rpartition(".")
+        setting = setting.lower().replace("-", "_")
+        targets = [find_method(owner)] if owner else kinds
+        if targets[0] not in kinds:
+            raise InputError(f"--set {key}: {owner} is not selected; add --method {owner}.")
+        having = [kind for kind in targets if setting in kind.model_fields]
+        if not having:
+            valid = dict.fromkeys(name for kind in targets for name in kind.model_fields)
+            where = f"for {owner}" if owner else "for the selected methods"
+            raise InputError(f"--set, {where}: {unknown_name('setting', setting, valid)}")
+        for kind in having:
+            lists[kind][setting] = values
+    return {kind: crossed(values) for kind, values in lists.items()}
+
+
+def _problem_variants(request: Request) -> list[tuple[Problem, Conditions]]:
+    problems = [load_problem(source) for source in request.problems or catalog_names()]
+    lists = parameter_lists(request.changes)
+    names = [[*p.definition.species, *p.definition.parameters] for p in problems]
+    with located("--param"):
+        require_known("species or parameter", lists, [name for own in names for name in own])
+    variants = {}
+    for problem, own in zip(problems, names, strict=True):
+        for recipe in problem.definition.recipes:
+            with located(f"{problem.name}: recipes"):
+                require_known("method", recipe.methods, all_methods())
+        for changes in crossed({name: values for name, values in lists.items() if name in own}):
+            with located(f"--param, for {problem.name}"):
+                variant = Problem(problem.definition.changed(changes)) if changes else problem
+            variants[variant.name, variant.fingerprint] = (variant, changes)
+    return list(variants.values())
+
+
+def _configured(
+    kind: type[Method], problem: Problem, profile: str, choices: Sequence[Mapping[str, str]]
+) -> list[tuple[Method, Mapping[str, str]]]:
+    base: dict[str, Any] = dict(kind.profiles.get(profile, {}))
+    for recipe in problem.definition.recipes:
+        if recipe.profile == profile and kind.name in recipe.methods:
+            with located(f"{problem.name}: recipes"):
+                require_known("setting", recipe.settings, kind.model_fields)
+            base |= recipe.settings
+    with located(f"settings of {kind.name}"):
+        configured = [(kind(**base | dict(chosen)), chosen) for chosen in choices]
+    return list({pair[0].model_dump_json(): pair for pair in configured}.values())

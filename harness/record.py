@@ -1,0 +1,69 @@
+"""What is stored of a run. docs/results.md describes the format."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+FORMAT_VERSION = 1
+
+Status = Literal["ok", "diverged", "timeout", "failed", "skipped"]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(ser_json_inf_nan="strings")
+
+    format_version: int = FORMAT_VERSION
+    created: datetime
+    command: str
+
+    problem: str
+    changes: dict[str, float]
+    track: str
+    method: str
+    profile: str
+    settings: dict[str, Any]
+    chosen: list[str]
+    seed: int
+
+    status: Status
+    reason: str = ""
+    notes: dict[str, str] = {}
+    scores: dict[str, float] = {}
+    species_rmse: dict[str, float] = {}
+
+    train_seconds: float | None = None
+    predict_seconds: float | None = None
+    cpu_seconds: float | None = None
+    threads: int | None = None
+    parameter_count: int | None = None
+    peak_memory_mb: float | None = None
+
+    device: str
+    hardware: str
+    jobs: int
+    versions: dict[str, str]
+    problem_hash: str
+    data_hash: str
+    code_hash: str
+
+    @property
+    def settings_label(self) -> str:
+        return label({name: self.settings[name] for name in self.chosen})
+
+
+def label(values: Mapping[str, Any]) -> str:
+    return " ".join(f"{name}={_plain(value)}" for name, value in values.items())
+
+
+def _plain(value: Any) -> str:
+    """As a user would type it."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float):
+        text = f"{value:g}" if float(f"{value:g}") == value else repr(value)
+        return text.replace("e+0", "e").replace("e+", "e").replace("e-0", "e-")
+    if isinstance(value, dict):
+        return ";".join(f"{name}:{_plain(inner)}" for name, inner in value.items()) or "none"
+    return str(value)

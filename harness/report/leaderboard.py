@@ -1,0 +1,155 @@
+"""Groups runs into rows and rows into tables, and ranks the rows."""
+
+import json
+import math
+import statistics
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
+
+from harness.record import Record, label
+from harness.store import StoredRun
+
+Item = TypeVar("Item")
+Key = TypeVar("Key", bound=Hashable)
+
+
+class Spread(NamedTuple):
+    median: float
+    low: float
+    high: float
+
+
+@dataclass
+class Row:
+    """One method with one set of settings, over its seeds."""
+
+    runs: list[StoredRun]
+    settings: str = ""
+    rank: int | None = None
+
+    @property
+    def record(self) -> Record:
+        """For what all of its runs have in common."""
+        return self.runs[0].record
+
+    @property
+    def name(self) -> str:
+        return f"{self.record.method} {self.settings}".strip()
+
+    @property
+    def finished(self) -> list[StoredRun]:
+        return [run for run in self.runs if run.record.status == "ok"]
+
+    @property
+    def is_skipped(self) -> bool:
+        return all(run.record.status == "skipped" for run in self.runs)
+
+    def spread(self, score: str) -> Spread:
+        values = [score_of(run.record, score) for run in self.runs]
+        return Spread(statistics.median(values), min(values), max(values))
+
+    @property
+    def seconds(self) -> float | None:
+        """The median cost of the finished runs."""
+        records = [run.record for run in self.finished]
+        costs = [(r.train_seconds or 0) + (r.predict_seconds or 0) for r in records]
+        return statistics.median(costs) if costs else None
+
+    def median_run(self, score: str) -> StoredRun:
+        return sorted(self.runs, key=lambda run: score_of(run.record, score))[len(self.runs) // 2]
+
+
+@dataclass
+class Contest:
+    """The rows that solved the very same problem, and so can be ranked."""
+
+    variant: str
+    ranked_by: str
+    rows: list[Row]
+
+
+@dataclass
+class Table:
+    problem: str
+    track: str
+    contests: list[Contest]
+
+    @property
+    def rows(self) -> list[Row]:
+        return [row for contest in self.contests for row in contest.rows]
+
+
+def score_of(record: Record, score: str) -> float:
+    """A run that did not finish is infinitely wrong."""
+    return record.scores.get(score, math.inf) if record.status == "ok" else math.inf
+
+
+def current_runs(runs: Iterable[StoredRun]) -> list[StoredRun]:
+    """A repeated run replaces its predecessor in the tables: it is not one more seed."""
+    latest = {}
+    for run in sorted(runs, key=lambda run: run.record.created):
+        r = run.record
+        latest[r.problem, r.problem_hash, _setup(r), r.seed] = run
+    return sorted(latest.values(), key=lambda run: _reading_order(run.record))
+
+
+def make_tables(runs: Iterable[StoredRun]) -> list[Table]:
+    tables = []
+    by_table = grouped(runs, lambda run: (run.record.problem, run.record.track))
+    for (problem, track), own in by_table.items():
+        variants = grouped(own, lambda run: run.record.problem_hash)
+        labels = {key: label(found[0].record.changes) for key, found in variants.items()}
+        contests = []
+        for key, found in variants.items():
+            is_ambiguous = list(labels.values()).count(labels[key]) > 1
+            variant = f"{labels[key]} definition={key[:6]}".strip() if is_ambiguous else labels[key]
+            contests.append(_contest(variant, found))
+        tables.append(Table(problem, track, contests))
+    return tables
+
+
+def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return groups
+
+
+def _setup(record: Record) -> tuple[str, ...]:
+    settings = json.dumps(record.settings, sort_keys=True)
+    return record.method, record.profile, settings, record.device, record.hardware
+
+
+def _reading_order(record: Record) -> tuple[object, ...]:
+    changes = sorted(record.changes.items())
+    is_later_track = record.track != "solve"
+    return record.problem, is_later_track, record.track, changes, _setup(record), record.seed
+
+
+def _contest(variant: str, runs: list[StoredRun]) -> Contest:
+    has_unseen = any("nrmse_unseen" in run.record.scores for run in runs)
+    score = "nrmse_unseen" if has_unseen else "nrmse_major"
+    by_row = grouped(runs, lambda run: (_setup(run.record), run.record.code_hash))
+    rows = [Row(own) for own in by_row.values()]
+    _label(rows)
+    spreads = [(row, row.spread(score)) for row in rows if not row.is_skipped]
+    for row, own in spreads:
+        row.rank = 1 + sum(other.high < own.low for _, other in spreads)
+    rows.sort(key=lambda row: (row.is_skipped, row.rank or 0, row.spread(score).median))
+    return Contest(variant, score, rows)
+
+
+def _label(rows: list[Row]) -> None:
+    for row in rows:
+        profile = "" if row.record.profile == "standard" else f"profile={row.record.profile}"
+        chosen = max((run.record.settings_label for run in row.runs), key=len)
+        row.settings = f"{profile} {chosen}".strip()
+    # Rows that would look alike say what sets them apart.
+    for twins in grouped(rows, lambda row: row.name).values():
+        for field, width in (("device", None), ("hardware", None), ("code_hash", 6)):
+            if len({getattr(row.record, field) for row in twins}) > 1:
+                for row in twins:
+                    value = getattr(row.record, field)[:width]
+                    row.settings = f"{row.settings} {field}={value}".strip()

@@ -1,0 +1,102 @@
+"""A results folder: one subfolder per run, which appears whole or not at all."""
+
+import json
+import os
+import re
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.record import FORMAT_VERSION, Record
+from problems.errors import InputError, located
+
+RECORD = "record.json"
+PROBLEM = "problem.toml"
+WEIGHTS = "weights.safetensors"
+PREDICTIONS = "predictions.npz"
+LOSS = "loss.csv"
+ERRORS = "error_over_time.csv"
+TRACEBACK = "traceback.txt"
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    folder: Path
+    record: Record
+
+
+def slug(text: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "-", text.lower())[:40].strip("-") or "unnamed"
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"cannot write to {path}: {error.strerror}. Choose another --out."
+        ) from None
+
+
+def prepare(results: Path) -> None:
+    """Finds out before the training that its results could not be kept."""
+    with writing(results):
+        probe = results / "runs" / f".{uuid.uuid4().hex}"
+        probe.mkdir(parents=True)
+        probe.rmdir()
+
+
+def save_run(results: Path, record: Record, files: Mapping[str, bytes]) -> StoredRun:
+    name = f"{slug(record.problem)}_{slug(record.method)}_s{record.seed}_{uuid.uuid4().hex[:8]}"
+    draft, folder = results / "runs" / f".{name}", results / "runs" / name
+    contents = {**files, RECORD: f"{record.model_dump_json(indent=1)}\n".encode()}
+    with writing(results):
+        draft.mkdir(parents=True)
+        for file_name, content in contents.items():
+            with (draft / file_name).open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+        draft.rename(folder)
+    return StoredRun(folder, record)
+
+
+def replace_file(path: Path, content: bytes) -> None:
+    """A reader sees the old file or the new one, never a part."""
+    with writing(path.parent):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft = path.with_name(f".{uuid.uuid4().hex}")
+        draft.write_bytes(content)
+        draft.replace(path)
+
+
+def load_run(folder: Path) -> StoredRun:
+    path = folder / RECORD
+    with located(path):
+        try:
+            content = json.loads(path.read_bytes())
+        except OSError as error:
+            raise InputError(f"{error.strerror}. Name a folder under runs/.") from None
+        except ValueError as error:
+            raise InputError(f"damaged: {error}.") from None
+        version = content.get("format_version") if isinstance(content, dict) else None
+        if isinstance(version, int) and version > FORMAT_VERSION:
+            raise InputError(
+                f"it has format {version}, and this release reads up to {FORMAT_VERSION}; "
+                "upgrade stiffbench."
+            )
+        return StoredRun(folder, Record.model_validate(content))
+
+
+def load_runs(results: Path) -> tuple[list[StoredRun], list[str]]:
+    """The readable runs, and a message for each of the others."""
+    runs, faults = [], []
+    for folder in sorted(results.glob("runs/[!.]*/")):
+        try:
+            runs.append(load_run(folder))
+        except InputError as error:
+            faults.append(str(error))
+    return runs, faults

@@ -1,0 +1,72 @@
+import io
+import os
+import sys
+from contextlib import redirect_stderr, redirect_stdout
+from dataclasses import dataclass
+from unittest import mock
+
+import hypothesis
+import pandas as pd
+import pytest
+import threadpoolctl
+import torch
+
+from harness.cli import main
+from problems.problem import load_problem
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("seeded")
+torch.set_num_threads(1)
+threadpoolctl.threadpool_limits(1)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_reference_cache(tmp_path_factory):
+    with mock.patch.dict(os.environ, STIFFBENCH_CACHE=str(tmp_path_factory.mktemp("cache"))):
+        yield
+
+
+@dataclass
+class Result:
+    code: int
+    out: str
+    err: str
+
+    def csv(self):
+        assert self.code == 0, self.err
+        return pd.read_csv(io.StringIO(self.out))
+
+    def refusal(self):
+        """The message of a call that was refused as it should be."""
+        assert (self.code, self.out) == (2, ""), self.err
+        assert "Traceback" not in self.err
+        return self.err
+
+
+@pytest.fixture(scope="session")
+def cli():
+    """The command line, in this process, which saves importing torch for every call."""
+
+    def call(*arguments):
+        out, err = io.StringIO(), io.StringIO()
+        argv = mock.patch.object(sys, "argv", ["stiffbench", *map(str, arguments)])
+        with argv, redirect_stdout(out), redirect_stderr(err), pytest.raises(SystemExit) as stop:
+            main()
+        return Result(stop.value.code or 0, out.getvalue(), err.getvalue())
+
+    return call
+
+
+@pytest.fixture
+def problem_file(tmp_path):
+    def write(text):
+        path = tmp_path / "mine.toml"
+        path.write_bytes(text.encode())
+        return path
+
+    return write
+
+
+@pytest.fixture
+def problem_from(problem_file):
+    return lambda text: load_problem(problem_file(text))

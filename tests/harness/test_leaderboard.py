@@ -1,0 +1,102 @@
+import json
+from datetime import UTC, datetime
+
+import pandas as pd
+import pytest
+
+from harness import store
+from harness.record import Record
+
+
+@pytest.fixture
+def add(tmp_path):
+    def add_runs(method, errors, **fields):
+        for seed, error in enumerate(errors):
+            blank = dict.fromkeys(["command", "problem_hash", "data_hash", "code_hash"], "x")
+            setup = {"problem": "p", "track": "solve", "profile": "standard", "device": "cpu"}
+            setup |= {"changes": {}, "settings": {}, "chosen": [], "versions": {}, "jobs": 1}
+            result = {"status": "diverged", "reason": "NaN"}
+            if error is not None:
+                result = {"status": "ok", "scores": {"nrmse_major": error}, "train_seconds": 1}
+            values = blank | setup | result | {"hardware": "box"} | fields
+            record = Record(created=datetime.now(UTC), method=method, seed=seed, **values)
+            store.save_run(tmp_path, record, {})
+
+    return add_runs
+
+
+@pytest.fixture
+def board(cli, tmp_path):
+    def read():
+        result = cli("leaderboard", tmp_path)
+        assert result.code == 0, result.err
+        return pd.read_csv(tmp_path / "leaderboard.csv", keep_default_na=False)
+
+    return read
+
+
+def test_a_rank_counts_the_rows_whose_whole_range_is_better(add, board):
+    add("best", [1, 2, 3])
+    add("overlapping", [2.5, 4, 5])
+    add("unreliable", [0.1, None, None])
+    add("worst", [6, 7, 8])
+    rows = board().set_index("method")
+    assert rows["rank"].to_dict() == {"best": 1, "overlapping": 1, "unreliable": 1, "worst": 3}
+    assert list(rows["nrmse_major"]) == [2, 4, float("inf"), 7]
+    assert list(rows["finished"]) == [3, 3, 1, 3]
+
+
+def test_learn_ranks_by_the_unseen_error(add, board):
+    add("spline", [1], track="learn", scores={"nrmse_major": 1e-9, "nrmse_unseen": 1})
+    add("model", [1], track="learn", scores={"nrmse_major": 1e-3, "nrmse_unseen": 1e-2})
+    assert list(board()["method"]) == ["model", "spline"]
+
+
+def test_a_repeated_run_replaces_its_predecessor_but_stays_on_disk(add, board, tmp_path):
+    add("m", [5, 5])
+    add("m", [1])
+    assert board()[["runs", "nrmse_major_min", "nrmse_major_max"]].values.tolist() == [[2, 1, 5]]
+    assert len(list((tmp_path / "runs").iterdir())) == 3
+
+
+@pytest.mark.parametrize("field", ["hardware", "device", "profile", "problem_hash"])
+def test_runs_that_are_not_alike_are_never_pooled(add, board, field):
+    add("m", [1, 1])
+    add("m", [2], **{field: "other"})
+    rows = board()
+    assert sorted(rows["runs"]) == [1, 2]
+    assert len(set(rows["parameters"] + rows["settings"])) == 2
+
+
+def test_seeds_from_different_code_are_never_pooled(add, board):
+    add("m", [1, 1])
+    add("m", [2], code_hash="edited")
+    assert list(board()["settings"]) == ["code_hash=x", "code_hash=edited"]
+
+
+def test_names_stay_text(add, cli, board, tmp_path):
+    add("=1+1", [1], problem="[bold]a|b<i>")
+    assert board()["method"][0] == "'=1+1"
+    assert r"\[bold\]a\|b\<i\>" in (tmp_path / "leaderboard.md").read_text()
+    assert "[bold]a|b<i>" in cli("leaderboard", tmp_path).out
+
+
+def test_a_damaged_or_newer_record_is_named_and_the_rest_load(add, cli, tmp_path):
+    add("m", [1, 2, 3])
+    damaged, newer, _ = sorted(tmp_path.glob("runs/*/record.json"))
+    damaged.write_text('{"format_ver')
+    newer.write_text(json.dumps({"format_version": 99}))
+    result = cli("leaderboard", tmp_path)
+    assert "3.0e+00" in result.out
+    assert f"{damaged}: damaged" in result.err
+    assert "upgrade stiffbench" in result.err
+
+
+def test_a_write_that_fails_leaves_no_run(add, tmp_path, monkeypatch):
+    def full_disk(descriptor):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(store.os, "fsync", full_disk)
+    with pytest.raises(store.InputError, match="No space left"):
+        add("m", [1])
+    assert store.load_runs(tmp_path) == ([], [])

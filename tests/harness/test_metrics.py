@@ -1,0 +1,33 @@
+import numpy as np
+import pytest
+from samples import CHAIN
+
+from harness.metrics import Answer
+from problems.problem import load_problem
+
+MODEL = load_problem(CHAIN).model  # starts at (1, 0, 0) and conserves the sum
+STATES = np.array([[1.0, 0.0, 0.0], [0.5, 0.001, 0.499]])
+ANSWER = Answer(MODEL, np.array([0.0, 1.0]), STATES)
+
+
+def test_scores_worked_by_hand():
+    scores = ANSWER.scores(STATES + np.array([[0.03, -0.001, 0], [0.04, 0.001, 0]]))
+    assert scores["nrmse_major"] == pytest.approx(0.05 / 2**0.5)  # B is minor
+    assert scores["nrmse_all"] == pytest.approx(1)
+    assert scores["rmse"] == pytest.approx(((0.05**2 + 2e-6) / 6) ** 0.5)
+    assert scores["relative_l2"] == pytest.approx((0.05**2 + 2e-6) ** 0.5 / np.linalg.norm(STATES))
+    assert scores["log10_error"] == pytest.approx(
+        np.linalg.norm(np.log10([1.03, 1.08, 2])) / 6**0.5
+    )
+    assert scores["conservation_error"] == pytest.approx(0.041)
+    assert scores["most_negative"] == -0.001
+
+
+def test_a_file_may_list_its_own_major_species():
+    answer = Answer(MODEL, ANSWER.times, STATES, ["B"])
+    assert answer.nrmse_major(STATES + 0.001) == pytest.approx(1)
+
+
+def test_a_wild_prediction_has_a_finite_score_and_nan_an_infinite_one():
+    assert ANSWER.scores(STATES + 1e200)["rmse"] == pytest.approx(1e200)
+    assert ANSWER.nrmse_major(STATES * [1, np.nan, 1]) == np.inf

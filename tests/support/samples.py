@@ -1,0 +1,38 @@
+"""Problems and runs that several test files use."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from harness.case import make_case
+from harness.monitor import RunMonitor
+from harness.plan import Run
+from harness.run import execute
+from problems.problem import load_problem
+
+ROOT = Path(__file__).parents[2]
+DATA = ROOT / "tests" / "data"
+CHAIN = DATA / "chain.toml"
+ENZYME = DATA / "enzyme.toml"
+INTERMEDIATE = DATA / "intermediate.toml"
+
+
+def chain_solution(t, k1=1.0, k2=0.5):
+    a = np.exp(-k1 * t)
+    b = k1 / (k2 - k1) * (a - np.exp(-k2 * t))
+    return np.column_stack([a, b, 1 - a - b])
+
+
+def one_reaction(reaction, species="A = 1.0\nB = 0.0", top="t_end = 1.0", rest=""):
+    return f"{top}\nreactions = [{{ {reaction} }}]\n[species]\n{species}\n{rest}\n"
+
+
+def run_here(problem, method, seed=100, device="cpu"):
+    """The outcome of one run, in this process."""
+    case = make_case(load_problem(problem), method.track, {})
+    return execute(Run(case, method, (), "standard", seed, device))
+
+
+def quiet_monitor():
+    return RunMonitor(0, torch.device("cpu"), lambda surrogate: 0.0, lambda share: None)
