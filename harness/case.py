@@ -1,13 +1,13 @@
 """One problem on one track: the task for the method, and what the harness keeps back."""
 
 import hashlib
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
-from harness.metrics import Answer
+from problems.answer import Answer
 from problems.definition import Definition
-from problems.errors import located
 from problems.problem import Problem
 from problems.system import Conditions
 from problems.tasks import LearnTask, Task, Track, make_task
@@ -19,6 +19,7 @@ class Case:
     problem_hash: str
     #: What --param changed; `definition` already has it.
     changes: Conditions
+    stiffness: float
     track: Track
     task: Task
     answer: Answer
@@ -42,17 +43,16 @@ def make_case(problem: Problem, track: Track, changes: Conditions) -> Case:
         definition=problem.definition,
         problem_hash=problem.fingerprint,
         changes=changes,
+        stiffness=problem.stiffness,
         track=track,
         task=make_task(problem, track),
-        answer=answer_of(problem),
+        answer=problem.answer(),
         unseen_conditions=unseen,
-        unseen_answer=answer_of(problem, unseen) if unseen else None,
+        unseen_answer=problem.answer(unseen) if unseen else None,
         true_parameters=problem.true_parameters() if track == "learn" else {},
     )
 
 
-def answer_of(problem: Problem, conditions: Conditions | None = None) -> Answer:
-    grid = problem.grid
-    states = problem.reference(grid, conditions) if conditions else problem.solution_at(grid)
-    with located(problem.name):
-        return Answer(problem.model.under(conditions), grid, states, problem.definition.major)
+def make_cases(problem: Problem, tracks: Iterable[Track], changes: Conditions) -> dict[Track, Case]:
+    """One problem's cases together, as they share its reference solution."""
+    return {track: make_case(problem, track, changes) for track in tracks}

@@ -66,6 +66,10 @@ def run(
     if not (everything or problem or method or track):
         raise InputError("say what to run: --all, or --problem, --method or --track.")
 
+    from harness import processes
+
+    processes.context()  # the workers' imports now overlap with ours
+
     from harness.commands.running import run_benchmark
     from harness.plan import Request
 
@@ -121,6 +125,18 @@ def predict(
     from harness.commands.solutions import print_prediction
 
     print_prediction(run_folder, times, changes or [], extrapolate)
+
+
+@app.command()
+def inspect(
+    problem: ProblemName,
+    changes: Changes = None,
+    as_json: Annotated[bool, Option("--json", help="Print JSON in place of tables.")] = False,
+) -> None:
+    """Describe a mechanism: stiffness, lifetimes, conservation laws and QSS species."""
+    from harness.commands.inspecting import print_inspection
+
+    print_inspection(problem, changes or [], as_json)
 
 
 def main() -> None:

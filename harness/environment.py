@@ -17,7 +17,7 @@ import methods
 import problems
 from methods.contract import Method
 
-LIBRARIES = ("stiffbench", "torch", "torchdiffeq", "numpy", "scipy", "sympy")
+LIBRARIES = ("stiffbench", "torch", "torchdiffeq", "numpy", "scipy", "sympy", "assimulo")
 BYTES_PER_JOB = 1_500_000_000
 
 
@@ -34,9 +34,12 @@ def default_jobs(device: str) -> int:
 
 
 @cache
+def _processor() -> str:
+    return cpuinfo.get_cpu_info().get("brand_raw", platform.machine())
+
+
 def hardware(device: str) -> str:
-    processor = cpuinfo.get_cpu_info().get("brand_raw", platform.machine())
-    host = f"{processor}, {usable_cores()} cores, {platform.system()}"
+    host = f"{_processor()}, {usable_cores()} cores, {platform.system()}"
     return f"{torch.cuda.get_device_name(0)}; {host}" if device == "cuda" else host
 
 

@@ -6,8 +6,9 @@ from typing import Any
 
 import torch
 
-from harness.case import Case, make_case
+from harness.case import Case, make_cases
 from harness.options import assignments, crossed, parameter_lists
+from harness.processes import in_parallel
 from methods.contract import Method
 from methods.registry import all_methods, find_method
 from problems.errors import InputError, located, require_known, unknown_name
@@ -44,14 +45,15 @@ class Run:
     device: str
 
 
-def plan_runs(request: Request) -> list[Run]:
+def plan_runs(request: Request, jobs: int = 1) -> list[Run]:
     profile = _choice("profile", request.profile, PROFILES)
     device = _device(request.device)
     kinds = _method_kinds(request)
     choices = _setting_choices(kinds, request.settings)
+    variants = _problem_variants(request)
     entries = [
-        (problem, changes, method, tuple(chosen))
-        for problem, changes in _problem_variants(request)
+        (problem, method, tuple(chosen))
+        for problem in variants
         for kind in kinds
         if kind.track in problem.tracks
         for method, chosen in _configured(kind, problem, profile, choices[kind])
@@ -61,17 +63,18 @@ def plan_runs(request: Request) -> list[Run]:
         raise InputError(f"nothing to run: these methods need a problem with a {wanted} table.")
 
     # Reference solutions come last, so that a typing mistake is reported at once.
-    cases: dict[tuple[Problem, str], Case] = {}
-    for problem, changes, method, _ in entries:
-        if (problem, method.track) not in cases:
-            cases[problem, method.track] = make_case(problem, method.track, changes)
+    tracks = {kind.track for kind in kinds}
+    calls = [(p, tracks & set(p.tracks), changes) for p, changes in variants.items()]
+    cases = dict(zip(variants, in_parallel(make_cases, calls, jobs), strict=True))
+    runs = []
+    for problem, method, chosen in entries:
+        case = cases[problem][method.track]
         with located(f"{method.name} on {problem.name}"):
-            method.check(cases[problem, method.track].task)
-    return [
-        Run(cases[problem, method.track], method, chosen, profile, seed, device)
-        for seed in request.seeds
-        for problem, _, method, chosen in entries
-    ]
+            method.check(case.task)
+        own_device = "cpu" if method.cpu_only else device
+        runs += [Run(case, method, chosen, profile, seed, own_device) for seed in request.seeds]
+    # Seed by seed, so that an interrupted command leaves whole tables.
+    return sorted(runs, key=lambda run: run.seed)
 
 
 def _choice(kind: str, name: str, valid: Sequence[str]) -> str:
@@ -122,7 +125,7 @@ def _setting_choices(
     return {kind: crossed(values) for kind, values in lists.items()}
 
 
-def _problem_variants(request: Request) -> list[tuple[Problem, Conditions]]:
+def _problem_variants(request: Request) -> dict[Problem, Conditions]:
     problems = [load_problem(source) for source in request.problems or catalog_names()]
     lists = parameter_lists(request.changes)
     names = [[*p.definition.species, *p.definition.parameters] for p in problems]
@@ -137,7 +140,7 @@ def _problem_variants(request: Request) -> list[tuple[Problem, Conditions]]:
             with located(f"--param, for {problem.name}"):
                 variant = Problem(problem.definition.changed(changes)) if changes else problem
             variants[variant.name, variant.fingerprint] = (variant, changes)
-    return list(variants.values())
+    return dict(variants.values())
 
 
 def _configured(

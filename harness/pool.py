@@ -1,6 +1,5 @@
 """Gives each run a process of its own, so that no crash, thread or seed reaches another."""
 
-import multiprocessing
 import os
 import signal
 from collections import deque
@@ -8,18 +7,14 @@ from collections.abc import Generator, Sequence
 from multiprocessing.connection import Connection, wait
 from typing import Any
 
-import threadpoolctl
-
+from harness import processes
 from harness.plan import Run
 from harness.run import Outcome, execute
-
-#: Imported once, in the server that workers are forked from. torch's optimisers import _dynamo.
-PRELOADED = ["torch", "torch._dynamo", "torchdiffeq", "scipy.integrate", "sympy", "pydantic.main"]
 
 
 def run_all(runs: Sequence[Run], jobs: int) -> Generator[tuple[int, float | Outcome], None, None]:
     """Yields a run's index with the share of it that is done, and last with its outcome."""
-    context = _context()
+    context = processes.context()
     waiting = deque(enumerate(runs))
     active: dict[Any, tuple[int, Any]] = {}
     try:
@@ -44,14 +39,6 @@ def run_all(runs: Sequence[Run], jobs: int) -> Generator[tuple[int, float | Outc
             _end(process)
 
 
-def _context() -> Any:
-    if "forkserver" not in multiprocessing.get_all_start_methods():
-        return multiprocessing.get_context("spawn")
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(PRELOADED)
-    return context
-
-
 def _receive(receiver: Any, process: Any) -> float | Outcome:
     try:
         return receiver.recv()
@@ -68,12 +55,11 @@ def _end(process: Any) -> None:
 
 
 def _work(run: Run, sender: Connection) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # on Ctrl-C, the parent ends the workers
+    processes.settle_in()
     os.dup2(2, 1)  # stdout is for results, not for what a method prints
     import torch._dynamo  # off the clock, even where there is no server to preload it
 
     # One thread keeps timings comparable and sums in the same order.
     torch.set_num_threads(1)
-    threadpoolctl.threadpool_limits(1)
     torch.set_flush_denormal(True)
     sender.send(execute(run, sender.send))

@@ -20,6 +20,7 @@ class Record(BaseModel):
 
     problem: str
     changes: dict[str, float]
+    stiffness: float | None = None
     track: str
     method: str
     profile: str
@@ -47,6 +48,13 @@ class Record(BaseModel):
     problem_hash: str
     data_hash: str
     code_hash: str
+
+    @property
+    def seconds(self) -> float | None:
+        """A method's cost."""
+        if self.train_seconds is None:
+            return None
+        return self.train_seconds + (self.predict_seconds or 0)
 
     @property
     def settings_label(self) -> str:

@@ -11,15 +11,16 @@ import numpy as np
 import safetensors.torch
 import torch
 
+from harness import metrics, store
 from harness import monitor as histories
-from harness import store
 from harness.case import Case
 from harness.environment import peak_memory_mb
-from harness.metrics import Answer
 from harness.monitor import Clock, RunMonitor
 from harness.plan import Run
 from harness.report.text import csv_text
-from methods.contract import DivergedError, Surrogate
+from methods.contract import DivergedError, OutOfBudgetError, Surrogate
+from problems.answer import Answer
+from problems.auto_qss import reduced_solution
 from problems.system import Conditions
 
 
@@ -38,6 +39,8 @@ def execute(run: Run, report: Callable[[float], None] = lambda share: None) -> O
         _fit_and_score(run, report, outcome)
     except DivergedError as error:
         outcome.fields |= {"status": "diverged", "reason": str(error)}
+    except OutOfBudgetError as error:
+        outcome.fields |= {"status": "timeout", "reason": str(error)}
     except Exception as error:
         outcome.fields |= {"status": "failed", "reason": f"{type(error).__name__}: {error}"}
         outcome.files[store.TRACEBACK] = traceback.format_exc().encode()
@@ -73,14 +76,23 @@ def _fit_and_score(run: Run, report: Callable[[float], None], outcome: Outcome) 
     outcome.fields["parameter_count"] = surrogate.parameter_count()
 
     clock = Clock(device)
-    predicted = _predict(surrogate, case.answer)
-    outcome.fields["predict_seconds"] = clock.read()[0]
-    outcome.files[store.PREDICTIONS] = _curves(case, surrogate, predicted)
+    try:
+        predicted = _predict(surrogate, case.answer)
+    finally:
+        outcome.fields["predict_seconds"] = clock.read()[0]
+
+    scores = outcome.fields["scores"] = {}
+    arrays = _curves(case, surrogate, predicted)
+    if qss := run.method.qss_species(case.task):
+        arrays["reduced"] = reduced_solution(case.answer, qss)
+        scores["qss_floor"] = case.answer.nrmse_major(arrays["reduced"])
+    np.savez_compressed(buffer := io.BytesIO(), **arrays)
+    outcome.files[store.PREDICTIONS] = buffer.getvalue()
     errors = [*histories.error_history(monitor), (seconds, case.answer.nrmse_major(predicted))]
     outcome.files[store.ERRORS] = _history(["seconds", "nrmse_major"], errors)
     _require_finite(predicted, case.answer, "the prediction")
 
-    scores = outcome.fields["scores"] = case.answer.scores(predicted)
+    scores |= metrics.scores(case.answer, predicted)
     rmse = case.answer.species_rmse(predicted).tolist()
     outcome.fields["species_rmse"] = dict(zip(case.task.species, rmse, strict=True))
     if case.unseen_answer:
@@ -115,7 +127,7 @@ def _history(header: list[str], rows: list[tuple[Any, float]]) -> bytes:
     return csv_text(header, [[float(f"{value:.6g}") for value in row] for row in rows]).encode()
 
 
-def _curves(case: Case, surrogate: Surrogate, predicted: np.ndarray) -> bytes:
+def _curves(case: Case, surrogate: Surrogate, predicted: np.ndarray) -> dict[str, Any]:
     answer = case.answer
     arrays: dict[str, Any] = {
         "times": answer.times,
@@ -129,6 +141,4 @@ def _curves(case: Case, surrogate: Surrogate, predicted: np.ndarray) -> bytes:
             "learned_parameters": np.column_stack([learned[name] for name in names]),
             "true_parameters": np.column_stack([case.true_parameters[name] for name in names]),
         }
-    buffer = io.BytesIO()
-    np.savez_compressed(buffer, **arrays)
-    return buffer.getvalue()
+    return arrays

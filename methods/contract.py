@@ -16,6 +16,10 @@ class DivergedError(ArithmeticError):
     """The numerics broke down. It is a result, and the message is its reason."""
 
 
+class OutOfBudgetError(Exception):
+    """The work cap came before there was any prediction. The run's status is `timeout`."""
+
+
 class Surrogate(torch.nn.Module, ABC):
     """An approximate solution. Its parameters and buffers are all that is stored of it."""
 
@@ -29,6 +33,13 @@ class Surrogate(torch.nn.Module, ABC):
 
     def parameter_count(self) -> int:
         return sum(parameter.numel() for parameter in self.parameters())
+
+    def load(self, weights: Mapping[str, torch.Tensor]) -> None:
+        """Take stored weights. A buffer's size may depend on the fit, and so is taken too."""
+        for name, buffer in self.named_buffers():
+            if name in weights:
+                buffer.data = buffer.new_empty(weights[name].shape)
+        self.load_state_dict(weights)
 
 
 class Monitor(Protocol):
@@ -54,11 +65,18 @@ class Method(BaseModel, ABC):
 
     name: ClassVar[str]
     track: ClassVar[Track]
+    #: For a method that computes with NumPy, whatever the device.
+    cpu_only: ClassVar[bool] = False
     #: Settings that differ under the `smoke` and `paper` profiles.
     profiles: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
 
     def check(self, task: Any) -> None:
         """Raise `InputError` if a setting does not fit the task. Called before any run starts."""
+        self.qss_species(task)
+
+    def qss_species(self, task: Any) -> tuple[str, ...]:
+        """The species that it holds at steady state. The harness shows what that alone costs."""
+        return ()
 
     def declines(self, task: Any) -> str | None:
         """The reason why this method does not apply to the task, if it does not."""

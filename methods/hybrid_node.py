@@ -56,14 +56,17 @@ class HybridNode(Method):
         return nn.Sequential(*(part for layer in inner for part in (layer, activation)), last)
 
     def build(self, task: LearnTask) -> HybridModel:
-        return HybridModel(task, self.network, scaled_inputs=self.formulation != "tutorial")
+        is_ours = self.formulation != "tutorial"
+        model = HybridModel(task, self.network, scaled_inputs=is_ours)
+        model.offset.requires_grad_(is_ours)
+        return model
 
     def fit(self, task: LearnTask, monitor: Monitor) -> HybridModel:
         model = self.build(task).to(monitor.device)
         as_tutorial = self.formulation == "tutorial"
         shooting = SingleShooting(model) if as_tutorial else MultipleShooting(model)
         constant_steps = 0 if as_tutorial else min(CONSTANT_STEPS, self.steps // 2)
-        constants = Descent([model.offset])
+        constants = Descent([model.offset]) if constant_steps else None
         everything = (
             Descent(model.parameters(), clip=math.inf, eps=1e-8)
             if as_tutorial
@@ -75,7 +78,7 @@ class HybridNode(Method):
                 model.note_integrator(monitor)
             loss = shooting.loss()
             monitor.log(loss.item())
-            if step < constant_steps:
+            if constants and step < constant_steps:
                 constants.step(loss, CONSTANT_RATE * rate_factor("cosine", step / constant_steps))
             else:
                 progress = (step - constant_steps) / (self.steps - constant_steps)

@@ -55,6 +55,9 @@ class Pinn(Method):
     schedule: Schedule = "cosine"
     formulation: Literal["stretched", "authors"] = "stretched"
     spacing: Literal["stretched", "logarithmic", "linear"] = "stretched"
+    precondition: bool = False
+    #: With `precondition`: evaluate the kinetics where the fast directions have settled.
+    settle: bool = True
     learned_slope: bool = False
     beta1: Annotated[float, Field(ge=0, lt=1)] = 0.9
     weight_decay: NonNegativeFloat = 0.0
@@ -62,17 +65,16 @@ class Pinn(Method):
     species_weights: Annotated[dict[str, PositiveFloat], BeforeValidator(_weights)] = Field({})
 
     def check(self, task: SolveTask) -> None:
+        super().check(task)
         require_known("species", self.species_weights, task.species)
 
     def network(self, outputs: int) -> Curve:
         network = GeluCurve(self.hidden, outputs, self.learned_slope)
         return network if self.formulation == "authors" else network.start_gently()
 
-    def reduction(self, task: SolveTask) -> Reduction | None:
-        return None
-
     def build(self, task: SolveTask) -> Trajectory:
-        reduction = self.reduction(task)
+        qss = self.qss_species(task)
+        reduction = Reduction(task, qss) if qss else None
         network = self.network(len(reduction.slow if reduction else task.species))
         form = AuthorsTrajectory if self.formulation == "authors" else StretchedTrajectory
         return form(task, network, reduction)

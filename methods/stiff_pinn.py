@@ -1,5 +1,7 @@
+from methods.contract import Monitor
+from methods.parts.ansatz import Trajectory
+from methods.parts.qss_setting import chosen_species, note_choice, why_no_reduction
 from methods.pinn import Pinn
-from problems.qssa import Reduction
 from problems.tasks import SolveTask
 
 
@@ -11,12 +13,14 @@ class StiffPinn(Pinn):
 
     name = "stiff-pinn"
 
-    def declines(self, task: SolveTask) -> str | None:
-        if not task.qss:
-            return "the problem lists no QSS species"
-        if len(self.reduction(task).slow) == 0:
-            return "the QSS species leave no slow species"
-        return None
+    qss: str = "listed"
 
-    def reduction(self, task: SolveTask) -> Reduction:
-        return Reduction(task, task.qss)
+    def qss_species(self, task: SolveTask) -> tuple[str, ...]:
+        return chosen_species(self.qss, task)
+
+    def declines(self, task: SolveTask) -> str | None:
+        return why_no_reduction(self.qss, task)
+
+    def fit(self, task: SolveTask, monitor: Monitor) -> Trajectory:
+        note_choice(self.qss, task, monitor)
+        return super().fit(task, monitor)

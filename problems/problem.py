@@ -8,8 +8,11 @@ from pathlib import Path
 import numpy as np
 import sympy
 
+from problems.answer import Answer
 from problems.assembly import assemble, parameter_formulas
+from problems.auto_qss import choose_qss
 from problems.definition import Definition, Learn
+from problems.dynamics import fastest_rates
 from problems.errors import InputError, located, require_known, unknown_name
 from problems.readers.toml import read_toml
 from problems.reference import reference_solution
@@ -18,6 +21,7 @@ from problems.system import Conditions, Model
 
 CATALOG = Path(__file__).parent / "catalog"
 DEFAULT_OBSERVATIONS = 100
+STIFFNESS_SAMPLES = 50
 
 
 def catalog_names() -> list[str]:
@@ -90,9 +94,26 @@ class Problem:
 
     def reference(self, times: np.ndarray, conditions: Conditions | None = None) -> np.ndarray:
         """The checked reference solution at any times from the start on."""
-        key = f"{self.fingerprint} {sorted((conditions or {}).items())}"
         with located(self.name):
-            return reference_solution(self.model.under(conditions), times, key)
+            return reference_solution(self.model.under(conditions), times, self._key(conditions))
+
+    def answer(self, conditions: Conditions | None = None) -> Answer:
+        """What predictions on the grid are scored against."""
+        grid, major = self.grid, self.definition.major
+        states = self.reference(grid, conditions) if conditions else self.solution_at(grid)
+        with located(self.name):
+            return Answer(self.model.under(conditions), grid, states, major, self._key(conditions))
+
+    @cached_property
+    def auto_qss(self) -> tuple[str, ...]:
+        return choose_qss(self.answer())
+
+    @cached_property
+    def stiffness(self) -> float:
+        """The span in units of the fastest time scale along the solution (Ji et al. 2021)."""
+        times = self.grid[np.linspace(0, len(self.grid) - 1, STIFFNESS_SAMPLES).astype(int)]
+        rates = fastest_rates(self.model.system, times, self.solution_at(times))
+        return float(rates.max() * self.model.span)
 
     def true_parameters(self) -> dict[str, np.ndarray]:
         """The withheld parameters along the reference solution, on the grid."""
@@ -104,6 +125,9 @@ class Problem:
             name: np.broadcast_to(value, self.grid.shape)
             for name, value in zip(self.learn.unknown, values, strict=True)
         }
+
+    def _key(self, conditions: Conditions | None) -> str:
+        return f"{self.fingerprint} {sorted((conditions or {}).items())}"
 
     def _spread(self, count: int) -> np.ndarray:
         start, first, end = self.definition.t_start, self.definition.t_first, self.definition.t_end

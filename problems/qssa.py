@@ -39,6 +39,13 @@ class Reduction:
             within = linalg.orth(laws[:, self.fast].T @ combinations)
         self._totals = within @ within.T
 
+    @property
+    def starts_singular(self) -> bool:
+        """Whether there is no root at the initial values, as when a sink has yet to form."""
+        model = self.model
+        state = self.complete(np.array([model.t_start]), model.initial[None, self.slow])
+        return not np.isfinite(state).all()
+
     def complete(
         self, t: np.ndarray, slow: np.ndarray, guess: np.ndarray | None = None
     ) -> np.ndarray:
@@ -60,6 +67,14 @@ class Reduction:
             rows = np.flatnonzero(open_rows & np.isnan(result[:, self.fast[0]]))
             self._relax(t, states, rows, SHORTEST_STEP, RELAXATION_ITERATIONS, result)
         return result
+
+    def trajectory(self, times: np.ndarray, slow: np.ndarray) -> np.ndarray:
+        """Every species along a solution of the reduced system. The start is the initial values."""
+        later = times > self.model.t_start
+        states = np.tile(self.model.initial, (len(times), 1))
+        states[later] = self.complete(times[later], np.abs(slow[later]))
+        states[np.ix_(later, self.slow)] = slow[later]
+        return states
 
     def linearise(self, t: np.ndarray, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The reduced system's right-hand side and Jacobian, at states from `complete`."""

@@ -1,15 +1,22 @@
 """Runs a classical solver across a model's switches, with a cap on its work."""
 
+import contextlib
+import importlib.util
+import io
 import warnings
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, partial
 from itertools import pairwise
+from types import ModuleType
 
 import numpy as np
-from scipy.integrate import OdeSolver
+import scipy.integrate
 
 from problems.system import Model
 
 MAX_STEPS = 200_000
+INSTALL_ASSIMULO = "micromamba install -c conda-forge assimulo"
 
 Function = Callable[[float, np.ndarray], np.ndarray]
 
@@ -18,69 +25,129 @@ class SolverError(ArithmeticError):
     """A solver gave up. The message says where and why."""
 
 
+@dataclass(frozen=True)
+class Piece:
+    """A stretch of time over which the right-hand side is smooth."""
+
+    rhs: Function
+    jacobian: Function
+    start: float
+    state: np.ndarray
+    #: Increasing output times after the start. The last one ends the piece.
+    times: np.ndarray
+    rtol: float
+    atol: np.ndarray
+    max_step: float
+
+
 def smooth_pieces(model: Model, end: float) -> list[tuple[float, float]]:
     """A solver restarts at each switch: it can neither miss one nor stall on it."""
     switches = model.system.switch_times(model.t_start, end)
     return list(pairwise([model.t_start, *switches.tolist(), end]))
 
 
-def inside(function: Function, start: float, end: float) -> Function:
-    """At either end of a piece, give the value from within the piece."""
-    first, last = start + 4 * np.spacing(abs(start)), end - 4 * np.spacing(abs(end))
-    return lambda t, y: function(min(max(t, first), last), y)
+def interior(start: float, end: float) -> tuple[float, float]:
+    """A hair inside a piece, where a jump at either end has the piece's own value."""
+    return start + 4 * np.spacing(abs(start)), end - 4 * np.spacing(abs(end))
 
 
 def integrate(
     model: Model,
     times: np.ndarray,
-    solver: type[OdeSolver],
+    solver: str,
     rtol: float,
     atol: float | np.ndarray,
     rhs: Function | None = None,
 ) -> np.ndarray:
-    """States at increasing `times`, by one of SciPy's implicit solvers."""
-    rhs, jacobian = rhs or model.system.rhs, model.system.jacobian
-    states = np.tile(model.initial, (len(times), 1))
-    done = int(np.searchsorted(times, model.t_start, side="right"))
-    if done == len(times):
+    """States at increasing `times`, by one of `SOLVERS`, with the exact Jacobian."""
+    functions = [rhs or model.system.rhs, model.system.jacobian]
+    atol = np.full(len(model.initial), atol)
+    states, state = np.tile(model.initial, (len(times), 1)), model.initial
+    if times[-1] <= model.t_start:
         return states
-    state, steps = model.initial, 0
-    # Trial steps may overflow, and LSODA warns as well as fails; the checks below decide.
+    # Trial steps may overflow, and solvers warn as well as fail; their results decide.
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-        if not np.isfinite(rhs(model.t_start, state)).all():
+        if not np.isfinite(functions[0](model.t_start, state)).all():
             raise SolverError("a rate is not finite at the initial values")
         for start, end in smooth_pieces(model, times[-1]):
             timed = model.system.depends_on_time
-            stepper = solver(
-                inside(rhs, start, end) if timed else rhs,
-                start,
-                state,
-                end,
-                jac=inside(jacobian, start, end) if timed else jacobian,
-                rtol=rtol,
-                atol=atol,
-                max_step=model.step_bound,
-            )
-            while stepper.status == "running":
-                _step(stepper, steps := steps + 1)
-                if done < len(times) and stepper.t >= times[done]:
-                    reached = int(np.searchsorted(times, stepper.t, side="right"))
-                    states[done:reached] = stepper.dense_output()(times[done:reached]).T
-                    done = reached
-            state = stepper.y
+            rates, jacobian = (_inside(f, start, end) if timed else f for f in functions)
+            wanted = (start < times) & (times <= end)
+            stops = np.union1d(times[wanted], end)
+            piece = Piece(rates, jacobian, start, state, stops, rtol, atol, model.step_bound)
+            solved = SOLVERS[solver](piece)
+            states[wanted], state = solved[np.searchsorted(stops, times[wanted])], solved[-1]
     return states
 
 
-def _step(stepper: OdeSolver, count: int) -> None:
-    before = stepper.t
+def _inside(function: Function, start: float, end: float) -> Function:
+    first, last = interior(start, end)
+    return lambda t, y: function(min(max(t, first), last), y)
+
+
+def _scipy(name: str, piece: Piece) -> np.ndarray:
+    stepper = getattr(scipy.integrate, name)(
+        piece.rhs,
+        piece.start,
+        piece.state,
+        piece.times[-1],
+        jac=piece.jacobian,
+        rtol=piece.rtol,
+        atol=piece.atol,
+        max_step=piece.max_step,
+    )
+    states, done = np.empty((len(piece.times), len(piece.state))), 0
+    for _ in range(MAX_STEPS):
+        before = stepper.t
+        try:
+            fault = stepper.step()
+        except ValueError:  # SciPy's LU factorisation refuses a Jacobian with inf or NaN
+            fault = "the Jacobian is not finite"
+        if fault or not np.isfinite(stepper.y).all():
+            cause = (fault or "the solution is not finite").rstrip(".")
+            raise SolverError(f"{name} stopped at t = {before:.6g} ({cause})")
+        if stepper.t >= piece.times[done]:
+            reached = int(np.searchsorted(piece.times, stepper.t, side="right"))
+            states[done:reached] = stepper.dense_output()(piece.times[done:reached]).T
+            if (done := reached) == len(states):
+                return states
+    raise SolverError(f"{name} stopped at t = {stepper.t:.6g} (over {MAX_STEPS:,} steps)")
+
+
+def has_assimulo() -> bool:
+    return importlib.util.find_spec("assimulo") is not None
+
+
+@cache
+def load_assimulo() -> ModuleType:
+    with contextlib.redirect_stderr(io.StringIO()):  # it lists every solver that its build lacks
+        import assimulo.problem
+        import assimulo.solvers
+    return assimulo
+
+
+def _assimulo(name: str, piece: Piece) -> np.ndarray:
+    assimulo = load_assimulo()
+    problem = assimulo.problem.Explicit_Problem(piece.rhs, piece.state, piece.start)
+    problem.jac = piece.jacobian
+    solver = getattr(assimulo.solvers, name)(problem)
+    solver.verbosity = 50  # quiet
+    solver.usejac = True
+    solver.rtol, solver.atol, solver.maxsteps = piece.rtol, piece.atol, MAX_STEPS
+    solver.maxh = min(piece.max_step, piece.times[-1] - piece.start)
+    if name == "Radau5ODE":  # its default of 0.01 knows nothing of the unit of time
+        solver.inith = 1e-6 * (piece.times[0] - piece.start)
     try:
-        fault = stepper.step()
-    except ValueError:  # SciPy's LU factorisation refuses a Jacobian with inf or NaN
-        fault = "the Jacobian is not finite"
-    if not np.isfinite(stepper.y).all():
-        fault = "the solution is not finite"
-    elif count > MAX_STEPS:
-        fault = f"it needs over {MAX_STEPS:,} steps"
-    if fault:
-        name = type(stepper).__name__
-        raise SolverError(f"{name} stopped at t = {before:.6g} ({fault.rstrip('.')})")
+        with contextlib.redirect_stdout(io.StringIO()):
+            times, states = solver.simulate(piece.times[-1], ncp_list=piece.times.tolist())
+    except Exception as error:  # its solvers share no base class of errors
+        raise SolverError(f"{name} stopped ({str(error).strip(chr(39)).rstrip('.')})") from None
+    if len(times) <= len(piece.times) or not np.isfinite(states).all():
+        raise SolverError(f"{name} stopped at t = {times[-1]:.6g}")
+    return np.asarray(states)[np.searchsorted(times, piece.times).clip(max=len(times) - 1)]
+
+
+SOLVERS: dict[str, Callable[[Piece], np.ndarray]] = {
+    **{name: partial(_scipy, name) for name in ("BDF", "LSODA", "Radau")},
+    **{name: partial(_assimulo, name) for name in ("CVode", "Radau5ODE")},
+}

@@ -29,7 +29,15 @@ class SolveTask(Model):
     #: rounded to a power of ten.
     peak: np.ndarray
     change: np.ndarray
+    #: The QSS species that the problem lists, and those that a classical solve chose.
     qss: tuple[str, ...]
+    auto_qss: tuple[str, ...]
+
+    @property
+    def typical_size(self) -> np.ndarray:
+        """What an absolute tolerance must respect: the peak, or a smaller seed. Never zero."""
+        peak = np.where(self.peak > 0, self.peak, self.peak.max())
+        return np.where(self.initial > 0, np.minimum(peak, self.initial), peak)
 
 
 @dataclass(frozen=True)
@@ -64,6 +72,7 @@ def solve_task(problem: "Problem") -> SolveTask:
         peak=nearest_power_of_ten(np.abs(states).max(axis=0)),
         change=nearest_power_of_ten(np.abs(states - model.initial).max(axis=0)),
         qss=tuple(problem.definition.qss),
+        auto_qss=problem.auto_qss,
     )
 
 

@@ -20,6 +20,18 @@ torch.set_num_threads(1)
 threadpoolctl.threadpool_limits(1)
 
 
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="count a skipped test as failed")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.config.getoption("--no-skips"):
+        report.outcome, report.longrepr = "failed", f"skipped: {report.longrepr[-1]}"
+    return report
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _own_reference_cache(tmp_path_factory):
     with mock.patch.dict(os.environ, STIFFBENCH_CACHE=str(tmp_path_factory.mktemp("cache"))):

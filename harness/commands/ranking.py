@@ -14,6 +14,7 @@ def publish(
     folders: Sequence[Path],
     out: Path | None,
     figures: bool,
+    jobs: int = 1,
     only: Collection[tuple[str, str]] | None = None,
 ) -> None:
     """`only` limits what is printed and drawn to those problems and tracks."""
@@ -29,7 +30,7 @@ def publish(
     if figures:
         from harness.report.figures import write_figures  # seaborn takes a second to import
 
-        write_figures(shown, out / "figures")
+        write_figures(shown, out / "figures", jobs)
     message(f"Results are in {out}.")
 
 

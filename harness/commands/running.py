@@ -22,10 +22,11 @@ from problems.readers.toml import to_toml
 def run_benchmark(request: Request, out: Path, jobs: int | None, figures: bool) -> list[Record]:
     console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
     with console.status("Checking the request and solving the references"):
-        runs = plan_runs(request)
+        runs = plan_runs(request, jobs or environment.default_jobs("cpu"))
     store.prepare(out)
-    jobs = min(jobs or environment.default_jobs(runs[0].device), len(runs))
-    console.print(f"{len(runs)} run(s) on {runs[0].device}, {jobs} at a time")
+    device = "cuda" if any(run.device == "cuda" for run in runs) else "cpu"
+    jobs = min(jobs or environment.default_jobs(device), len(runs))
+    console.print(f"{len(runs)} run(s) on {device}, {jobs} at a time")
     # Hashed now: the code may be edited while the runs go on.
     code_hashes = {type(run.method): environment.code_hash(type(run.method)) for run in runs}
 
@@ -36,7 +37,7 @@ def run_benchmark(request: Request, out: Path, jobs: int | None, figures: bool) 
         stored = store.save_run(out, record, files)
         records.append(record)
         console.print(f"[{len(records)}/{len(runs)}] {_describe(run)}: {_verdict(stored)}")
-    publish([out], out, figures, only={(record.problem, record.track) for record in records})
+    publish([out], out, figures, jobs, only={(record.problem, record.track) for record in records})
     return records
 
 
@@ -70,6 +71,7 @@ def _record(run: Run, outcome: Outcome, jobs: int, code_hash: str) -> Record:
         command=shlex.join(["stiffbench", *sys.argv[1:]]),
         problem=run.case.definition.name,
         changes=dict(run.case.changes),
+        stiffness=run.case.stiffness,
         track=run.case.track,
         method=run.method.name,
         profile=run.profile,
@@ -96,6 +98,6 @@ def _describe(run: Run) -> str:
 def _verdict(stored: store.StoredRun) -> str:
     record = stored.record
     if record.status == "ok":
-        return f"nrmse_major {record.scores['nrmse_major']:.1e} in {record.train_seconds:.1f} s"
+        return f"nrmse_major {record.scores['nrmse_major']:.1e} in {record.seconds:.3g} s"
     trace = stored.folder / store.TRACEBACK
     return f"{record.status}: {record.reason}" + (f" (see {trace})" if trace.exists() else "")

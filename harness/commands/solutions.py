@@ -44,7 +44,7 @@ def print_prediction(
     # Imported here, so that `reference` starts without torch.
     import safetensors.torch
 
-    from methods.contract import DivergedError
+    from methods.contract import DivergedError, OutOfBudgetError
     from methods.registry import find_method
 
     with located(folder):
@@ -52,12 +52,12 @@ def print_prediction(
         surrogate = method.build(make_task(problem, method.track))
         ordered, position = np.unique(times, return_inverse=True)
         try:
-            surrogate.load_state_dict(safetensors.torch.load_file(folder / store.WEIGHTS))
+            surrogate.load(safetensors.torch.load_file(folder / store.WEIGHTS))
             states = surrogate.predict(ordered, conditions or None)
         except safetensors.SafetensorError as error:
             raise InputError(f"{store.WEIGHTS} is damaged: {error}.") from None
-        except DivergedError as error:
-            raise InputError(f"the surrogate diverges: {error}.") from None
+        except (DivergedError, OutOfBudgetError) as error:
+            raise InputError(f"no prediction: {error}.") from None
     _print_states(problem, times, states[position])
 
 

@@ -53,8 +53,7 @@ class Row:
     @property
     def seconds(self) -> float | None:
         """The median cost of the finished runs."""
-        records = [run.record for run in self.finished]
-        costs = [(r.train_seconds or 0) + (r.predict_seconds or 0) for r in records]
+        costs = [run.record.seconds or 0 for run in self.finished]
         return statistics.median(costs) if costs else None
 
     def median_run(self, score: str) -> StoredRun:

@@ -10,9 +10,17 @@ from harness.report.text import csv_text, markdown_table, markdown_text, print_t
 from harness.store import StoredRun
 
 SCORES = ("nrmse_unseen", "nrmse_major", "nrmse_all", "rmse")
-MORE_SCORES = ("relative_l2", "log10_error", "conservation_error", "most_negative")
-COSTS = ("train_seconds", "predict_seconds", "cpu_seconds", "threads", "parameter_count")
-SETUP = ("peak_memory_mb", "device", "hardware", "profile", "problem_hash", "code_hash")
+MORE_SCORES = ("relative_l2", "log10_error", "conservation_error", "most_negative", "qss_floor")
+COSTS = ("seconds", "train_seconds", "predict_seconds", "cpu_seconds", "threads", "parameter_count")
+SETUP = (
+    "peak_memory_mb",
+    "stiffness",
+    "device",
+    "hardware",
+    "profile",
+    "problem_hash",
+    "code_hash",
+)
 SMOKE_WARNING = "Rows with profile=smoke only show that things are wired; they rank nothing."
 PREAMBLE = """# Leaderboard
 
@@ -39,7 +47,7 @@ def markdown(tables: Sequence[Table]) -> str:
 def leaderboard_csv(tables: Sequence[Table]) -> str:
     header = ["problem", "track", "parameters", "rank", "method", "settings", "ranked_by"]
     header += [f"{score}{end}" for score in SCORES for end in ("", "_min", "_max")]
-    header += ["seconds", "finished", "runs", "device", "hardware", "notes"]
+    header += ["qss_floor", "seconds", "finished", "runs", "device", "hardware", "notes"]
     lines = []
     for table in tables:
         for contest in table.contests:
@@ -49,7 +57,7 @@ def leaderboard_csv(tables: Sequence[Table]) -> str:
                 line += [record.method, row.settings, contest.ranked_by]
                 for score in SCORES:
                     line += row.spread(score) if _has(contest, row, score) else [None] * 3
-                line += [row.seconds, len(row.finished), len(row.runs)]
+                line += [_floor(row), row.seconds, len(row.finished), len(row.runs)]
                 lines.append([*line, record.device, record.hardware, _notes(row)])
     return csv_text(header, lines)
 
@@ -108,11 +116,18 @@ def _row_cells(contest: Contest, row: Row) -> dict[str, str]:
         "method": row.record.method,
         "settings": row.settings,
         **scores,
+        "qss_floor": "" if (floor := _floor(row)) is None else f"{floor:.1e}",
         "seconds": "" if row.seconds is None else _seconds(row.seconds),
         "finished": "" if row.is_skipped else f"{len(row.finished)}/{len(row.runs)}",
         "device": "" if row.is_skipped else row.record.device,
         "notes": _notes(row),
     }
+
+
+def _floor(row: Row) -> float | None:
+    return next(
+        (r.record.scores["qss_floor"] for r in row.runs if "qss_floor" in r.record.scores), None
+    )
 
 
 def _has(contest: Contest, row: Row, score: str) -> bool:

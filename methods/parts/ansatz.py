@@ -55,12 +55,9 @@ class Trajectory(Surrogate):
             raise InputError("a PINN holds one trajectory; train it again for other conditions.")
         later = times > task.t_start
         t = torch.tensor(times[later, None] - task.t_start, device=self.scale.device)
-        slow = self.with_rate(t)[0].cpu().numpy()
-        states = np.tile(task.initial, (len(times), 1))
-        if self.reduction:
-            states[later] = self.reduction.complete(times[later], np.abs(slow))
-        states[np.ix_(later, self.slow)] = slow
-        return states
+        slow = np.tile(task.initial[self.slow], (len(times), 1))
+        slow[later] = self.with_rate(t)[0].cpu().numpy()
+        return self.reduction.trajectory(times, slow) if self.reduction else slow
 
 
 class StretchedTrajectory(Trajectory):

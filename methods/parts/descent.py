@@ -32,7 +32,7 @@ class Descent:
         beta1: float = 0.9,
         weight_decay: float = 0.0,
     ) -> None:
-        self.weights = list(weights)
+        self.weights = [weight for weight in weights if weight.requires_grad]
         self.clip = clip
         self.adam = torch.optim.Adam(
             self.weights, betas=(beta1, 0.999), eps=eps, weight_decay=weight_decay, fused=True

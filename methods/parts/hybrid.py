@@ -1,15 +1,15 @@
 """A mechanism whose withheld parameters are supplied by networks."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 import numpy as np
 import torch
-import torchdiffeq
 from torch import Tensor, nn
 
-from methods.contract import DivergedError, Monitor, Surrogate
+from methods.contract import Monitor, Surrogate
 from methods.parts import rosenbrock
+from methods.parts.explicit import dopri5
 from problems.errors import InputError
 from problems.system import Conditions
 from problems.tasks import LearnTask
@@ -93,7 +93,8 @@ class HybridModel(Surrogate):
         }
         if len(stops) == 1:
             return initial.expand(len(times), -1)
-        solve, rtol = (rosenbrock.odeint, STIFF_RTOL) if self.is_stiff else (_dopri5, EXPLICIT_RTOL)
+        solve: Callable[..., Tensor]
+        solve, rtol = (rosenbrock.odeint, STIFF_RTOL) if self.is_stiff else (dopri5, EXPLICIT_RTOL)
         atol = rtol * self.peak * (0.01 if self.is_stiff else 1)
         states = solve(dynamics, initial, self.tensor(stops), rtol=rtol, atol=atol, options=options)
         return states[position[:-1]]
@@ -165,15 +166,6 @@ class FreeDynamics(Dynamics):
         parameters = self.model.parameter_values(t, seen, self.known)
         above, below = self.system.rhs(t, y.expand_as(seen), parameters).chunk(2)
         return jacobian + (above - below).T / (2 * nudges)
-
-
-def _dopri5(
-    func: Dynamics, y0: Tensor, t: Tensor, rtol: float, atol: Tensor, options: Mapping[str, object]
-) -> Tensor:
-    try:
-        return torchdiffeq.odeint(func, y0, t, rtol=rtol, atol=atol, options=options)
-    except AssertionError as error:  # how torchdiffeq reports that it gave up
-        raise DivergedError(f"dopri5 gave up: {str(error).partition(':')[0]}") from None
 
 
 def _evening_stretch(task: LearnTask) -> float:

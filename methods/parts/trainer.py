@@ -10,6 +10,7 @@ from torch import Tensor
 from methods.contract import Monitor
 from methods.parts.ansatz import Trajectory
 from methods.parts.descent import Descent, rate_factor
+from methods.parts.preconditioner import Preconditioner
 
 if TYPE_CHECKING:
     from methods.pinn import Pinn
@@ -17,9 +18,9 @@ if TYPE_CHECKING:
 HUBER_WIDTH = 0.1
 #: The horizon starts at this share of the points, and reaches them all after this share of steps.
 FIRST_HORIZON, HORIZON_RAMP = 0.3, 0.6
-#: The first collocation point, as a share of the first scored time. Nearer to the start, a
-#: reduced system can be singular, and its few huge gradients would drown all others.
-FIRST_POINT = 0.1
+#: Where a reduced system is singular at the start, collocation begins at this share of the first
+#: scored time. Any nearer, a few huge gradients would drown all others.
+CLEAR_OF_SINGULARITY = 0.1
 #: The learning rate rises over this share of the steps, so the first ones throw no species below 0.
 WARM_UP = 0.02
 
@@ -44,6 +45,11 @@ class Trainer:
             times = task.t_start + self.times[:, 0].cpu().numpy()
             self.roots = trajectory.predict(times)[:, reduction.fast]
 
+        self.preconditioner = (
+            Preconditioner(trajectory, self.times, settings.settle)
+            if settings.precondition
+            else None
+        )
         self.descent = Descent(
             trajectory.parameters(),
             clip=math.inf if self.as_authors else 1.0,
@@ -63,6 +69,8 @@ class Trainer:
     def step(self, step: int) -> float:
         """Returns the plain sum of the species' losses, which is comparable between PINNs."""
         settings = self.settings
+        if self.preconditioner:
+            self.preconditioner.refresh_if_due(step)
         terms = self.species_losses(self.residuals(self.sample(step)))
         rate = settings.learning_rate * rate_factor(settings.schedule, step / settings.steps)
         if not self.as_authors:
@@ -97,6 +105,8 @@ class Trainer:
         """dy/dt - f(y), per unit of stretched time and of each species' scale."""
         t = self.times[points]
         y, rate = self.trajectory.with_rate(t)
+        if self.preconditioner:
+            return self.preconditioner.residuals(points, y, rate)
         residuals = rate - self.kinetics(points, y)
         if self.trajectory.reduction:  # a point with no QSS root must not stop the others
             residuals = residuals.nan_to_num(0, 0, 0)
@@ -124,7 +134,9 @@ class Trainer:
         first, span = self.task.t_first - self.task.t_start, self.task.span
         count = self.settings.points
         if self.settings.spacing == "stretched":
-            ends = math.log1p(FIRST_POINT), math.log1p(span / first)
-            return first * np.expm1(np.linspace(*ends, count))
+            tau, reduction = self.trajectory.tau.item(), self.trajectory.reduction
+            gap = CLEAR_OF_SINGULARITY * first if reduction and reduction.starts_singular else 0
+            ends = math.log1p(gap / tau), math.log1p(span / tau)
+            return tau * np.expm1(np.linspace(*ends, count + 1)[1:])
         spread = np.geomspace if self.settings.spacing == "logarithmic" else np.linspace
         return spread(first, span, count)

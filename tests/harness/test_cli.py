@@ -12,7 +12,7 @@ import torch
 from samples import CHAIN, ENZYME, ROOT
 
 from methods.registry import all_methods
-from problems.problem import catalog_names
+from problems.problem import catalog_names, load_problem
 
 SMOKE = ("--profile", "smoke", "--device", "cpu")
 
@@ -37,22 +37,29 @@ class TestRunAll:
         result, out = everything
         assert result.code == 0, result.err
         table = runs(out)
-        assert len(table) == len(catalog_names()) * len(all_methods())
-        unfinished = table[table.status != "ok"][["problem", "method", "status"]]
-        assert unfinished.values.tolist() == [["lotka-volterra", "stiff-pinn", "skipped"]]
+        assert len(table) == sum(
+            kind.track in load_problem(name).tracks
+            for name in catalog_names()
+            for kind in all_methods().values()
+        )
+        unfinished = table[(table.status != "ok") & ~table.method.str.startswith("assimulo")]
+        expected = {("stiff-pinn", "skipped"), ("dopri5", "timeout")}
+        assert set(zip(unfinished.method, unfinished.status, strict=True)) == expected
         assert table[table.track == "learn"].nrmse_unseen.notna().all()
-        assert table[table.problem == "rober"].rmse_B.notna().all()
+        assert table.query("problem == 'rober' and status == 'ok'").rmse_B.notna().all()
 
     def test_tables_are_printed_and_written_and_say_smoke(self, everything):
         result, out = everything
         for text in (result.out, (out / "leaderboard.md").read_text()):
-            assert text.count("only show that things are wired") == 6
+            assert text.count("only show that things are wired") == 9
+            assert "qss_floor" in text
             assert "pollu, track learn" in text
             assert "integrator: rosenbrock" in text
 
     def test_figures_are_drawn(self, everything):
         drawn = {path.stem for path in everything[1].glob("figures/*.png")}
         assert drawn >= {"pollu_solve_species", "rober_solve_loss", "rober_learn_parameters"}
+        assert "orego_solve_work-precision" in drawn
 
     def test_a_run_stores_what_repeats_it(self, everything):
         out = everything[1]
@@ -110,7 +117,8 @@ def test_a_seed_fixes_the_numbers_and_a_later_command_only_adds(cli, tmp_path):
 def test_lists_are_crossed_and_each_value_gets_a_labelled_row(cli, tmp_path):
     call = ("run", "--problem", CHAIN, "--method", "pinn", "--method", "constant", *SMOKE)
     lists = ("--set", "hidden=4x1,8x2", "--set", "pinn.steps=3", "--param", "k1=2,3")
-    result = cli(*call, *lists, "--out", tmp_path, "--no-figures")
+    result = cli(*call, *lists, "--out", tmp_path)
+    assert (tmp_path / "figures" / "chain_solve_stiffness.png").exists()
     table = runs(tmp_path)
     assert len(table) == 6
     pinns = table.query("method == 'pinn'")
@@ -169,6 +177,8 @@ def test_runs_that_go_wrong_do_not_stop_the_others(cli, tmp_path, monkeypatch):
         ("--method constant --set steps=5", "unknown setting 'steps'"),
         ("--method constant --set pinn.steps=5", "pinn is not selected"),
         ("--problem rober --method pinn --set species_weights=b:2", "Did you mean 'B'"),
+        ("--problem rober --method stiff-pinn --set qss=atuo", "Did you mean 'auto'"),
+        ("--method elm-pinn --set points=5", "at least units + 2"),
         ("--method pinn --track learn", "on the solve track"),
         ("--problem rober --param K1=1", "Did you mean 'k1'"),
         ("--problem rober --param k1=fast", "not a finite number"),

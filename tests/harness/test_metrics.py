@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from samples import CHAIN
 
-from harness.metrics import Answer
+from harness import metrics
+from problems.answer import Answer
 from problems.problem import load_problem
 
 MODEL = load_problem(CHAIN).model  # starts at (1, 0, 0) and conserves the sum
@@ -11,7 +12,7 @@ ANSWER = Answer(MODEL, np.array([0.0, 1.0]), STATES)
 
 
 def test_scores_worked_by_hand():
-    scores = ANSWER.scores(STATES + np.array([[0.03, -0.001, 0], [0.04, 0.001, 0]]))
+    scores = metrics.scores(ANSWER, STATES + np.array([[0.03, -0.001, 0], [0.04, 0.001, 0]]))
     assert scores["nrmse_major"] == pytest.approx(0.05 / 2**0.5)  # B is minor
     assert scores["nrmse_all"] == pytest.approx(1)
     assert scores["rmse"] == pytest.approx(((0.05**2 + 2e-6) / 6) ** 0.5)
@@ -29,5 +30,5 @@ def test_a_file_may_list_its_own_major_species():
 
 
 def test_a_wild_prediction_has_a_finite_score_and_nan_an_infinite_one():
-    assert ANSWER.scores(STATES + 1e200)["rmse"] == pytest.approx(1e200)
+    assert metrics.scores(ANSWER, STATES + 1e200)["rmse"] == pytest.approx(1e200)
     assert ANSWER.nrmse_major(STATES * [1, np.nan, 1]) == np.inf

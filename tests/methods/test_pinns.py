@@ -1,12 +1,13 @@
 import numpy as np
 import pytest
 import torch
-from samples import CHAIN, INTERMEDIATE, quiet_monitor, run_here
+from samples import CHAIN, INTERMEDIATE, one_reaction, quiet_monitor, run_here
 
 from methods.adaptive_pinn import AdaptivePinn
 from methods.parts.descent import Descent
 from methods.parts.networks import Curve, GeluCurve, layer_widths
 from methods.pinn import Pinn
+from methods.preconditioned_pinn import PreconditionedPinn
 from methods.stiff_pinn import StiffPinn
 from problems.problem import load_problem
 from problems.tasks import solve_task
@@ -79,3 +80,33 @@ def test_a_gradient_that_is_not_finite_leaves_the_weights_alone():
 )
 def test_network_sizes(text, widths):
     assert layer_widths(text) == widths
+
+
+@pytest.mark.parametrize("problem", ["rober", "pollu"])
+def test_preconditioning_solves_a_full_stiff_system(problem):
+    scores = run_here(problem, PreconditionedPinn(**SHORT)).fields["scores"]
+    assert scores["nrmse_major"] < 2e-2
+
+
+def test_preconditioned_growth_from_a_seed_does_not_collapse(problem_file):
+    path = problem_file(
+        one_reaction('equation = "-> x", rate = "x * (1 - x)"', "x = 0.01", "t_end = 10")
+    )
+    assert run_here(path, PreconditionedPinn(**SHORT)).fields["scores"]["nrmse_major"] < 2e-2
+
+
+def test_the_preconditioner_is_the_inverse_factor_of_i_plus_a_a_transposed():
+    method = PreconditionedPinn(hidden="8x1")
+    trainer = method.trainer(method, method.build(solve_task(load_problem(CHAIN))), quiet_monitor())
+    own = trainer.preconditioner
+    own.refresh_if_due(0)
+    a = -own.lengths[own.anchors[-1]] * np.array([[-1, 0, 0], [1, -0.5, 0], [0, 0.5, 0]])
+    inverse = own.inverse_factor[-1]  # every scale of this problem is 1
+    np.testing.assert_allclose(inverse @ (np.eye(3) + a @ a.T) @ inverse.T, np.eye(3), atol=1e-12)
+
+
+def test_stiff_pinn_chooses_its_species_where_the_file_lists_none(problem_file):
+    path = problem_file(INTERMEDIATE.read_text().replace('qss = ["B"]', ""))
+    fields = run_here(path, StiffPinn(steps=2)).fields
+    assert fields["notes"]["qss"] == "B; the choice took a classical solve"
+    assert 0 < fields["scores"]["qss_floor"] < 1e-3

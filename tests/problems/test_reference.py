@@ -3,7 +3,6 @@ import tomllib
 import numpy as np
 import pytest
 from samples import CHAIN, DATA, chain_solution, one_reaction
-from scipy.integrate import Radau
 
 from problems import reference
 from problems.problem import load_problem
@@ -54,7 +53,7 @@ def test_solvers_that_disagree_give_no_reference(monkeypatch):
     integrate = reference.integrate
 
     def biased(model, times, solver, *rest):
-        return integrate(model, times, solver, *rest) * (1.0001 if solver is Radau else 1)
+        return integrate(model, times, solver, *rest) * (1.0001 if solver == "Radau" else 1)
 
     monkeypatch.setattr(reference, "integrate", biased)
     with pytest.raises(reference.NoReferenceError, match="disagree"):

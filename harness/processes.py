@@ -1,0 +1,42 @@
+"""Starts worker processes cheaply."""
+
+import multiprocessing
+import multiprocessing.forkserver
+import os
+import signal
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from typing import Any, TypeVar
+
+import threadpoolctl
+
+Result = TypeVar("Result")
+
+#: Imported once, in the server that workers are forked from. NumPy comes before torch, as conda
+#: needs, and torch's optimisers import _dynamo.
+PRELOADED = ["numpy", "torch._dynamo", "torchdiffeq", "harness.pool"]
+
+
+def context() -> Any:
+    """The first call starts the server, which then imports while the caller goes on."""
+    if "forkserver" not in multiprocessing.get_all_start_methods():
+        return multiprocessing.get_context("spawn")
+    forkserver = multiprocessing.get_context("forkserver")
+    forkserver.set_forkserver_preload(PRELOADED)
+    os.environ["PYTHONSAFEPATH"] = "1"  # or a methods.py in the user's folder would hide ours
+    multiprocessing.forkserver.ensure_running()
+    return forkserver
+
+
+def settle_in() -> None:
+    """A worker's first act."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # on Ctrl-C, the parent ends its workers
+    threadpoolctl.threadpool_limits(1)
+
+
+def in_parallel(function: Callable[..., Result], calls: Sequence[tuple], jobs: int) -> list[Result]:
+    """`function(*arguments)` for each of `calls`, in order. For short work that cannot crash."""
+    if min(jobs, len(calls)) <= 1:
+        return [function(*arguments) for arguments in calls]
+    with ProcessPoolExecutor(min(jobs, len(calls)), context(), initializer=settle_in) as workers:
+        return list(workers.map(function, *zip(*calls, strict=True)))

@@ -1,0 +1,40 @@
+"""Figures that compare rows by their medians: error against cost, and against stiffness."""
+
+from harness.report.leaderboard import Contest, Row, Table, grouped
+from harness.report.style import Style
+
+
+def work_precision(title: str, contest: Contest) -> bytes | None:
+    """A line for each method, through its rows that differ only in numbers."""
+    rows = sorted((row for row in contest.rows if row.seconds), key=lambda row: row.name)
+    lines = {}
+    for name, own in grouped(rows, _family).items():
+        own.sort(key=lambda row: [v for v in row.record.settings.values() if _is_number(v)])
+        lines[name] = [r.seconds for r in own], [r.spread(contest.ranked_by).median for r in own]
+    if len(rows) < 2:
+        return None
+    labels = ("seconds, training and prediction", contest.ranked_by)
+    return Style(title, list(lines), with_markers=True).log_plot(lines, labels)
+
+
+def against_stiffness(title: str, table: Table) -> bytes | None:
+    """A line for each row, through the variants that --param made."""
+    if len(table.contests) < 2:
+        return None
+    score = table.contests[0].ranked_by
+    rows = sorted(table.rows, key=lambda row: (row.name, row.record.stiffness))
+    lines = {
+        name: ([row.record.stiffness for row in own], [row.spread(score).median for row in own])
+        for name, own in grouped(rows, lambda row: row.name).items()
+    }
+    labels = ("stiffness: the span times the fastest rate", score)
+    return Style(title, list(lines), with_markers=True).log_plot(lines, labels)
+
+
+def _family(row: Row) -> str:
+    numeric = {name for name, value in row.record.settings.items() if _is_number(value)}
+    return " ".join(word for word in row.name.split() if word.partition("=")[0] not in numeric)
+
+
+def _is_number(value: object) -> bool:
+    return type(value) in (int, float)

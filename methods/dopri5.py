@@ -1,0 +1,70 @@
+import itertools
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from pydantic import PositiveInt
+
+from methods.classical import Classical, SolvesOnDemand
+from methods.contract import Monitor, OutOfBudgetError, Surrogate
+from methods.parts.explicit import dopri5
+from methods.parts.qss_setting import chosen_species, note_choice, why_no_reduction
+from problems.qssa import Reduction
+from problems.reduced import reduced_model
+from problems.system import Model
+from problems.tasks import SolveTask
+
+
+class Dopri5(Classical):
+    """torchdiffeq's explicit Runge-Kutta method; a stiff problem needs --set qss=auto."""
+
+    name = "dopri5"
+    profiles: ClassVar[Mapping[str, Mapping[str, Any]]] = {"smoke": {"max_evaluations": 1000}}
+
+    qss: str = "none"
+    max_evaluations: PositiveInt = 50_000
+
+    def qss_species(self, task: SolveTask) -> tuple[str, ...]:
+        return chosen_species(self.qss, task)
+
+    def declines(self, task: SolveTask) -> str | None:
+        return None if self.qss.lower() == "none" else why_no_reduction(self.qss, task)
+
+    def build(self, task: SolveTask) -> Surrogate:
+        def solve(model: Model, times: np.ndarray) -> np.ndarray:
+            if not (species := self.qss_species(task)):
+                return self._integrate(model, times, self.atol(task))
+            reduction = Reduction(model, species)
+            slow = self._integrate(reduced_model(reduction), times, self.atol(task)[reduction.slow])
+            return reduction.trajectory(times, slow)
+
+        return SolvesOnDemand(task, solve)
+
+    def fit(self, task: SolveTask, monitor: Monitor) -> Surrogate:
+        note_choice(self.qss, task, monitor)
+        return self.build(task)
+
+    def _integrate(self, model: Model, times: np.ndarray, atol: np.ndarray) -> np.ndarray:
+        evaluations = itertools.count(1)
+
+        def rhs(t: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+            if next(evaluations) > self.max_evaluations:
+                raise OutOfBudgetError(
+                    f"reached its work cap of {self.max_evaluations:,} evaluations at t = {t:.3g}"
+                )
+            # For one state NumPy is several times faster than torch.
+            return torch.from_numpy(model.system.rhs(float(t), y.numpy()))
+
+        stops, position = np.unique(np.append(times, model.t_start), return_inverse=True)
+        switches = torch.tensor(model.system.switch_times(model.t_start, stops[-1]))
+        with np.errstate(all="ignore"):  # trial steps may overflow
+            states = dopri5(
+                rhs,
+                torch.tensor(model.initial),
+                torch.tensor(stops),
+                rtol=self.rtol,
+                atol=torch.tensor(atol),
+                options={"max_step": model.step_bound, "jump_t": switches},
+            )
+        return states.numpy()[position[:-1]]

@@ -1,0 +1,35 @@
+"""Keeps costly arrays on disk between commands."""
+
+import contextlib
+import hashlib
+import os
+import uuid
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import platformdirs
+import scipy
+
+
+def cached(key: str, times: np.ndarray, compute: Callable[[], np.ndarray]) -> np.ndarray:
+    """`key` and `times` must settle the result, but for the code, which is added here."""
+    digest = hashlib.sha256(f"{key} {_code_version()}".encode() + times.tobytes())
+    folder = Path(os.environ.get("STIFFBENCH_CACHE") or platformdirs.user_cache_dir("stiffbench"))
+    path = folder / f"{digest.hexdigest()[:32]}.npy"
+    with contextlib.suppress(OSError, ValueError, EOFError):  # absent or damaged
+        return np.load(path)
+    result = compute()
+    with contextlib.suppress(OSError):  # a cache that cannot be written only costs time
+        folder.mkdir(parents=True, exist_ok=True)
+        draft = folder / f".{uuid.uuid4().hex}.npy"
+        np.save(draft, result)
+        draft.replace(path)
+    return result
+
+
+@cache
+def _code_version() -> str:
+    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
+    return f"{hashlib.sha256(sources).hexdigest()} {scipy.__version__}"

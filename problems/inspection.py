@@ -1,0 +1,90 @@
+"""What a classical solve tells about a mechanism, before any training."""
+
+from fractions import Fraction
+from math import lcm
+from typing import Any
+
+import numpy as np
+from scipy import optimize
+
+from problems.auto_qss import qss_floor, short_lived
+from problems.dynamics import fastest_rates, lifetimes
+from problems.problem import Problem
+
+SHOWN_TIMES = 8
+
+
+def inspect_problem(problem: Problem) -> dict[str, Any]:
+    """Plain values, ready for JSON; None stands for infinite or absent."""
+    model, answer = problem.model, problem.answer()
+    species, listed = model.species, problem.definition.qss
+    later = np.flatnonzero(answer.times > model.t_start)
+    shown = np.unique(later[np.linspace(0, len(later) - 1, SHOWN_TIMES).astype(int)])
+    rates = fastest_rates(model.system, answer.times[shown], answer.states[shown])
+    lives = lifetimes(model.system, answer.times[later], answer.states[later])
+    peaks = np.abs(problem.solution_at(np.union1d(problem.survey_times, problem.grid))).max(axis=0)
+
+    def by_species(values: np.ndarray) -> dict[str, float | None]:
+        return dict(zip(species, map(_finite, values), strict=True))
+
+    return {
+        "name": problem.name,
+        "species": list(species),
+        "major": [name for name, is_major in zip(species, answer.major, strict=True) if is_major],
+        "peak": by_species(peaks),
+        "lifetime": by_species(np.quantile(lives, 0.5, axis=0, method="lower")),
+        "stiffness": problem.stiffness,
+        "along_trajectory": [
+            {"t": t, "fastest_rate": rate, "stiffness": rate * (t - model.t_start)}
+            for t, rate in zip(answer.times[shown].tolist(), rates.tolist(), strict=True)
+        ],
+        "conservation_laws": [
+            {
+                "coefficients": {
+                    name: c for name, c in zip(species, law.tolist(), strict=True) if c
+                },
+                "total": float(law @ model.initial),
+            }
+            for law in readable_laws(model.system.conservation_laws)
+        ],
+        "short_lived": short_lived(answer),
+        "qss": list(problem.auto_qss),
+        "qss_floor": _finite(qss_floor(answer, problem.auto_qss)) if problem.auto_qss else None,
+        "listed_qss": listed,
+        "listed_qss_floor": _finite(qss_floor(answer, listed)) if listed else None,
+    }
+
+
+def readable_laws(laws: np.ndarray) -> list[np.ndarray]:
+    """The same laws, where possible as sums with whole positive coefficients, like atom counts."""
+    found: list[np.ndarray] = []
+
+    def add(law: np.ndarray) -> None:
+        if np.linalg.matrix_rank(np.array([*found, law]), tol=1e-6) > len(found):
+            found.append(law)
+
+    for index in np.flatnonzero(laws.any(axis=0)):
+        if len(found) < len(laws):
+            # The smallest non-negative combination that holds this species once.
+            lightest = optimize.linprog(
+                laws.sum(axis=1),
+                A_ub=-laws.T,
+                b_ub=np.zeros(laws.shape[1]),
+                A_eq=laws.T[[index]],
+                b_eq=[1],
+                bounds=(None, None),
+            )
+            if lightest.success:
+                add(lightest.x @ laws)
+    for law in laws:
+        add(law)
+    return [_whole(law) for law in found]
+
+
+def _whole(law: np.ndarray) -> np.ndarray:
+    scaled = law * lcm(*(Fraction(c).limit_denominator(12).denominator for c in law))
+    return scaled.round() if np.abs(scaled - scaled.round()).max() < 1e-7 else law.round(12)
+
+
+def _finite(value: float) -> float | None:
+    return float(value) if np.isfinite(value) else None
