@@ -14,13 +14,13 @@ from harness.run import Outcome, execute
 
 def run_all(runs: Sequence[Run], jobs: int) -> Generator[tuple[int, float | Outcome], None, None]:
     """Yields a run's index with the share of it that is done, and last with its outcome."""
-    context = processes.context()
     waiting = deque(enumerate(runs))
     active: dict[Any, tuple[int, Any]] = {}
     try:
         while waiting or active:
             while waiting and len(active) < jobs:
                 index, run = waiting.popleft()
+                context = processes.context(run.device)
                 receiver, sender = context.Pipe(duplex=False)
                 process = context.Process(target=_work, args=(run, sender))
                 process.start()

@@ -17,9 +17,10 @@ Result = TypeVar("Result")
 PRELOADED = ["numpy", "torch._dynamo", "torchdiffeq", "harness.pool"]
 
 
-def context() -> Any:
+def context(device: str = "cpu") -> Any:
     """The first call starts the server, which then imports while the caller goes on."""
-    if "forkserver" not in multiprocessing.get_all_start_methods():
+    # CUDA does not survive a fork once any import has touched its driver.
+    if device == "cuda" or "forkserver" not in multiprocessing.get_all_start_methods():
         return multiprocessing.get_context("spawn")
     forkserver = multiprocessing.get_context("forkserver")
     forkserver.set_forkserver_preload(PRELOADED)

@@ -30,6 +30,7 @@ class Record(BaseModel):
 
     status: Status
     reason: str = ""
+    qss: list[str] = []
     notes: dict[str, str] = {}
     scores: dict[str, float] = {}
     species_rmse: dict[str, float] = {}

@@ -84,6 +84,7 @@ def _fit_and_score(run: Run, report: Callable[[float], None], outcome: Outcome) 
     scores = outcome.fields["scores"] = {}
     arrays = _curves(case, surrogate, predicted)
     if qss := run.method.qss_species(case.task):
+        outcome.fields["qss"] = list(qss)
         arrays["reduced"] = reduced_solution(case.answer, qss)
         scores["qss_floor"] = case.answer.nrmse_major(arrays["reduced"])
     np.savez_compressed(buffer := io.BytesIO(), **arrays)
@@ -113,7 +114,7 @@ def _predict(
 def _interim_error(surrogate: Surrogate, answer: Answer) -> float:
     try:
         return answer.nrmse_major(_predict(surrogate, answer))
-    except DivergedError:  # a half-trained model may blow up and still recover
+    except (DivergedError, OutOfBudgetError):  # a half-trained model may blow up and still recover
         return np.inf
 
 

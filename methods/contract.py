@@ -11,6 +11,9 @@ from pydantic import BaseModel, ConfigDict
 from problems.system import Conditions
 from problems.tasks import Track
 
+#: Settings by the name of the profile that sets them.
+Profiles = Mapping[str, Mapping[str, Any]]
+
 
 class DivergedError(ArithmeticError):
     """The numerics broke down. It is a result, and the message is its reason."""
@@ -68,7 +71,7 @@ class Method(BaseModel, ABC):
     #: For a method that computes with NumPy, whatever the device.
     cpu_only: ClassVar[bool] = False
     #: Settings that differ under the `smoke` and `paper` profiles.
-    profiles: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    profiles: ClassVar[Profiles] = {}
 
     def check(self, task: Any) -> None:
         """Raise `InputError` if a setting does not fit the task. Called before any run starts."""

@@ -1,13 +1,11 @@
-import itertools
-from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import torch
 from pydantic import PositiveInt
 
 from methods.classical import Classical, SolvesOnDemand
-from methods.contract import Monitor, OutOfBudgetError, Surrogate
+from methods.contract import Monitor, Profiles, Surrogate
 from methods.parts.explicit import dopri5
 from methods.parts.qss_setting import chosen_species, note_choice, why_no_reduction
 from problems.qssa import Reduction
@@ -20,7 +18,7 @@ class Dopri5(Classical):
     """torchdiffeq's explicit Runge-Kutta method; a stiff problem needs --set qss=auto."""
 
     name = "dopri5"
-    profiles: ClassVar[Mapping[str, Mapping[str, Any]]] = {"smoke": {"max_evaluations": 1000}}
+    profiles: ClassVar[Profiles] = {"smoke": {"max_evaluations": 1000}}
 
     qss: str = "none"
     max_evaluations: PositiveInt = 50_000
@@ -46,13 +44,7 @@ class Dopri5(Classical):
         return self.build(task)
 
     def _integrate(self, model: Model, times: np.ndarray, atol: np.ndarray) -> np.ndarray:
-        evaluations = itertools.count(1)
-
         def rhs(t: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
-            if next(evaluations) > self.max_evaluations:
-                raise OutOfBudgetError(
-                    f"reached its work cap of {self.max_evaluations:,} evaluations at t = {t:.3g}"
-                )
             # For one state NumPy is several times faster than torch.
             return torch.from_numpy(model.system.rhs(float(t), y.numpy()))
 
@@ -63,6 +55,7 @@ class Dopri5(Classical):
                 rhs,
                 torch.tensor(model.initial),
                 torch.tensor(stops),
+                cap=self.max_evaluations,
                 rtol=self.rtol,
                 atol=torch.tensor(atol),
                 options={"max_step": model.step_bound, "jump_t": switches},

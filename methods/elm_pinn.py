@@ -55,11 +55,11 @@ class ElmPinn(Method):
     track = "solve"
     cpu_only = True
 
-    units: Annotated[int, Field(ge=2, le=14)] = 9
+    units: Annotated[int, Field(ge=2, le=14)] = 10
     points: Annotated[int, Field(le=200)] = 14
     rtol: Annotated[float, Field(ge=1e-13, lt=1)] = 1e-7
     #: The share of its typical size below which a species' tolerance is absolute.
-    floor: PositiveFloat = 1e-4
+    floor: PositiveFloat = 1e-6
     max_windows: PositiveInt = 20_000
 
     @model_validator(mode="after")

@@ -1,12 +1,12 @@
 import math
-from collections.abc import Mapping
-from typing import Any, ClassVar, Literal
+from collections.abc import Iterator
+from typing import ClassVar, Literal
 
 import torch
 from pydantic import PositiveFloat, PositiveInt
 from torch import nn
 
-from methods.contract import Method, Monitor
+from methods.contract import Method, Monitor, Profiles
 from methods.parts.descent import Descent, Schedule, rate_factor
 from methods.parts.hybrid import HybridModel
 from methods.parts.networks import Hidden, linear_layers, spread_units
@@ -24,7 +24,7 @@ class HybridNode(Method):
 
     name = "hybrid-node"
     track = "learn"
-    profiles: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+    profiles: ClassVar[Profiles] = {
         "smoke": {"steps": 10},
         "paper": {
             "formulation": "tutorial",
@@ -40,47 +40,53 @@ class HybridNode(Method):
     schedule: Schedule = "cosine"
     formulation: Literal["intervals", "tutorial"] = "intervals"
 
+    @property
+    def as_tutorial(self) -> bool:
+        return self.formulation == "tutorial"
+
     def network(self, inputs: int, outputs: int) -> nn.Module:
         *inner, last = linear_layers(inputs, self.hidden, outputs)
-        as_tutorial = self.formulation == "tutorial"
+        activation = nn.ReLU() if self.as_tutorial else nn.Tanh()
+        network = nn.Sequential(*(part for layer in inner for part in (layer, activation)), last)
+        # Either way, each unknown starts at its guess.
         with torch.no_grad():
-            if as_tutorial:
-                for weight in nn.Sequential(*inner, last).parameters():
-                    weight.mul_(0.01)
-            else:
-                last.weight.zero_()
-                last.bias.zero_()
-        if inputs == 1 and not as_tutorial:
+            for weight in (network if self.as_tutorial else last).parameters():
+                weight.mul_(0.01 if self.as_tutorial else 0)
+        if inputs == 1 and not self.as_tutorial:
             spread_units(inner[0], reach=1, steepness=3)
-        activation = nn.ReLU() if as_tutorial else nn.Tanh()
-        return nn.Sequential(*(part for layer in inner for part in (layer, activation)), last)
+        return network
 
     def build(self, task: LearnTask) -> HybridModel:
-        is_ours = self.formulation != "tutorial"
-        model = HybridModel(task, self.network, scaled_inputs=is_ours)
-        model.offset.requires_grad_(is_ours)
+        model = HybridModel(task, self.network, scaled_inputs=not self.as_tutorial)
+        model.offset.requires_grad_(not self.as_tutorial)
         return model
 
     def fit(self, task: LearnTask, monitor: Monitor) -> HybridModel:
         model = self.build(task).to(monitor.device)
-        as_tutorial = self.formulation == "tutorial"
-        shooting = SingleShooting(model) if as_tutorial else MultipleShooting(model)
-        constant_steps = 0 if as_tutorial else min(CONSTANT_STEPS, self.steps // 2)
-        constants = Descent([model.offset]) if constant_steps else None
-        everything = (
-            Descent(model.parameters(), clip=math.inf, eps=1e-8)
-            if as_tutorial
-            else Descent(model.parameters())
-        )
+        shooting = SingleShooting(model) if self.as_tutorial else MultipleShooting(model)
+        plan = self._plan(model)
         for step in monitor.steps(self.steps, model):
-            if step % (CALIBRATE_AT_FIRST if step < constant_steps else CALIBRATE_LATER) == 0:
+            descent, rate, calibrate_every = next(plan)
+            if step % calibrate_every == 0:
                 shooting.calibrate(step / self.steps)
                 model.note_integrator(monitor)
             loss = shooting.loss()
             monitor.log(loss.item())
-            if constants and step < constant_steps:
-                constants.step(loss, CONSTANT_RATE * rate_factor("cosine", step / constant_steps))
-            else:
-                progress = (step - constant_steps) / (self.steps - constant_steps)
-                everything.step(loss, self.learning_rate * rate_factor(self.schedule, progress))
+            descent.step(loss, rate)
         return model
+
+    def _plan(self, model: HybridModel) -> Iterator[tuple[Descent, float, int]]:
+        """For each step: what is trained, how fast, and how often the integrator is calibrated."""
+        remaining = self.steps
+        if self.as_tutorial:
+            everything = Descent(model.parameters(), clip=math.inf, eps=1e-8)
+        else:
+            everything, constants = Descent(model.parameters()), Descent([model.offset])
+            count = min(CONSTANT_STEPS, self.steps // 2)
+            for step in range(count):
+                rate = CONSTANT_RATE * rate_factor("cosine", step / count)
+                yield constants, rate, CALIBRATE_AT_FIRST
+            remaining -= count
+        for step in range(remaining):
+            rate = self.learning_rate * rate_factor(self.schedule, step / remaining)
+            yield everything, rate, CALIBRATE_LATER

@@ -1,9 +1,8 @@
-from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
-from methods.contract import Method, Monitor
+from methods.contract import Method, Monitor, Profiles
 from methods.parts.ansatz import AuthorsTrajectory, StretchedTrajectory, Trajectory
 from methods.parts.descent import Schedule
 from methods.parts.networks import Curve, GeluCurve, Hidden
@@ -30,7 +29,7 @@ class Pinn(Method):
     name = "pinn"
     track = "solve"
     trainer: ClassVar[type[Trainer]] = Trainer
-    profiles: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+    profiles: ClassVar[Profiles] = {
         "smoke": {"steps": 30},
         # The ROBER script of Ji et al. A problem file's recipe may override it.
         "paper": {

@@ -1,3 +1,6 @@
+from typing import ClassVar
+
+from methods.contract import Profiles
 from methods.pinn import Pinn
 
 
@@ -5,5 +8,6 @@ class PreconditionedPinn(Pinn):
     """The PINN on the full stiff system, with its residual preconditioned by the Jacobian."""
 
     name = "preconditioned-pinn"
+    profiles: ClassVar[Profiles] = {"smoke": Pinn.profiles["smoke"]}
 
     precondition: bool = True

@@ -11,6 +11,8 @@ from problems.errors import InputError
 from problems.system import Model
 
 MAJOR_SHARE = 0.01
+#: A species with less than this share of its initial value left at every scored time is used up.
+USED_UP = 1e-12
 
 
 @dataclass(frozen=True)
@@ -27,9 +29,11 @@ class Answer:
     def __post_init__(self) -> None:
         if not self.changing.any():
             raise InputError("no species changes, so nothing can be scored; check [species].")
-        for name, is_major, peak in zip(self.model.species, self.major, self.peak, strict=True):
-            if is_major and peak == 0:
-                raise InputError(f"{name} is zero at every scored time; set t_first or major.")
+        for index in np.flatnonzero(self.major & ~self.is_present):
+            name = self.model.species[index]
+            raise InputError(
+                f"major: {name} is zero at every scored time; remove it from the list."
+            )
 
     @cached_property
     def peak(self) -> np.ndarray:
@@ -40,14 +44,19 @@ class Answer:
         return np.abs(self.states - self.model.initial).max(axis=0)
 
     @cached_property
+    def is_present(self) -> np.ndarray:
+        """The others have no peak to measure an error by, only the solver's noise."""
+        return self.peak > USED_UP * self.model.initial
+
+    @cached_property
     def changing(self) -> np.ndarray:
-        return (self.change > 0) & (self.peak > 0)
+        return (self.change > 0) & self.is_present
 
     @cached_property
     def major(self) -> np.ndarray:
         if self.listed_major:
             return np.isin(self.model.species, self.listed_major)
-        return self.change >= MAJOR_SHARE * self.change.max()
+        return self.changing & (self.change >= MAJOR_SHARE * self.change[self.changing].max())
 
     def species_rmse(self, predicted: np.ndarray) -> np.ndarray:
         # hypot, because the square of a wild but finite prediction can overflow

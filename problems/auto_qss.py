@@ -17,7 +17,7 @@ SHORT_LIFE, MOSTLY = 0.1, 0.8
 ACCEPTED_FLOORS = (1e-3, 1e-2)
 FLOOR_RTOL = 1e-7
 #: A reduced system that takes more evaluations than this counts as not solvable.
-MOST_EVALUATIONS = 30_000
+MOST_EVALUATIONS = 10_000
 
 
 def choose_qss(answer: Answer) -> tuple[str, ...]:

@@ -1,6 +1,7 @@
 """The keys of a problem file and their checks. docs/problem-files.md describes each."""
 
 import math
+import unicodedata
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
@@ -37,8 +38,9 @@ def _number_or_text(value: Any) -> float | str:
 
 
 def _usable_name(name: str) -> str:
-    if not 0 < len(name) <= 100 or not name.isprintable() or name != name.strip():
-        raise InputError("a name has 1 to 100 printable characters and no space at its ends.")
+    has_control = any(unicodedata.category(character) == "Cc" for character in name)
+    if not 0 < len(name) <= 100 or has_control or name != name.strip():
+        raise InputError("a name has 1 to 100 characters, on one line, with no space at its ends.")
     return name
 
 

@@ -17,7 +17,7 @@ def print_inspection(source: str, changes: Sequence[str], as_json: bool) -> None
 
     print_table(
         f"{facts['name']}: stiffness {facts['stiffness']:.1e} (the span times the fastest rate)",
-        ["t", "fastest rate", "times the time elapsed"],
+        ["t", "fastest rate", "rate x time elapsed"],
         [[f"{value:.3g}" for value in row.values()] for row in facts["along_trajectory"]],
         caption="From about 1000 on, a problem counts as stiff.",
     )

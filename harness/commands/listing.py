@@ -14,7 +14,9 @@ def show_catalog() -> None:
     about = [[kind.name, kind.track, (kind.__doc__ or "").partition("\n")[0]] for kind in kinds]
     print_table("Methods", ["name", "track", "about"], about)
     settings = [[kind.name, _settings(kind)] for kind in kinds if kind.model_fields]
-    print_table("Settings (standard profile; change them with --set)", ["method", ""], settings)
+    print_table(
+        "Settings (standard profile; change them with --set)", ["method", "defaults"], settings
+    )
 
 
 def _problem_row(problem: Problem) -> list[str]:

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ from harness.options import numbers, single_conditions
 from harness.report.text import csv_text
 from problems.errors import InputError, located
 from problems.problem import Problem, load_problem
-from problems.tasks import make_task
+from problems.tasks import SolveTask, make_task
 
 
 def print_reference(source: str, listed_times: str, changes: Sequence[str]) -> None:
@@ -49,7 +50,10 @@ def print_prediction(
 
     with located(folder):
         method = find_method(record.method)(**record.settings)
-        surrogate = method.build(make_task(problem, method.track))
+        task = make_task(problem, method.track)
+        if isinstance(task, SolveTask) and record.qss:  # the weights belong to that very choice
+            task = replace(task, auto_qss=tuple(record.qss))
+        surrogate = method.build(task)
         ordered, position = np.unique(times, return_inverse=True)
         try:
             surrogate.load(safetensors.torch.load_file(folder / store.WEIGHTS))

@@ -33,7 +33,7 @@ class Style:
             return {"color": "0.1", "linewidth": 0.8}
         index = self.names.index(name)
         # Without the palette's grey, which is the reference's.
-        colours = [c for i, c in enumerate(sns.color_palette("colorblind")) if i != 7]
+        colours = [c for i, c in enumerate(sns.color_palette("tab10")) if i != 7]
         look = {"color": colours[index % len(colours)], "linewidth": 1.6}
         if self.with_markers:
             return look | {"marker": MARKERS[index % len(MARKERS)], "markersize": 7}
@@ -78,7 +78,7 @@ class Style:
         figure.legend(handles, labels, loc="lower center", ncols=columns, frameon=False)
         figure.suptitle(literal(self.title), y=1 - 0.1 / figure.get_figheight())
         buffer = io.BytesIO()
-        figure.savefig(buffer, format="png", dpi=80)
+        figure.savefig(buffer, format="png", dpi=100)
         return buffer.getvalue()
 
 

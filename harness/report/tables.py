@@ -21,6 +21,8 @@ SETUP = (
     "problem_hash",
     "code_hash",
 )
+#: The columns to leave out, in this order, where a terminal is too narrow.
+LEAST_NEEDED = ("device", "rmse", "nrmse_all", "qss_floor", "finished")
 SMOKE_WARNING = "Rows with profile=smoke only show that things are wired; they rank nothing."
 PREAMBLE = """# Leaderboard
 
@@ -31,8 +33,15 @@ infinitely wrong. A row's rank is 1 plus the number of rows whose whole range is
 
 
 def print_tables(tables: Sequence[Table]) -> None:
+    """For a narrow terminal: a table per variant, with the notes below it."""
     for table in tables:
-        print_table(_title(table), *_cells(table), caption=_caption(table))
+        for contest in table.contests:
+            part = Table(table.problem, table.track, [contest])
+            header, cells = _cells(part, leave_out=("parameters", "notes"))
+            title = ", ".join(filter(None, [_title(table), contest.variant]))
+            notes = [f"{row.name}: {_notes(row)}" for row in contest.rows if _notes(row)]
+            caption = "\n".join([*notes, _caption(part)])
+            print_table(title, header, cells, caption, spare=LEAST_NEEDED)
 
 
 def markdown(tables: Sequence[Table]) -> str:
@@ -96,10 +105,10 @@ def _caption(table: Table) -> str:
     return f"{caption} {SMOKE_WARNING}" if is_smoke else caption
 
 
-def _cells(table: Table) -> tuple[list[str], list[list[str]]]:
+def _cells(table: Table, leave_out: Sequence[str] = ()) -> tuple[list[str], list[list[str]]]:
     """Without the columns that are empty in every row."""
     rows = [_row_cells(contest, row) for contest in table.contests for row in contest.rows]
-    header = [name for name in rows[0] if any(row[name] for row in rows)]
+    header = [name for name in rows[0] if name not in leave_out and any(row[name] for row in rows)]
     return header, [[row[name] for name in header] for row in rows]
 
 
@@ -118,7 +127,7 @@ def _row_cells(contest: Contest, row: Row) -> dict[str, str]:
         **scores,
         "qss_floor": "" if (floor := _floor(row)) is None else f"{floor:.1e}",
         "seconds": "" if row.seconds is None else _seconds(row.seconds),
-        "finished": "" if row.is_skipped else f"{len(row.finished)}/{len(row.runs)}",
+        "finished": "skipped" if row.is_skipped else f"{len(row.finished)}/{len(row.runs)}",
         "device": "" if row.is_skipped else row.record.device,
         "notes": _notes(row),
     }

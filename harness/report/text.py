@@ -37,19 +37,29 @@ def markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def print_table(
-    title: str, header: Sequence[str], rows: Iterable[Sequence[str]], caption: str = ""
+    title: str,
+    header: Sequence[str],
+    rows: Sequence[Sequence[str]],
+    caption: str = "",
+    spare: Sequence[str] = (),
 ) -> None:
+    """The `spare` columns are left out one by one until the rest fit the terminal."""
+    # A pipe or a file has no width, so its rows stay on one line each.
+    console = Console(width=None if sys.stdout.isatty() else 1000)
+    columns = {name: [row[index] for row in rows] for index, name in enumerate(header)}
+    for name in spare:
+        widths = [max(map(len, [own, *cells])) + 2 for own, cells in columns.items()]
+        if sum(widths) - 2 > console.width:
+            columns.pop(name, None)
     table = Table(
-        *(Column(Text(name), overflow="fold") for name in header),
+        *(Column(Text(name), overflow="fold") for name in columns),
         box=box.SIMPLE_HEAD,
         show_edge=False,
         pad_edge=False,
         collapse_padding=True,
     )
-    for row in rows:
+    for row in zip(*columns.values(), strict=True):
         table.add_row(*map(Text, row))
-    # A pipe or a file has no width, so its rows stay on one line each.
-    console = Console(width=None if sys.stdout.isatty() else 1000)
     console.print(Text(title, style="bold"), table, sep="\n")
     console.print(Text(f"{caption}\n" if caption else ""))
 

@@ -19,7 +19,7 @@ from problems.tasks import LearnTask
 STIFF_ABOVE = 10.0
 #: Relative tolerances of a free run. The tutorial's solver uses the explicit one.
 EXPLICIT_RTOL, STIFF_RTOL = 1.4e-8, 1e-6
-MAX_STEPS = 20_000
+MAX_STEPS = 10_000
 
 
 class HybridModel(Surrogate):
@@ -86,17 +86,19 @@ class HybridModel(Surrogate):
         model = self.task.under(conditions)
         stops, position = np.unique(np.append(times, model.t_start), return_inverse=True)
         dynamics, initial = FreeDynamics(self, self.known(conditions)), self.tensor(model.initial)
-        options: dict[str, object] = {
-            "max_step": model.step_bound if dynamics.autonomous else self._forced_step(),
-            "jump_t": self.tensor(model.system.switch_times(model.t_start, stops[-1])),
-            "max_num_steps": MAX_STEPS + 2 * len(stops),
-        }
         if len(stops) == 1:
             return initial.expand(len(times), -1)
-        solve: Callable[..., Tensor]
-        solve, rtol = (rosenbrock.odeint, STIFF_RTOL) if self.is_stiff else (dopri5, EXPLICIT_RTOL)
-        atol = rtol * self.peak * (0.01 if self.is_stiff else 1)
-        states = solve(dynamics, initial, self.tensor(stops), rtol=rtol, atol=atol, options=options)
+        call, steps = (dynamics, initial, self.tensor(stops)), MAX_STEPS + 2 * len(stops)
+        options = {
+            "max_step": model.step_bound if dynamics.autonomous else self._forced_step(),
+            "jump_t": self.tensor(model.system.switch_times(model.t_start, stops[-1])),
+        }
+        if self.is_stiff:
+            atol, options["max_num_steps"] = STIFF_RTOL * self.peak / 100, steps
+            states = rosenbrock.odeint(*call, rtol=STIFF_RTOL, atol=atol, options=options)
+        else:
+            atol = EXPLICIT_RTOL * self.peak
+            states = dopri5(*call, cap=6 * steps, rtol=EXPLICIT_RTOL, atol=atol, options=options)
         return states[position[:-1]]
 
     @torch.no_grad()
@@ -121,7 +123,7 @@ class HybridModel(Surrogate):
         return torch.tensor(values, dtype=torch.float64, device=self.peak.device)
 
     def _forced_step(self) -> float:
-        """A network of time can hold a pulse as short as the gaps between observations."""
+        """A network of time is a forcing term too, which a solver must not step over."""
         return min(self.task.step_bound, self.task.span / 50)
 
     def _time_input(self, t: Tensor, y: Tensor) -> Tensor:
@@ -146,17 +148,15 @@ class Dynamics:
     def __call__(self, t: Tensor, y: Tensor) -> Tensor:
         return self.system.rhs(t, y, self.model.parameter_values(t, y, self.known))
 
-    @torch.no_grad()
     def jacobian(self, t: Tensor, y: Tensor) -> Tensor:
         """With the parameters held still: the stiffness is in the mechanism, and fixed steps of
-        a W-method need no more. Gradients flow through the stages."""
+        a W-method need no more. Detached, it would make gradients explode on long steps."""
         return self.system.jacobian(t, y, self.model.parameter_values(t, y, self.known))
 
 
 class FreeDynamics(Dynamics):
     """For one state. Its Jacobian includes the network, or adaptive steps would be tiny."""
 
-    @torch.no_grad()
     def jacobian(self, t: Tensor, y: Tensor) -> Tensor:
         jacobian = super().jacobian(t, y)
         if "state" not in self.model.networks:

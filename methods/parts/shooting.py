@@ -13,7 +13,7 @@ from methods.parts.recurrence import Recurrence
 #: Errors are relative down to this share of a species' peak, and absolute below it.
 RELATIVE_DOWN_TO = 1e-3
 #: A mesh will do when it is this close to the finest, relatively, in this share of the intervals.
-RESOLUTION, RESOLVED_SHARE = 1e-3, 0.9
+RESOLUTION, RESOLVED_SHARE = 1e-2, 0.9
 #: An interval on which the mesh is further off than this gives no usable gradient.
 WORST_DEFECT = 0.1
 HUBER_WIDTH = 0.1
@@ -28,7 +28,9 @@ def _mesh(even: int, graded: int = 0) -> np.ndarray:
 
 #: From cheap to costly. While the parameters are far off, each interval opens with a fast
 #: transient, which the graded steps follow.
-MESHES = [_mesh(1), _mesh(2), _mesh(4), _mesh(2, 6), _mesh(4, 10), _mesh(10, 12), _mesh(24, 16)]
+MESHES = [_mesh(1), _mesh(2), _mesh(4), _mesh(2, 6), _mesh(4, 10), _mesh(8, 10), _mesh(18, 12)]
+#: The judge of the others. It trains nothing, as nothing finer would notice when it fails.
+FINEST = _mesh(32, 16)
 
 
 class SingleShooting:
@@ -74,7 +76,7 @@ class MultipleShooting:
         Without the shift, the network would learn the integrator's error.
         """
         self.model.check_stiffness()
-        accurate = self._ends(self.intervals, MESHES[-1])
+        accurate = self._ends(self.intervals, FINEST)
         solvable = accurate.isfinite().all(dim=1)
         for mesh in MESHES:
             defects = self._ends(self.intervals, mesh) - accurate
@@ -83,7 +85,7 @@ class MultipleShooting:
                 break
         usable = sizes < WORST_DEFECT
         if not usable.any():
-            raise DivergedError("the model blows up on every interval between observations")
+            raise DivergedError("no interval between observations can be integrated; guess closer")
         self.mesh = mesh
         self.used = [part[usable] for part in self.intervals]
         self.targets = self._logarithmic(self.used[-1]) + defects[usable]

@@ -86,7 +86,7 @@ class Trainer:
         count = min(self.settings.batch, horizon)
         # One point from each of `count` equal stretches gives a steadier gradient than a free draw.
         edges = torch.arange(count + 1) * horizon // count
-        return edges[:-1] + (torch.rand(count) * edges.diff()).long()
+        return edges[:-1] + (torch.rand(count, dtype=torch.float64) * edges.diff()).long()
 
     def loss(self, terms: Tensor, step: int) -> Tensor:
         """What is minimised, from each species' loss."""

@@ -10,6 +10,9 @@ from problems.errors import InputError
 
 MAX_BYTES = 10_000_000
 
+#: What pasting from a paper or a web page puts in place of a space or a minus.
+_AS_TYPED = str.maketrans("\N{NO-BREAK SPACE}\N{MINUS SIGN}\N{EN DASH}", " --")
+
 
 def read_toml(path: Path) -> Definition:
     try:
@@ -21,7 +24,7 @@ def read_toml(path: Path) -> Definition:
     except UnicodeDecodeError:
         raise InputError("it is not UTF-8 text; save it as UTF-8.") from None
     try:
-        table = tomllib.loads(text)
+        table = tomllib.loads(text.translate(_AS_TYPED))
     except (ValueError, RecursionError) as error:
         raise InputError(f"it is not valid TOML: {error}.{_quoted_line(text, error)}") from None
     _refuse_misplaced_keys(table)

@@ -127,7 +127,8 @@ def test_lists_are_crossed_and_each_value_gets_a_labelled_row(cli, tmp_path):
     ]
     assert list(pinns.parameter_count) == [23, 115] * 2
     assert table.query("method == 'constant'").rmse.is_unique
-    assert result.out.count("k1=3") == 3
+    assert "chain, track solve, k1=3" in result.out
+    assert (tmp_path / "leaderboard.md").read_text().count("| k1=3 |") == 3
 
 
 def test_the_paper_profile_runs_the_sources_recipes(cli, tmp_path):

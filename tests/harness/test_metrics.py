@@ -29,6 +29,12 @@ def test_a_file_may_list_its_own_major_species():
     assert answer.nrmse_major(STATES + 0.001) == pytest.approx(1)
 
 
+def test_a_species_used_up_before_the_grid_is_not_scored_against_noise():
+    states = np.array([[1e-20, 0.9, 0.1], [-1e-21, 0.5, 0.5]])
+    answer = Answer(MODEL, np.array([1.0, 2.0]), states)
+    assert metrics.scores(answer, states * [0, 1, 1])["nrmse_all"] == 0
+
+
 def test_a_wild_prediction_has_a_finite_score_and_nan_an_infinite_one():
     assert metrics.scores(ANSWER, STATES + 1e200)["rmse"] == pytest.approx(1e200)
     assert ANSWER.nrmse_major(STATES * [1, np.nan, 1]) == np.inf

@@ -7,6 +7,8 @@ from samples import CHAIN, chain_solution, one_reaction, run_here
 from harness import store
 from methods.hybrid_node import HybridNode
 from methods.initial_guess import InitialGuess
+from methods.parts.shooting import MultipleShooting
+from problems.tasks import learn_task
 
 
 def curves(outcome):
@@ -54,3 +56,19 @@ def test_a_guess_that_blows_up_is_a_diverged_run(problem_file):
     fields = run_here(path, InitialGuess()).fields
     assert fields["status"] == "diverged"
     assert "gave up" in fields["reason"]
+
+
+def test_the_gradient_is_exact_on_long_intervals_with_a_poor_guess(problem_from):
+    problem = problem_from("""t_end = 100
+        reactions = [{ equation = "A -> 2 B", k = "k" }, { equation = "2 B -> C", k = 1e5 }]
+        species = { A = 1, B = 0, C = 0 }
+        parameters = { k = 0.05 }
+        learn = { unknown = { k = 2 }, times = [1, 5, 20, 50, 100] }""")
+    model = HybridNode().build(learn_task(problem))
+    shooting = MultipleShooting(model)
+    shooting.calibrate(progress=0)
+    loss = shooting.loss()
+    loss.backward()
+    model.offset.data += 1e-7
+    difference = (shooting.loss() - loss).item() / 1e-7
+    assert model.offset.grad.item() == pytest.approx(difference, rel=1e-2)

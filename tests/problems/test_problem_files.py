@@ -17,6 +17,7 @@ DOUBLING = "".join(f'p{i + 1} = "sin(p{i}) + cos(p{i})"\n' for i in range(60))
         lambda text: text.replace("[species]", "[Species]").replace("t_end", "T_END"),
         lambda text: text.replace("k2 = 0.5", 'k2 = "1/2"').replace("A = 1.0", "A = 1"),
         lambda text: text.replace('name = "chain"', ""),
+        lambda text: text.replace(" = ", "\xa0= ").replace("0.5\n", '"1 \u2212 0.5"\n'),
     ],
 )
 def test_a_file_as_users_type_it_gives_the_same_solution(cli, problem_file, retype):

@@ -1,0 +1,116 @@
+import itertools
+import subprocess
+import sys
+from functools import cache
+
+import numpy as np
+import pytest
+import torch
+from samples import quiet_monitor
+
+from methods.parts.descent import Descent
+from methods.parts.shooting import MultipleShooting
+from methods.registry import all_methods, find_method
+from problems.problem import catalog_names, load_problem
+from problems.reference import checked_solution
+from problems.tasks import make_task
+
+problem_named = cache(load_problem)
+
+
+def task_for(method, name):
+    return make_task(problem_named(name), method.track)
+
+
+@pytest.mark.parametrize("case", ["rhs", "jacobian", "rhs of 128", "rhs of 128, torch"])
+@pytest.mark.parametrize("name", ["rober", "pollu"])
+def test_right_hand_side(timed, name, case):
+    problem = problem_named(name)
+    system, states = problem.model.system, problem.answer().states[:128]
+    y = states if "128" in case else states[-1]
+    y = torch.tensor(y) if "torch" in case else y
+    function = system.jacobian if case == "jacobian" else system.rhs
+    assert np.isfinite(
+        np.asarray(timed(f"Kinetics of {name}", case, lambda: function(1.0, y)))
+    ).all()
+
+
+@pytest.mark.parametrize("name", catalog_names())
+def test_reference_solve(timed, name):
+    problem = problem_named(name)
+    group = "Reference solution with its check, uncached"
+    states = timed(group, name, lambda: checked_solution(problem.model, problem.grid), rounds=1)
+    assert np.isfinite(states).all()
+
+
+def pinn_steps(method, name):
+    trainer = method.trainer(method, method.build(task_for(method, name)), quiet_monitor())
+    steps = itertools.count(method.steps // 2)
+
+    def hundred_steps():  # so that work done every so many steps is counted
+        return [trainer.step(next(steps)) for _ in range(100)]
+
+    hundred_steps()
+    return hundred_steps
+
+
+@pytest.mark.parametrize("method", ["pinn", "adaptive-pinn", "stiff-pinn", "preconditioned-pinn"])
+@pytest.mark.parametrize("name", ["rober", "pollu"])
+def test_pinn_step(timed, name, method):
+    steps = pinn_steps(find_method(method)(), name)
+    assert np.isfinite(timed(f"100 training steps on {name}", method, steps, rounds=5)).all()
+
+
+@pytest.mark.parametrize("name", ["rober", "pollu", "lotka-volterra"])
+def test_hybrid_step(timed, name):
+    method = find_method("hybrid-node")(steps=300)
+    model = method.fit(task_for(method, name), quiet_monitor())
+    shooting, descent = MultipleShooting(model), Descent(model.parameters())
+
+    def hundred_steps():
+        for step in range(100):
+            if step % 50 == 0:
+                shooting.calibrate(progress=1.0)
+            descent.step(shooting.loss(), 1e-5)
+
+    timed(f"100 training steps on {name}", method.name, hundred_steps, rounds=3)
+    assert descent.skipped_in_a_row == 0
+
+
+def one_backward_pass_per_species(network, x):
+    x = x.detach().requires_grad_()
+    value = network(x)
+    slopes = [torch.autograd.grad(y.sum(), x, create_graph=True)[0] for y in value.unbind(dim=1)]
+    return value, torch.cat(slopes, dim=1)
+
+
+@pytest.mark.parametrize("way", ["carried forward (ours)", "one backward pass per species"])
+def test_time_derivative(timed, monkeypatch, way):
+    if "backward" in way:
+        monkeypatch.setattr("methods.pinn.GeluCurve.with_slope", one_backward_pass_per_species)
+    steps = pinn_steps(find_method("pinn")(), "pollu")
+    group = "100 steps of pinn on pollu, by how the time derivative is taken"
+    assert np.isfinite(timed(group, way, steps, rounds=3)).all()
+
+
+@pytest.mark.parametrize("method", [name for name in all_methods() if name != "dopri5"])
+def test_prediction(timed, method):
+    kind = find_method(method)
+    method, grid = kind(**kind.profiles.get("smoke", {})), problem_named("pollu").grid
+    if reason := method.declines(task_for(method, "pollu")):
+        pytest.skip(reason)
+    surrogate = method.fit(task_for(method, "pollu"), quiet_monitor())
+    group = "Prediction on the grid of pollu, after smoke training"
+    assert timed(group, method.name, lambda: surrogate.predict(grid)).shape == (200, 20)
+
+
+@pytest.mark.parametrize("arguments", ["--help", "run --all --profile smoke"])
+def test_command(timed, tmp_path, monkeypatch, arguments):
+    monkeypatch.setenv("STIFFBENCH_CACHE", str(tmp_path / "cache"))
+    call = [sys.executable, "-m", "harness", *arguments.split()]
+    group = "Commands, on all cores, with an empty cache"
+
+    def run():
+        return subprocess.run(call, cwd=tmp_path, capture_output=True)
+
+    assert timed(group, arguments, run, rounds=1).returncode == 0
