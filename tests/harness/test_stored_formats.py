@@ -1,0 +1,27 @@
+"""Runs that users stored must open in every later release. Never regenerate these folders."""
+
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from samples import DATA
+
+FOLDERS = sorted(DATA.glob("format-*"))
+RUNS = [path.parent for folder in FOLDERS for path in sorted(folder.glob("runs/*/predictions.npz"))]
+
+
+@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
+def test_the_leaderboard_has_every_stored_run_with_its_scores(cli, tmp_path, folder):
+    shutil.copytree(folder / "runs", tmp_path / "runs")
+    assert cli("leaderboard", tmp_path).code == 0
+    then, now = (pd.read_csv(f / "runs.csv").set_index("run") for f in (folder, tmp_path))
+    pd.testing.assert_frame_equal(now[then.columns], then, check_like=True)
+
+
+@pytest.mark.parametrize("run", RUNS, ids=lambda run: run.name)
+def test_stored_weights_repeat_their_prediction(cli, run):
+    stored = np.load(run / "predictions.npz")
+    table = cli("predict", run, "--times", ",".join(map(str, stored["times"]))).csv()
+    peak = np.abs(stored["predicted"]).max(axis=0).clip(min=1e-300)
+    np.testing.assert_allclose(table.iloc[:, 1:] / peak, stored["predicted"] / peak, atol=1e-4)
