@@ -1,11 +1,15 @@
 """The command line. Each command imports its work when called, so that --help is instant."""
 
+import shlex
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
+
+if TYPE_CHECKING:
+    from methods.plugins import Plugin
 
 app = typer.Typer(
     help="Benchmark neural surrogates of stiff chemical kinetics.",
@@ -24,24 +28,31 @@ Changes = Annotated[
     list[str] | None,
     Option("--param", metavar="NAME=V[,V...]", help="Change a parameter or an initial value."),
 ]
+Problems = Annotated[
+    list[str] | None, Option(metavar="P", help="A catalog name or a file; may be repeated.")
+]
+Methods = Annotated[list[str] | None, Option(metavar="M", help="May be repeated.")]
+Plugins = Annotated[
+    list[Path] | None,
+    Option("--plugin", metavar="FILE", help="A Python file with methods; may be repeated."),
+]
 Figures = Annotated[bool, Option(help="Draw the figures.")]
 
 
 @app.command("list")
-def list_command() -> None:
+def list_command(plugins: Plugins = None) -> None:
     """Show the problems, and the methods with their settings."""
     from harness.commands.listing import show_catalog
 
-    show_catalog()
+    show_catalog(_read(plugins))
 
 
 @app.command()
 def run(
     everything: Annotated[bool, Option("--all", help="Every method on every problem.")] = False,
-    problem: Annotated[
-        list[str] | None, Option(metavar="P", help="A catalog name or a file; may be repeated.")
-    ] = None,
-    method: Annotated[list[str] | None, Option(metavar="M", help="May be repeated.")] = None,
+    problem: Problems = None,
+    method: Methods = None,
+    plugins: Plugins = None,
     track: Annotated[str | None, Option(metavar="T", help="Only this track.")] = None,
     seeds: Annotated[int, Option(min=1, max=10_000, metavar="N", help="How many seeds.")] = 1,
     first_seed: Annotated[int, Option(min=0, max=10**9, metavar="S")] = 0,
@@ -70,8 +81,11 @@ def run(
 
     processes.context()  # the workers' imports now overlap with ours
 
+    from harness import options
+    from harness.commands.ranking import publish
     from harness.commands.running import run_benchmark
     from harness.plan import Request
+    from harness.report.tables import print_tables
 
     request = Request(
         problems=problem or [],
@@ -79,12 +93,14 @@ def run(
         track=track,
         seeds=range(first_seed, first_seed + seeds),
         profile=profile,
-        settings=settings or [],
-        changes=changes or [],
+        settings=options.assignments("--set", settings or []),
+        changes=options.parameter_lists(changes or []),
         device=device,
+        plugins=_read(plugins),
     )
-    records = run_benchmark(request, out, jobs, figures)
-    if any(record.status == "failed" for record in records):
+    runs = run_benchmark(request, out, jobs, shlex.join(["stiffbench", *sys.argv[1:]]))
+    print_tables(publish([out], out, figures, only=runs))
+    if any(run.record.status == "failed" for run in runs):
         raise typer.Exit(1)
 
 
@@ -99,17 +115,21 @@ def leaderboard(
 ) -> None:
     """Print the leaderboard of stored runs, and write its tables and figures."""
     from harness.commands.ranking import publish
+    from harness.report.tables import print_tables
 
     folders = folders or [DEFAULT_FOLDER]
-    publish(folders, out or (folders[0] if len(folders) == 1 else None), figures)
+    print_tables(publish(folders, out or (folders[0] if len(folders) == 1 else None), figures))
 
 
 @app.command()
 def reference(problem: ProblemName, times: Times, changes: Changes = None) -> None:
     """Print a problem's reference solution as CSV."""
-    from harness.commands.solutions import print_reference
+    from harness.commands.solutions import reference_sheet
+    from harness.options import listed_times, single_conditions
+    from harness.report.text import csv_text
 
-    print_reference(problem, times, changes or [])
+    sheet = reference_sheet(problem, listed_times(times), single_conditions(changes or []))
+    sys.stdout.write(csv_text(*sheet))
 
 
 @app.command()
@@ -120,11 +140,24 @@ def predict(
     extrapolate: Annotated[
         bool, Option("--extrapolate", help="Allow times after the problem's end.")
     ] = False,
+    plugins: Plugins = None,
 ) -> None:
     """Print a stored surrogate's prediction as CSV."""
-    from harness.commands.solutions import print_prediction
+    from harness.commands.solutions import prediction_sheet
+    from harness.options import listed_times, single_conditions
+    from harness.report.text import csv_text
 
-    print_prediction(run_folder, times, changes or [], extrapolate)
+    wanted = listed_times(times), single_conditions(changes or [])
+    sys.stdout.write(csv_text(*prediction_sheet(run_folder, *wanted, extrapolate, _read(plugins))))
+
+
+@app.command()
+def check(method: Methods = None, problem: Problems = None, plugins: Plugins = None) -> None:
+    """Check methods against the contract: by default those of the plug-ins, or else all."""
+    from harness.commands.checking import check_methods
+
+    if not check_methods(method or [], problem or [], _read(plugins)):
+        raise typer.Exit(1)
 
 
 @app.command()
@@ -137,6 +170,12 @@ def inspect(
     from harness.commands.inspecting import print_inspection
 
     print_inspection(problem, changes or [], as_json)
+
+
+def _read(paths: list[Path] | None) -> "list[Plugin]":
+    from methods.plugins import Plugin
+
+    return [Plugin.read(path) for path in paths or []]
 
 
 def main() -> None:

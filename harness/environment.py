@@ -2,7 +2,6 @@
 
 import hashlib
 import inspect
-import os
 import platform
 import sys
 from functools import cache
@@ -15,14 +14,11 @@ import torch
 
 import methods
 import problems
+from harness.processes import usable_cores
 from methods.contract import Method
 
 LIBRARIES = ("stiffbench", "torch", "torchdiffeq", "numpy", "scipy", "sympy", "assimulo")
 BYTES_PER_JOB = 1_500_000_000
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def default_jobs(device: str) -> int:

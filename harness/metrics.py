@@ -9,12 +9,15 @@ LOG_FLOOR = 1e-10
 
 
 def scores(answer: Answer, predicted: np.ndarray) -> dict[str, float]:
-    rmse = np.hypot.reduce(answer.species_rmse(predicted)) / predicted.shape[1] ** 0.5
+    amounts = answer.is_amount if answer.is_amount.any() else answer.scored
+    counted = answer.is_known & amounts
+    # hypot, because the square of a wild but finite prediction can overflow
+    error, size = (np.hypot.reduce(y[counted]) for y in (answer.errors(predicted), answer.states))
     values = {
         "nrmse_major": answer.nrmse_major(predicted),
         "nrmse_all": answer.worst_nrmse(predicted, answer.changing),
-        "rmse": rmse,
-        "relative_l2": rmse / np.sqrt(np.mean(answer.states**2)),
+        "rmse": abs(error) / counted.sum() ** 0.5,
+        "relative_l2": abs(error / size) if size else np.inf,
         "log10_error": _log10_error(answer, predicted),
         "conservation_error": _conservation_error(answer, predicted),
         "most_negative": min(predicted.min(), 0.0),
@@ -22,14 +25,20 @@ def scores(answer: Answer, predicted: np.ndarray) -> dict[str, float]:
     return {name: float(value) for name, value in values.items()}
 
 
+def sum_of_squares(answer: Answer, predicted: np.ndarray) -> float:
+    with np.errstate(over="ignore"):
+        return float(np.square(answer.errors(predicted)[:, answer.scored]).sum())
+
+
 def _log10_error(answer: Answer, predicted: np.ndarray) -> float:
     floor = LOG_FLOOR * answer.peak[answer.changing]
     ours, true = (np.maximum(y[:, answer.changing], floor) for y in (predicted, answer.states))
-    return float(np.sqrt(np.mean((np.log10(ours) - np.log10(true)) ** 2)))
+    return float(np.sqrt(np.nanmean((np.log10(ours) - np.log10(true)) ** 2)))
 
 
 def _conservation_error(answer: Answer, predicted: np.ndarray) -> float:
     laws = answer.model.system.conservation_laws
-    drift = np.abs((predicted - answer.model.initial) @ laws.T).max(axis=0)
-    total = (np.abs(answer.states) @ np.abs(laws).T).max(axis=0)
+    drift = np.abs((predicted - answer.starts) @ laws.T).max(axis=0)
+    states = np.where(answer.is_known, answer.states, answer.starts)
+    total = (np.abs(states) @ np.abs(laws).T).max(axis=0)
     return float((drift[total > 0] / total[total > 0]).max(initial=0.0))

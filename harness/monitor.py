@@ -59,13 +59,14 @@ class RunMonitor:
         self._losses: list[float] = []
         self._errors: list[tuple[float, float]] = []
         self._notes: dict[str, str] = {}
+        self._reason = ""
         self._clock = Clock(device)
 
-    def steps(self, count: int, surrogate: Surrogate) -> Iterator[int]:
+    def steps(self, count: int, surrogate: Surrogate | None) -> Iterator[int]:
         scored = {round(share * count) for share in CHECKPOINTS}
         reported = -math.inf
         for step in range(count):
-            if step in scored and step >= FIRST_SCORED_STEP:
+            if surrogate is not None and step in scored and step >= FIRST_SCORED_STEP:
                 seconds = self._clock.read()[0]
                 with self._clock.paused(), torch.random.fork_rng(devices=[]):
                     self._errors.append((seconds, self._score(surrogate)))
@@ -80,14 +81,18 @@ class RunMonitor:
     def note(self, name: str, text: str) -> None:
         self._notes[name] = str(text)
 
+    def stopped(self, reason: str) -> None:
+        self._reason = self._reason or str(reason)
+
 
 # Functions rather than methods: a monitor offers the method that holds it no way to the scores.
 def elapsed(monitor: RunMonitor) -> tuple[float, float]:
     return monitor._clock.read()
 
 
-def notes(monitor: RunMonitor) -> dict[str, str]:
-    return monitor._notes
+def remarks(monitor: RunMonitor) -> dict[str, object]:
+    """As fields of the record."""
+    return {"notes": monitor._notes, "reason": monitor._reason}
 
 
 def error_history(monitor: RunMonitor) -> list[tuple[float, float]]:

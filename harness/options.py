@@ -36,6 +36,10 @@ def numbers(option: str, texts: Iterable[str]) -> list[float]:
     return values
 
 
+def listed_times(text: str) -> list[float]:
+    return numbers("--times", text.strip(", ").split(","))
+
+
 def parameter_lists(texts: Iterable[str]) -> dict[str, list[float]]:
     lists = assignments("--param", texts)
     return {name: numbers(f"--param {name}", values) for name, values in lists.items()}

@@ -1,20 +1,21 @@
 """Turns a request into runs. Every mistake in it is found here, before any training."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 
 from harness.case import Case, make_cases
-from harness.options import assignments, crossed, parameter_lists
+from harness.options import crossed
 from harness.processes import in_parallel
 from methods.contract import Method
+from methods.plugins import Plugin
 from methods.registry import all_methods, find_method
+from problems.definition import TRACKS
 from problems.errors import InputError, located, require_known, unknown_name
 from problems.problem import Problem, catalog_names, load_problem
 from problems.system import Conditions
-from problems.tasks import TRACKS
 
 PROFILES = ("smoke", "standard", "paper")
 DEVICES = ("auto", "cpu", "cuda")
@@ -29,9 +30,11 @@ class Request:
     track: str | None = None
     seeds: Sequence[int] = (0,)
     profile: str = "standard"
-    settings: Sequence[str] = ()
-    changes: Sequence[str] = ()
+    #: Lists of values by name, as --set and --param give them.
+    settings: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    changes: Mapping[str, Sequence[float]] = field(default_factory=dict)
     device: str = "auto"
+    plugins: Sequence[Plugin] = ()
 
 
 @dataclass(frozen=True)
@@ -43,13 +46,15 @@ class Run:
     profile: str
     seed: int
     device: str
+    #: A worker loads these before it unpacks the run.
+    plugins: Sequence[Plugin] = ()
 
 
 def plan_runs(request: Request, jobs: int = 1) -> list[Run]:
     profile = _choice("profile", request.profile, PROFILES)
     device = _device(request.device)
     kinds = _method_kinds(request)
-    choices = _setting_choices(kinds, request.settings)
+    choices = _setting_choices(kinds, request)
     variants = _problem_variants(request)
     entries = [
         (problem, method, tuple(chosen))
@@ -59,8 +64,12 @@ def plan_runs(request: Request, jobs: int = 1) -> list[Run]:
         for method, chosen in _configured(kind, problem, profile, choices[kind])
     ]
     if not entries:
-        wanted = " or ".join(sorted({f"[{kind.track}]" for kind in kinds}))
-        raise InputError(f"nothing to run: these methods need a problem with a {wanted} table.")
+        wanted = " or ".join(sorted({kind.track for kind in kinds}))
+        offered = " and ".join(sorted({track for problem in variants for track in problem.tracks}))
+        raise InputError(
+            f"nothing to run: the methods are on the track {wanted}, and the problems only on "
+            f"{offered}. A [learn] table adds that track; solve needs a value for each parameter."
+        )
 
     # Reference solutions come last, so that a typing mistake is reported at once.
     tracks = {kind.track for kind in kinds}
@@ -72,7 +81,10 @@ def plan_runs(request: Request, jobs: int = 1) -> list[Run]:
         with located(f"{method.name} on {problem.name}"):
             method.check(case.task)
         own_device = "cpu" if method.cpu_only else device
-        runs += [Run(case, method, chosen, profile, seed, own_device) for seed in request.seeds]
+        runs += [
+            Run(case, method, chosen, profile, seed, own_device, request.plugins)
+            for seed in request.seeds
+        ]
     # Seed by seed, so that an interrupted command leaves whole tables.
     return sorted(runs, key=lambda run: run.seed)
 
@@ -92,7 +104,8 @@ def _device(name: str) -> str:
 
 
 def _method_kinds(request: Request) -> list[type[Method]]:
-    kinds = list(dict.fromkeys(map(find_method, request.methods))) or list(all_methods().values())
+    named = dict.fromkeys(find_method(name, request.plugins) for name in request.methods)
+    kinds = list(named or all_methods(request.plugins).values())
     if request.track is None:
         return kinds
     track = _choice("track", request.track, TRACKS)
@@ -105,14 +118,14 @@ def _method_kinds(request: Request) -> list[type[Method]]:
 
 
 def _setting_choices(
-    kinds: Sequence[type[Method]], texts: Sequence[str]
+    kinds: Sequence[type[Method]], request: Request
 ) -> dict[type[Method], list[dict[str, str]]]:
-    lists: dict[type[Method], dict[str, list[str]]] = {kind: {} for kind in kinds}
+    lists: dict[type[Method], dict[str, Sequence[str]]] = {kind: {} for kind in kinds}
     # METHOD.KEY comes last, and so wins over KEY.
-    for key, values in sorted(assignments("--set", texts).items(), key=lambda item: "." in item[0]):
+    for key, values in sorted(request.settings.items(), key=lambda item: "." in item[0]):
         owner, _, setting = key.rpartition(".")
         setting = setting.lower().replace("-", "_")
-        targets = [find_method(owner)] if owner else kinds
+        targets = [find_method(owner, request.plugins)] if owner else kinds
         if targets[0] not in kinds:
             raise InputError(f"--set {key}: {owner} is not selected; add --method {owner}.")
         having = [kind for kind in targets if setting in kind.model_fields]
@@ -127,18 +140,17 @@ def _setting_choices(
 
 def _problem_variants(request: Request) -> dict[Problem, Conditions]:
     problems = [load_problem(source) for source in request.problems or catalog_names()]
-    lists = parameter_lists(request.changes)
-    names = [[*p.definition.species, *p.definition.parameters] for p in problems]
+    lists, names = request.changes, [problem.definition.changeable for problem in problems]
     with located("--param"):
         require_known("species or parameter", lists, [name for own in names for name in own])
     variants = {}
     for problem, own in zip(problems, names, strict=True):
         for recipe in problem.definition.recipes:
             with located(f"{problem.name}: recipes"):
-                require_known("method", recipe.methods, all_methods())
+                require_known("method", recipe.methods, all_methods(request.plugins))
         for changes in crossed({name: values for name, values in lists.items() if name in own}):
             with located(f"--param, for {problem.name}"):
-                variant = Problem(problem.definition.changed(changes)) if changes else problem
+                variant = problem.changed(changes)
             variants[variant.name, variant.fingerprint] = (variant, changes)
     return dict(variants.values())
 

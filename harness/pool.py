@@ -1,6 +1,7 @@
 """Gives each run a process of its own, so that no crash, thread or seed reaches another."""
 
 import os
+import pickle
 import signal
 from collections import deque
 from collections.abc import Generator, Sequence
@@ -10,6 +11,7 @@ from typing import Any
 from harness import processes
 from harness.plan import Run
 from harness.run import Outcome, execute
+from methods.plugins import Plugin
 
 
 def run_all(runs: Sequence[Run], jobs: int) -> Generator[tuple[int, float | Outcome], None, None]:
@@ -22,8 +24,11 @@ def run_all(runs: Sequence[Run], jobs: int) -> Generator[tuple[int, float | Outc
                 index, run = waiting.popleft()
                 context = processes.context(run.device)
                 receiver, sender = context.Pipe(duplex=False)
-                process = context.Process(target=_work, args=(run, sender))
-                process.start()
+                process = context.Process(
+                    target=_work, args=(run.plugins, pickle.dumps(run), sender)
+                )
+                with processes.without_main_script():
+                    process.start()
                 sender.close()
                 active[receiver] = index, process
                 yield index, 0.0
@@ -54,7 +59,7 @@ def _end(process: Any) -> None:
     process.join()
 
 
-def _work(run: Run, sender: Connection) -> None:
+def _work(plugins: Sequence[Plugin], packed_run: bytes, sender: Connection) -> None:
     processes.settle_in()
     os.dup2(2, 1)  # stdout is for results, not for what a method prints
     import torch._dynamo  # off the clock, even where there is no server to preload it
@@ -62,4 +67,6 @@ def _work(run: Run, sender: Connection) -> None:
     # One thread keeps timings comparable and sums in the same order.
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
-    sender.send(execute(run, sender.send))
+    for plugin in plugins:
+        plugin.load()
+    sender.send(execute(pickle.loads(packed_run), sender.send))

@@ -4,9 +4,13 @@ import multiprocessing
 import multiprocessing.forkserver
 import os
 import signal
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
+from types import ModuleType
 from typing import Any, TypeVar
+from unittest import mock
 
 import threadpoolctl
 
@@ -17,6 +21,10 @@ Result = TypeVar("Result")
 PRELOADED = ["numpy", "torch._dynamo", "torchdiffeq", "harness.pool"]
 
 
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def context(device: str = "cpu") -> Any:
     """The first call starts the server, which then imports while the caller goes on."""
     # CUDA does not survive a fork once any import has touched its driver.
@@ -24,9 +32,20 @@ def context(device: str = "cpu") -> Any:
         return multiprocessing.get_context("spawn")
     forkserver = multiprocessing.get_context("forkserver")
     forkserver.set_forkserver_preload(PRELOADED)
-    os.environ["PYTHONSAFEPATH"] = "1"  # or a methods.py in the user's folder would hide ours
-    multiprocessing.forkserver.ensure_running()
+    # Without the safe path, a methods.py in the user's folder would hide our package.
+    with mock.patch.dict(os.environ, PYTHONSAFEPATH="1"), without_main_script():
+        multiprocessing.forkserver.ensure_running()
     return forkserver
+
+
+@contextmanager
+def without_main_script() -> Iterator[None]:
+    """A new process would run the caller's script again, unless that has a main guard."""
+    script, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+    try:
+        yield
+    finally:
+        sys.modules["__main__"] = script
 
 
 def settle_in() -> None:
@@ -40,4 +59,6 @@ def in_parallel(function: Callable[..., Result], calls: Sequence[tuple], jobs: i
     if min(jobs, len(calls)) <= 1:
         return [function(*arguments) for arguments in calls]
     with ProcessPoolExecutor(min(jobs, len(calls)), context(), initializer=settle_in) as workers:
-        return list(workers.map(function, *zip(*calls, strict=True)))
+        with without_main_script():
+            results = workers.map(function, *zip(*calls, strict=True))
+        return list(results)

@@ -19,10 +19,13 @@ class Record(BaseModel):
     command: str
 
     problem: str
+    source: str = ""
     changes: dict[str, float]
     stiffness: float | None = None
     track: str
+    in_sample: bool = False
     method: str
+    plugins: list[str] = []
     profile: str
     settings: dict[str, Any]
     chosen: list[str]

@@ -18,6 +18,7 @@ WEIGHTS = "weights.safetensors"
 PREDICTIONS = "predictions.npz"
 LOSS = "loss.csv"
 ERRORS = "error_over_time.csv"
+PARAMETERS = "parameters.csv"
 TRACEBACK = "traceback.txt"
 
 

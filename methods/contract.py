@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from pydantic import BaseModel, ConfigDict
 
+from problems.definition import Track
 from problems.system import Conditions
-from problems.tasks import Track
 
 #: Settings by the name of the profile that sets them.
 Profiles = Mapping[str, Mapping[str, Any]]
@@ -34,14 +34,18 @@ class Surrogate(torch.nn.Module, ABC):
         """On the learn track, each withheld parameter along a trajectory."""
         return {}
 
+    def estimates(self) -> dict[str, tuple[float, float]]:
+        """On the learn track, each fitted constant and its standard error (NaN if unknown)."""
+        return {}
+
     def parameter_count(self) -> int:
         return sum(parameter.numel() for parameter in self.parameters())
 
     def load(self, weights: Mapping[str, torch.Tensor]) -> None:
-        """Take stored weights. A buffer's size may depend on the fit, and so is taken too."""
-        for name, buffer in self.named_buffers():
+        """Take stored weights. Their sizes may depend on the fit, and so are taken too."""
+        for name, tensor in [*self.named_parameters(), *self.named_buffers()]:
             if name in weights:
-                buffer.data = buffer.new_empty(weights[name].shape)
+                tensor.data = tensor.new_empty(weights[name].shape)
         self.load_state_dict(weights)
 
 
@@ -51,14 +55,21 @@ class Monitor(Protocol):
     seed: int
     device: torch.device
 
-    def steps(self, count: int, surrogate: Surrogate) -> Iterator[int]:
-        """The training loop. Now and then it scores `surrogate`, off the clock and in secret."""
+    def steps(self, count: int, surrogate: Surrogate | None) -> Iterator[int]:
+        """The training loop, which ends early when the budget does.
+
+        Now and then it scores `surrogate`, off the clock and in secret. Pass None while there
+        is nothing to score.
+        """
 
     def log(self, loss: float) -> None:
         """Record the loss of the current step."""
 
     def note(self, name: str, text: str) -> None:
         """Say something about the run in its table row, such as the integrator that it used."""
+
+    def stopped(self, reason: str) -> None:
+        """Say why the training ended early. The run is still scored."""
 
 
 class Method(BaseModel, ABC):

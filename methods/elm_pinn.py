@@ -76,7 +76,7 @@ class ElmPinn(Method):
         fitter = WindowFitter(task.system, features, self.points, self.floor * task.typical_size)
         edges, states, weights = [task.t_start], [task.initial], []
         with np.errstate(all="ignore"):  # a window that is too wide may overflow
-            for end, fit in self._windows(task, fitter):
+            for end, fit in self._windows(task, fitter, monitor.steps(self.max_windows, None)):
                 monitor.log(fit.residual**2)
                 edges.append(end)
                 states.append(fit.end_state)
@@ -88,19 +88,21 @@ class ElmPinn(Method):
             output_weights=np.array(weights),
         )
 
-    def _windows(self, task: SolveTask, fitter: WindowFitter) -> Iterator[tuple[float, Fit]]:
+    def _windows(
+        self, task: SolveTask, fitter: WindowFitter, tries: Iterator[int]
+    ) -> Iterator[tuple[float, Fit]]:
         """Each window is as wide as the residual between its collocation points allows."""
         widest = task.step_bound * 2 / np.diff(fitter.x).max()
         state, rate = task.initial, np.zeros_like(task.initial)
-        wanted, tries = task.t_first - task.t_start, 0
+        wanted = task.t_first - task.t_start
         for now, end in smooth_pieces(task, task.t_end):
             while now < end:
                 width = min(wanted, widest)
                 stop = end if now + 1.1 * width >= end else now + width
                 if stop - now < 100 * np.spacing(now):
                     raise DivergedError(f"no window at t = {now:.6g} has a small residual")
-                if (tries := tries + 1) > self.max_windows:
-                    raise OutOfBudgetError(f"{self.max_windows:,} windows reach t = {now:.6g}")
+                if next(tries, None) is None:
+                    raise OutOfBudgetError(f"its budget of windows ended at t = {now:.6g}")
                 try:
                     fit = fitter.fit(now, interior(now, stop)[1] - now, state, rate, self.rtol)
                 except np.linalg.LinAlgError:

@@ -1,3 +1,4 @@
+import itertools
 import math
 from collections.abc import Iterator
 from typing import ClassVar, Literal
@@ -7,20 +8,25 @@ from pydantic import PositiveFloat, PositiveInt
 from torch import nn
 
 from methods.contract import Method, Monitor, Profiles
+from methods.parts.anchored import AnchoredShooting
 from methods.parts.descent import Descent, Schedule, rate_factor
+from methods.parts.first_fit import fit_constants
+from methods.parts.guarded import GuardedTraining, Move
 from methods.parts.hybrid import HybridModel
-from methods.parts.networks import Hidden, linear_layers, spread_units
-from methods.parts.shooting import MultipleShooting, SingleShooting
+from methods.parts.networks import Hidden, perceptron, spread_units
+from methods.parts.shooting import MultipleShooting, Shooting, SingleShooting
 from problems.tasks import LearnTask
 
 #: The first steps fit each unknown as a constant, fast, so the network learns only what varies.
 CONSTANT_STEPS, CONSTANT_RATE = 150, 0.3
+#: Where they are fitted to free runs, by least squares, that may take this share of the steps.
+SEARCH_SHARE = 0.25
 #: Steps between calibrations of the integrator, while the constants move fast and afterwards.
 CALIBRATE_AT_FIRST, CALIBRATE_LATER = 10, 50
 
 
 class HybridNode(Method):
-    """A network supplies the withheld parameters and is trained through the integrator."""
+    """Networks supply withheld parameters and missing reactions, trained through the integrator."""
 
     name = "hybrid-node"
     track = "learn"
@@ -45,48 +51,51 @@ class HybridNode(Method):
         return self.formulation == "tutorial"
 
     def network(self, inputs: int, outputs: int) -> nn.Module:
-        *inner, last = linear_layers(inputs, self.hidden, outputs)
-        activation = nn.ReLU() if self.as_tutorial else nn.Tanh()
-        network = nn.Sequential(*(part for layer in inner for part in (layer, activation)), last)
+        network = perceptron(inputs, self.hidden, outputs, nn.ReLU if self.as_tutorial else nn.Tanh)
         # Either way, each unknown starts at its guess.
         with torch.no_grad():
-            for weight in (network if self.as_tutorial else last).parameters():
+            for weight in (network if self.as_tutorial else network[-1]).parameters():
                 weight.mul_(0.01 if self.as_tutorial else 0)
         if inputs == 1 and not self.as_tutorial:
-            spread_units(inner[0], reach=1, steepness=3)
+            spread_units(next(network.children()), reach=1, steepness=3)  # type: ignore[arg-type]
         return network
 
     def build(self, task: LearnTask) -> HybridModel:
         model = HybridModel(task, self.network, scaled_inputs=not self.as_tutorial)
-        model.offset.requires_grad_(not self.as_tutorial)
+        model.offset.requires_grad_(not (self.as_tutorial and model.networks))
         return model
 
     def fit(self, task: LearnTask, monitor: Monitor) -> HybridModel:
         model = self.build(task).to(monitor.device)
-        shooting = SingleShooting(model) if self.as_tutorial else MultipleShooting(model)
-        plan = self._plan(model)
-        for step in monitor.steps(self.steps, model):
-            descent, rate, calibrate_every = next(plan)
-            if step % calibrate_every == 0:
-                shooting.calibrate(step / self.steps)
-                model.note_integrator(monitor)
-            loss = shooting.loss()
-            monitor.log(loss.item())
-            descent.step(loss, rate)
+        steps, taken = monitor.steps(self.steps, model), itertools.count()
+        shooting: Shooting
+        if self.as_tutorial:
+            shooting = SingleShooting(model)
+        elif (
+            task.is_exact and task.is_observed.all() and task.sigma is None and not model.correction
+        ):
+            shooting = MultipleShooting(model)
+        else:
+            shooting = AnchoredShooting(model)
+            tries = itertools.islice(steps, math.ceil(SEARCH_SHARE * self.steps))
+            fit_constants(model, (step for step, _ in zip(tries, taken, strict=False)))
+        GuardedTraining(shooting, monitor).run(steps, self.steps, self._plan(model, next(taken)))
         return model
 
-    def _plan(self, model: HybridModel) -> Iterator[tuple[Descent, float, int]]:
-        """For each step: what is trained, how fast, and how often the integrator is calibrated."""
-        remaining = self.steps
+    def _plan(self, model: HybridModel, first: int) -> Iterator[Move]:
+        remaining = self.steps - first
         if self.as_tutorial:
             everything = Descent(model.parameters(), clip=math.inf, eps=1e-8)
         else:
-            everything, constants = Descent(model.parameters()), Descent([model.offset])
-            count = min(CONSTANT_STEPS, self.steps // 2)
+            everything = Descent(model.parameters())
+            constants, count = (
+                Descent([model.offset]),
+                0 if first else min(CONSTANT_STEPS, remaining // 2),
+            )
             for step in range(count):
                 rate = CONSTANT_RATE * rate_factor("cosine", step / count)
-                yield constants, rate, CALIBRATE_AT_FIRST
+                yield Move(constants, rate, CALIBRATE_AT_FIRST)
             remaining -= count
         for step in range(remaining):
             rate = self.learning_rate * rate_factor(self.schedule, step / remaining)
-            yield everything, rate, CALIBRATE_LATER
+            yield Move(everything, rate, CALIBRATE_LATER)

@@ -1,25 +1,74 @@
-"""Finds the methods, so that adding one takes no edit outside its own file."""
+"""Finds the methods: the built-in ones, those of installed packages, and those of plug-in files."""
 
 import importlib
 import pkgutil
+from collections.abc import Iterable, Sequence
 from functools import cache
+from importlib import metadata
 
 import methods
 from methods.contract import Method
-from problems.errors import unknown_name
+from methods.plugins import Plugin, explained
+from problems.definition import TRACKS
+from problems.errors import InputError, located, require_known, unknown_name
+
+ENTRY_POINTS = "stiffbench.methods"
+
+Kinds = dict[str, type[Method]]
 
 
-@cache
-def all_methods() -> dict[str, type[Method]]:
-    found = {}
-    for module in pkgutil.iter_modules(methods.__path__, "methods."):
-        for value in vars(importlib.import_module(module.name)).values():
-            if isinstance(value, type) and issubclass(value, Method) and "name" in vars(value):
-                found[value.name] = value
+def all_methods(plugins: Sequence[Plugin] = ()) -> Kinds:
+    found = dict(_installed())
+    for plugin in plugins:
+        with located(plugin.path):
+            _add(found, plugin_methods(plugin))
     return dict(sorted(found.items()))
 
 
-def find_method(name: str) -> type[Method]:
-    if name.lower() not in all_methods():
-        raise unknown_name("method", name, all_methods())
-    return all_methods()[name.lower()]
+def find_method(name: str, plugins: Sequence[Plugin] = ()) -> type[Method]:
+    kinds = {own.lower(): kind for own, kind in all_methods(plugins).items()}
+    if name.lower() not in kinds:
+        error = unknown_name("method", name, kinds)
+        raise InputError(f"{error} For a method of your own, add --plugin FILE.")
+    return kinds[name.lower()]
+
+
+def plugin_methods(plugin: Plugin) -> list[type[Method]]:
+    kinds = _methods_in(plugin.load())
+    if not (own := [kind for kind in kinds if kind not in _installed().values()]):
+        raise InputError('it defines no method; subclass Method or Pinn, and set name = "...".')
+    return own
+
+
+@cache
+def _installed() -> Kinds:
+    found: Kinds = {}
+    for module in pkgutil.iter_modules(methods.__path__, "methods."):
+        _add(found, _methods_in(importlib.import_module(module.name)))
+    for entry in metadata.entry_points(group=ENTRY_POINTS):
+        with located(f"entry point {entry.name} ({entry.value})"):
+            with explained():
+                loaded = entry.load()
+            _add(found, _methods_in(loaded))
+    return found
+
+
+def _methods_in(source: object) -> list[type[Method]]:
+    """A module, or a method itself."""
+    values = [source] if isinstance(source, type) else vars(source).values()
+    return [
+        v for v in values if isinstance(v, type) and issubclass(v, Method) and "name" in vars(v)
+    ]
+
+
+def _add(found: Kinds, kinds: Iterable[type[Method]]) -> None:
+    for kind in kinds:
+        if any(
+            name.lower() == kind.name.lower() and other is not kind for name, other in found.items()
+        ):
+            raise InputError(f"another method is named '{kind.name}'; give this one another name.")
+        with located(kind.name):
+            require_known("track", [getattr(kind, "track", "")], TRACKS)
+            for missing in kind.__abstractmethods__:
+                raise InputError(f"it has no {missing}(); add it.")
+        found[kind.name] = kind

@@ -1,92 +1,143 @@
-"""Builds a mechanism from a problem's definition."""
+"""Builds a model from a problem's definition."""
 
-import graphlib
-from collections.abc import Mapping
-from functools import cache
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 
+import numpy as np
 import sympy
 
-from problems.definition import Definition
+from problems.definition import Definition, ReactionEntry
 from problems.errors import InputError, located
-from problems.expressions import parse_expression
 from problems.mechanism import Mechanism, Reaction
+from problems.parameters import Parameters
 from problems.reactions import parse_equation
+from problems.system import Model
+from problems.tables import Expression
 
-#: Parameters defined by other parameters can double an expression at every level.
-MAX_EXPANDED_SIZE = 20_000
-MAX_EXPANDED_DEPTH = 100
+#: A species of such a name is the temperature if it stands in an exponential, as in Arrhenius' law.
+TEMPERATURE_NAMES = ("t", "temp", "temperature")
 
 
-def assemble(definition: Definition, *, drop_unused: bool = False) -> Mechanism:
-    """With `drop_unused`, parameters that no rate depends on leave no trace."""
-    symbols = {name: sympy.Symbol(name) for name in [*definition.species, *definition.parameters]}
-    constants, formulas = _resolve_parameters(definition, symbols)
-    reactions = []
+def assemble(definition: Definition) -> Model:
+    return _model(definition, left_out=(), drop_unused=False)
+
+
+def assemble_withheld(definition: Definition) -> Model:
+    """What the learn track may know.
+
+    Each unknown is its guess. The missing reactions are gone, and so is any parameter that only
+    served them or an unknown.
+    """
+    assert definition.learn is not None
+    guesses = {name: unknown.guess for name, unknown in definition.learn.unknown.items()}
+    with located("learn: missing_reactions"):
+        left_out = _positions(definition, definition.learn.missing_reactions)
+    return _model(definition.changed(guesses), left_out, drop_unused=True)
+
+
+def _model(definition: Definition, left_out: Collection[int], drop_unused: bool) -> Model:
+    parameters = Parameters(definition)
+    entries = {}
     for position, entry in enumerate(definition.reactions, 1):
         with located(f"reaction {position} ({entry.equation:.80})"):
-            equation = parse_equation(entry.equation, definition.species)
-            text = entry.rate if entry.k is None else entry.k
-            assert text is not None
-            law = _expand(parse_expression(text, symbols), formulas)
-            if entry.k is None:
-                reactions.append(Reaction.with_rate(equation, law))
-                continue
-            k = constants.get(law.name) if law.is_Symbol else law if law.is_Number else None
-            if k is not None and k < 0:
-                raise InputError(f"k is {float(k):g}, but a rate constant cannot be negative.")
-            reactions.append(Reaction.mass_action(equation, law))
+            heat = None if entry.heat is None else parameters.written_out(entry.heat)
+            entries[position] = _reactions(entry, definition.species, parameters), heat
+    temperature = definition.temperature
+    if temperature is None:
+        temperature = _evident_temperature(definition, entries.values())
+
+    reactions, fixed = [], set(definition.fixed)
+    for position, (own, heat) in entries.items():
+        if heat is not None:
+            if not temperature:
+                raise InputError(
+                    f"reaction {position}: heat needs a temperature. Add T to [species], and "
+                    'temperature = "T" above the first table.'
+                )
+            signs = zip(own, (1.0, -1.0), strict=False)  # the way back takes the heat up again
+            own = own + [_heating(r, heat, {temperature: sign}) for r, sign in signs]
+        if position not in left_out:
+            reactions += [replace(r, changes=_without(r.changes, fixed)) for r in own]
+
+    constants = parameters.constants
     if drop_unused:
         used = {s.name for r in reactions for factor in r.factors for s in factor.free_symbols}
         constants = {name: value for name, value in constants.items() if name in used}
-    return Mechanism(list(definition.species), constants, reactions)
+    return Model(
+        system=Mechanism(list(definition.species), constants, reactions),
+        initial=np.array(list(definition.species.values()), float),
+        t_start=definition.t_start,
+        t_end=definition.t_end,
+        max_step=definition.max_step,
+        fixed=tuple(definition.fixed),
+        temperature=temperature or None,
+    )
 
 
-def parameter_formulas(definition: Definition) -> dict[str, sympy.Expr]:
-    """Every parameter as an expression of time and species alone."""
-    symbols = {name: sympy.Symbol(name) for name in [*definition.species, *definition.parameters]}
-    constants, formulas = _resolve_parameters(definition, symbols)
-    values = {symbols[name]: parse_expression(value, {}) for name, value in constants.items()}
-    return {s.name: formula.xreplace(values) for s, formula in (values | formulas).items()}
+def _reactions(
+    entry: ReactionEntry, species: Collection[str], parameters: Parameters
+) -> list[Reaction]:
+    """One for each direction that has a rate of its own."""
+    equation = parse_equation(entry.equation, species)
+    if entry.kr is not None and not (equation.is_reversible and entry.k is not None):
+        raise InputError("kr belongs with k and the arrow <=>; change those, or remove kr.")
+    if entry.rate is not None:
+        return [Reaction.with_rate(equation, parameters.written_out(entry.rate))]
+    if equation.is_reversible and entry.kr is None:
+        raise InputError("a reversible reaction needs kr, the constant of the way back; add it.")
+
+    def constant(key: str, text: Expression) -> sympy.Expr:
+        law = parameters.written_out(text)
+        value = parameters.constants.get(law.name) if law.is_Symbol else law
+        if value is not None and sympy.sympify(value).is_Number and value < 0:
+            raise InputError(f"{key} is {float(value):g}, but a rate constant cannot be negative.")
+        return law
+
+    directions = (("k", entry.k, equation), ("kr", entry.kr, equation.reversed()))
+    return [
+        Reaction.mass_action(way, constant(key, text))
+        for key, text, way in directions
+        if text is not None
+    ]
 
 
-def _resolve_parameters(
-    definition: Definition, symbols: Mapping[str, sympy.Symbol]
-) -> tuple[dict[str, float], dict[sympy.Symbol, sympy.Expr]]:
-    """Split into numbers, and formulas written in time, species and those numbers."""
-    constants, parsed = {}, {}
-    for name, text in definition.parameters.items():
-        with located(f"parameters: {name}"):
-            value = parse_expression(text, symbols)
-        if value.is_number:
-            constants[name] = float(value)
+def _heating(reaction: Reaction, heat: sympy.Expr, change: Mapping[str, float]) -> Reaction:
+    return Reaction([*reaction.factors, heat], change)
+
+
+def _without(changes: Mapping[str, float], fixed: Collection[str]) -> dict[str, float]:
+    return {name: change for name, change in changes.items() if name not in fixed}
+
+
+def _evident_temperature(
+    definition: Definition, entries: Collection[tuple[list[Reaction], sympy.Expr | None]]
+) -> str | None:
+    factors = [factor for own, _ in entries for reaction in own for factor in reaction.factors]
+    is_heated = any(heat is not None for _, heat in entries)
+    for name in definition.species:
+        if name.lower() in TEMPERATURE_NAMES and (
+            is_heated or any(e.has(sympy.Symbol(name)) for f in factors for e in f.atoms(sympy.exp))
+        ):
+            return name
+    return None
+
+
+def _positions(definition: Definition, listed: bool | list[int | str]) -> set[int]:
+    """Counted from 1, as in messages. An equation may be written in any of the usual ways."""
+    if isinstance(listed, bool):
+        return set()
+    count, found = len(definition.reactions), set()
+    equations = [parse_equation(r.equation, definition.species) for r in definition.reactions]
+    for entry in listed:
+        if isinstance(entry, int):
+            matches = [entry] if 1 <= entry <= count else []
         else:
-            parsed[symbols[name]] = value
-    needs = {symbol: value.free_symbols & parsed.keys() for symbol, value in parsed.items()}
-    try:
-        order = list(graphlib.TopologicalSorter(needs).static_order())
-    except graphlib.CycleError as error:
-        circle = " -> ".join(map(str, error.args[1]))
-        raise InputError(f"parameters: circular definition {circle}; give one a number.") from None
-    formulas: dict[sympy.Symbol, sympy.Expr] = {}
-    for symbol in order:
-        with located(f"parameters: {symbol}"):
-            formulas[symbol] = _expand(parsed[symbol], formulas)
-    return constants, formulas
-
-
-def _expand(expression: sympy.Expr, formulas: Mapping[sympy.Symbol, sympy.Expr]) -> sympy.Expr:
-    @cache
-    def size_and_depth(node: sympy.Basic) -> tuple[int, int]:
-        parts = [size_and_depth(part) for part in node.args]
-        return 1 + sum(size for size, _ in parts), 1 + max((depth for _, depth in parts), default=0)
-
-    expanded = expression.xreplace(formulas)
-    size, depth = size_and_depth(expanded)
-    if size > MAX_EXPANDED_SIZE or depth > MAX_EXPANDED_DEPTH:
-        raise InputError(
-            f"written out, the expression has over {MAX_EXPANDED_SIZE:,} terms or "
-            f"{MAX_EXPANDED_DEPTH} levels; simplify it."
-        )
-    if expanded.has(sympy.zoo, sympy.nan, sympy.I):
-        raise InputError("written out, the expression is not a finite real number.")
-    return expanded
+            wanted = parse_equation(entry, definition.species)
+            matches = [i for i, equation in enumerate(equations, 1) if equation == wanted]
+        if len(matches) != 1:
+            raise InputError(
+                f"'{entry}' matches {len(matches)} reactions; give an equation from the list of "
+                f"reactions, or its position from 1 to {count}."
+            )
+        found.update(matches)
+    return found

@@ -45,8 +45,9 @@ def short_lived(answer: Answer) -> list[str]:
 
 def _extend(kept: list[str], offered: list[str], answer: Answer, floor: float) -> list[str]:
     """Takes all that is offered if that works, and otherwise tries each half in turn."""
-    if not offered or qss_floor(answer, kept + offered) <= floor:
-        return kept + offered
+    both = kept + offered
+    if not offered or answer.nrmse_major(_cached_solution(answer, both, "LSODA")) <= floor:
+        return both
     if len(offered) == 1:
         return kept
     half = len(offered) // 2
@@ -60,11 +61,17 @@ def qss_floor(answer: Answer, qss: Sequence[str]) -> float:
 
 def reduced_solution(answer: Answer, qss: Sequence[str]) -> np.ndarray:
     """Every species on the grid; NaN if the reduced system cannot be solved."""
-    key = f"{answer.key} reduced by {sorted(qss)}"
-    return cached(key, answer.times, lambda: _solve_reduced(answer, qss))
+    states = _cached_solution(answer, qss, "LSODA")
+    # LSODA gives up at a trial step that has no root. BDF takes a shorter one.
+    return states if np.isfinite(states).all() else _cached_solution(answer, qss, "BDF")
 
 
-def _solve_reduced(answer: Answer, qss: Sequence[str]) -> np.ndarray:
+def _cached_solution(answer: Answer, qss: Sequence[str], solver: str) -> np.ndarray:
+    key = f"{answer.key} reduced by {sorted(qss)} with {solver}"
+    return cached(key, answer.times, lambda: _solve_reduced(answer, qss, solver))
+
+
+def _solve_reduced(answer: Answer, qss: Sequence[str], solver: str) -> np.ndarray:
     reduction = Reduction(answer.model, qss)
     if len(reduction.slow) == 0:
         return np.full_like(answer.states, np.nan)
@@ -72,13 +79,13 @@ def _solve_reduced(answer: Answer, qss: Sequence[str]) -> np.ndarray:
 
     def rhs(t: float, y: np.ndarray) -> np.ndarray:
         rates = model.system.rhs(t, y)
-        if next(budget, None) is None or not np.isfinite(rates).all():
+        if next(budget, None) is None or (solver == "LSODA" and not np.isfinite(rates).all()):
             raise SolverError("the reduced system has no solution")
         return rates
 
     size = np.where(answer.peak > 0, answer.peak, answer.peak.max())[reduction.slow]
     try:
-        slow = integrate(model, answer.times, "LSODA", FLOOR_RTOL, 1e-6 * FLOOR_RTOL * size, rhs)
+        slow = integrate(model, answer.times, solver, FLOOR_RTOL, 1e-6 * FLOOR_RTOL * size, rhs)
     except SolverError:
         return np.full_like(answer.states, np.nan)
     return reduction.trajectory(answer.times, slow)

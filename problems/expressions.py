@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from functools import reduce
 
 import sympy
@@ -18,6 +18,9 @@ _TOKEN = re.compile(
     r"|(?P<name>[^\W\d]\w*|\[[^\[\]]+\])"
     r"|(?P<sign>\*\*|\S)"
 )
+#: A name such as O(1D) or H+ needs no brackets where an operator, or nothing, follows it.
+_CHEMICAL_NAME = re.compile(r"\w+(?:\(\w+\)\w*)*[-+]{0,3}")
+_AFTER_A_NAME = re.compile(r"\s*(?:$|[-+*/^),])")
 _CONSTANTS = {"t": TIME, "pi": number(math.pi)}
 
 #: name -> (number of arguments, or None for two or more; the function)
@@ -55,13 +58,24 @@ def power(base: sympy.Expr, exponent: sympy.Expr) -> sympy.Expr:
     return base**exponent
 
 
+def _tokens(text: str, names: Container[str]) -> Iterator[tuple[str | None, str]]:
+    position = 0
+    while match := _TOKEN.search(text, position):
+        start, position = match.span()
+        if match.lastgroup == "name" and (longest := _CHEMICAL_NAME.match(text, start)):
+            ends = range(longest.end(), max(position, longest.end() - 4), -1)
+            fits = (e for e in ends if text[start:e] in names and _AFTER_A_NAME.match(text, e))
+            position = next(fits, position)
+        yield match.lastgroup, text[start:position]
+
+
 class _Parser:
     """Recursive descent: sum > product > signed > atom, with powers binding to the right."""
 
     def __init__(self, text: str, names: Mapping[str, sympy.Expr]) -> None:
         self.text = text
         self.names = names
-        self.tokens = [(match.lastgroup, match.group()) for match in _TOKEN.finditer(text)][::-1]
+        self.tokens = list(_tokens(text, names))[::-1]
         self.depth = 0
 
     def whole(self) -> sympy.Expr:
@@ -112,7 +126,10 @@ class _Parser:
             return self.names[name]
         if name in _CONSTANTS:
             return _CONSTANTS[name]
-        raise unknown_name("species or parameter", name, self.names)
+        if not self.names:
+            raise InputError(f"expected a number, not '{self.text:.60}'.")
+        error = unknown_name("species or parameter", name, self.names)
+        raise InputError(f"{error} Declare it under [species] or [parameters].")
 
     def call(self, name: str) -> sympy.Expr:
         if name.lower() not in _FUNCTIONS:

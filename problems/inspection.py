@@ -30,6 +30,7 @@ def inspect_problem(problem: Problem) -> dict[str, Any]:
     return {
         "name": problem.name,
         "species": list(species),
+        "guessed": problem.definition.guessed,
         "major": [name for name, is_major in zip(species, answer.major, strict=True) if is_major],
         "peak": by_species(peaks),
         "lifetime": by_species(np.quantile(lives, 0.5, axis=0, method="lower")),

@@ -6,21 +6,21 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-import sympy
 
 from problems.answer import Answer
-from problems.assembly import assemble, parameter_formulas
+from problems.assembly import assemble, assemble_withheld
 from problems.auto_qss import choose_qss
-from problems.definition import Definition, Learn
+from problems.definition import TRACKS, Definition, Track
 from problems.dynamics import fastest_rates
 from problems.errors import InputError, located, require_known, unknown_name
+from problems.learn_table import Learn
+from problems.observations import Observations, observe
+from problems.parameters import Parameters
 from problems.readers.toml import read_toml
 from problems.reference import reference_solution
-from problems.symbolic import TIME, generate
 from problems.system import Conditions, Model
 
 CATALOG = Path(__file__).parent / "catalog"
-DEFAULT_OBSERVATIONS = 100
 STIFFNESS_SAMPLES = 50
 
 
@@ -38,23 +38,28 @@ def load_problem(source: str | Path, changes: Conditions | None = None) -> "Prob
             raise InputError(f"there is no problem file '{source}'; check the path.")
         raise unknown_name("problem", str(source), catalog_names())
     with located(source):
-        return Problem(read_toml(path).changed(changes or {}))
+        return Problem(read_toml(path).changed(changes or {}), str(source))
 
 
 class Problem:
-    def __init__(self, definition: Definition) -> None:
+    def __init__(self, definition: Definition, source: str = "") -> None:
         self.definition = definition
         self.name = definition.name
-        self.model = self._model(definition)
-        self.grid = self._spread(definition.points)
-        self.tracks = ("solve", "learn") if definition.learn else ("solve",)
+        #: What messages call it.
+        self.source = source or definition.name
+        self.model = assemble(definition)
+        self.grid = self.spread(definition.points)
+        self.tracks = self._tracks()
         if definition.learn:
             self._check_learn(definition.learn)
+
+    def changed(self, values: Conditions) -> "Problem":
+        return Problem(self.definition.changed(values), self.source) if values else self
 
     @cached_property
     def fingerprint(self) -> str:
         """Equal for problems whose scores can be compared."""
-        labels = {"name", "description", "time_unit", "unit", "recipes"}
+        labels = {"name", "description", "time_unit", "unit", "tracks", "recipes"}
         content = self.definition.model_dump(exclude=labels, exclude_defaults=True)
         return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16]
 
@@ -66,14 +71,11 @@ class Problem:
 
     @cached_property
     def withheld_model(self) -> Model:
-        """Each unknown is replaced by its guess, and what only served to define it is gone."""
-        guesses = {name: unknown.guess for name, unknown in self.learn.unknown.items()}
-        return self._model(self.definition.changed(guesses), drop_unused=True)
+        return assemble_withheld(self.definition)
 
     @cached_property
-    def observation_times(self) -> np.ndarray:
-        listed = self.definition.learn.times if self.definition.learn else None
-        return np.unique(self._spread(DEFAULT_OBSERVATIONS) if listed is None else listed)
+    def observations(self) -> Observations:
+        return observe(self)
 
     @cached_property
     def survey_times(self) -> np.ndarray:
@@ -83,26 +85,34 @@ class Problem:
         return np.unique(np.minimum(start + span * fractions, self.model.t_end))
 
     def solution_at(self, times: np.ndarray) -> np.ndarray:
-        """The reference at the grid, the observation times or the survey times."""
+        """The reference at the grid or the survey times."""
         solved_times, states = self._solution
         return states[np.searchsorted(solved_times, times)]
 
     @cached_property
     def _solution(self) -> tuple[np.ndarray, np.ndarray]:
-        times = np.unique(np.concatenate([self.grid, self.observation_times, self.survey_times]))
+        times = np.union1d(self.grid, self.survey_times)
         return times, self.reference(times)
 
     def reference(self, times: np.ndarray, conditions: Conditions | None = None) -> np.ndarray:
         """The checked reference solution at any times from the start on."""
-        with located(self.name):
+        with located(self.source):
             return reference_solution(self.model.under(conditions), times, self._key(conditions))
 
-    def answer(self, conditions: Conditions | None = None) -> Answer:
-        """What predictions on the grid are scored against."""
-        grid, major = self.grid, self.definition.major
-        states = self.reference(grid, conditions) if conditions else self.solution_at(grid)
-        with located(self.name):
-            return Answer(self.model.under(conditions), grid, states, major, self._key(conditions))
+    def answer(self, *conditions: Conditions) -> Answer:
+        """What predictions on the grid are scored against, pooled over any conditions."""
+        grid, each = self.grid, conditions or ({},)
+        states = [self.reference(grid, own) if own else self.solution_at(grid) for own in each]
+        with located(self.source):
+            return Answer(
+                self.model,
+                np.tile(grid, len(each)),
+                np.concatenate(states),
+                self.definition.major,
+                self._key(None),
+                conditions=each,
+                trajectory=np.repeat(np.arange(len(each)), len(grid)),
+            )
 
     @cached_property
     def auto_qss(self) -> tuple[str, ...]:
@@ -116,41 +126,43 @@ class Problem:
         return float(rates.max() * self.model.span)
 
     def true_parameters(self) -> dict[str, np.ndarray]:
-        """The withheld parameters along the reference solution, on the grid."""
-        formulas = parameter_formulas(self.definition)
-        inputs = [TIME, *map(sympy.Symbol, self.model.species)]
-        function = generate([formulas[name] for name in self.learn.unknown], inputs, "numpy")
-        values = function(self.grid, *self.solution_at(self.grid).T)
-        return {
-            name: np.broadcast_to(value, self.grid.shape)
-            for name, value in zip(self.learn.unknown, values, strict=True)
-        }
+        """The withheld parameters on the grid, along the first experiment; NaN if measured."""
+        names, conditions = self.learn.unknown, self.learn.entries[0].conditions
+        if self.learn.is_measured:
+            return {name: np.full(len(self.grid), np.nan) for name in names}
+        parameters = Parameters(self.definition.changed(conditions))
+        values = parameters.along(names, self.grid, self.answer(conditions).states)
+        return dict(zip(names, values.T, strict=True))
 
-    def _key(self, conditions: Conditions | None) -> str:
-        return f"{self.fingerprint} {sorted((conditions or {}).items())}"
-
-    def _spread(self, count: int) -> np.ndarray:
+    def spread(self, count: int) -> np.ndarray:
+        """Times that are spaced like the scoring grid."""
         start, first, end = self.definition.t_start, self.definition.t_first, self.definition.t_end
         if first is None:
             return np.linspace(start, end, count)
         return np.minimum(start + np.geomspace(first - start, end - start, count), end)
 
-    @staticmethod
-    def _model(definition: Definition, drop_unused: bool = False) -> Model:
-        return Model(
-            system=assemble(definition, drop_unused=drop_unused),
-            initial=np.array(list(definition.species.values()), float),
-            t_start=definition.t_start,
-            t_end=definition.t_end,
-            max_step=definition.max_step,
-        )
+    def _key(self, conditions: Conditions | None) -> str:
+        return f"{self.fingerprint} {sorted((conditions or {}).items())}"
+
+    def _tracks(self) -> tuple[Track, ...]:
+        definition = self.definition
+        needs = {
+            "solve": "a value for each parameter" if definition.guessed else None,
+            "learn": None if definition.learn else "a [learn] table",
+        }
+        for track in definition.tracks:
+            if needs[track]:
+                raise InputError(f"tracks: {track} needs {needs[track]}; add that, or remove it.")
+        return tuple(track for track in definition.tracks or TRACKS if not needs[track])
 
     def _check_learn(self, learn: Learn) -> None:
         in_rates = self.withheld_model.system.parameter_names
         for name in learn.unknown:
             if name not in in_rates:
                 raise InputError(f"learn: unknown: no rate depends on '{name}'; remove it.")
-        with located("learn: unseen"):
-            known = [name for name in in_rates if name not in learn.unknown]
-            require_known("species or known parameter", learn.unseen, [*self.model.species, *known])
-            self.definition.changed(learn.unseen)
+        known = [*self.model.species, *(name for name in in_rates if name not in learn.unknown)]
+        places = {f"experiment {i}": entry.conditions for i, entry in enumerate(learn.entries, 1)}
+        for place, conditions in (places | {"unseen": learn.unseen}).items():
+            with located(f"learn: {place}"):
+                require_known("species or known parameter", conditions, known)
+                self.definition.model_copy(update={"learn": None}).changed(conditions)

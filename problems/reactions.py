@@ -6,9 +6,14 @@ from dataclasses import dataclass
 
 from problems.errors import InputError, unknown_name
 
-_ARROW = re.compile(r"\s*(?:-{1,2}>|=>|→|⟶)\s*")
-_TWO_WAY_ARROW = re.compile(r"<[-=]+>|⇌|↔|⇄")
+MAX_LENGTH = 10_000
+
+# In "Br--> X" and "Br-->X" the first minus is a charge; "A --> B" has a long arrow.
+_ARROW = re.compile(r"(<[-=]{1,2}>|[⇌↔⇄⇋⇔⟷]|(?<!\S)-->|->|={1,2}>|[→⟶⇒➔➝])")
+_TWO_WAY = "<⇌↔⇄⇋⇔⟷"
 _TERM = re.compile(r"(?P<count>[0-9]+\.?[0-9]*|\.[0-9]+)?\s*\*?\s*(?P<name>.*)", re.DOTALL)
+#: Light, and ways to write an empty side. They count only where no species has that name.
+_NO_SPECIES = {"hv", "h\N{GREEK SMALL LETTER NU}", "0", "\N{EMPTY SET}"}
 
 
 @dataclass(frozen=True)
@@ -17,37 +22,60 @@ class Equation:
 
     reactants: dict[str, float]
     products: dict[str, float]
+    is_reversible: bool = False
+
+    def reversed(self) -> "Equation":
+        return Equation(self.products, self.reactants)
 
 
 def parse_equation(text: str, species: Collection[str]) -> Equation:
-    if _TWO_WAY_ARROW.search(text):
-        raise InputError("write a reversible reaction as two reactions, one for each direction.")
-    sides = _ARROW.split(text.strip())
-    if len(sides) != 2:
-        raise InputError("an equation needs exactly one arrow, as in 'A + B -> C'.")
-    if not any(sides):
+    if len(text) > MAX_LENGTH:
+        raise InputError(f"the equation is over {MAX_LENGTH:,} characters; shorten it.")
+    parts = _ARROW.split(" ".join(text.split()))
+    if len(parts) != 3:
+        raise InputError("an equation needs exactly one arrow, as in 'A + B -> C' or 'A <=> B'.")
+    left, arrow, right = (part.strip() for part in parts)
+    if arrow == "->" and left.endswith("-") and not _ends_in_a_name(left, species):
+        left = left[:-1]  # "A-->B"
+    reactants, products = _parse_side(left, species), _parse_side(right, species)
+    if not reactants and not products:
         raise InputError("the equation names no species; write one as in 'A + B -> C'.")
-    return Equation(_parse_side(sides[0], species), _parse_side(sides[1], species))
+    return Equation(reactants, products, arrow[0] in _TWO_WAY)
+
+
+def _ends_in_a_name(side: str, species: Collection[str]) -> bool:
+    return _is_term(re.split(r"[ +]", side)[-1], species)
 
 
 def _parse_side(side: str, species: Collection[str]) -> dict[str, float]:
     counts: dict[str, float] = {}
-    # A plus that ends the side, or stands before another plus, is a charge, as in "H+ + OH-".
-    for term in re.split(r"\+(?!\s*(?:\+|$))", side) if side else []:
-        name, count = _parse_term(term.strip(), species)
-        counts[name] = counts.get(name, 0.0) + count
+    for chunk in side.split(" + ") if side else []:
+        # A plus that ends a chunk, or stands before another plus, is a charge, as in "H++OH-".
+        terms = [chunk] if _is_term(chunk, species) else re.split(r"\+(?!\s*(?:\+|$))", chunk)
+        for term in map(str.strip, terms):
+            if term in species or term.lower() not in _NO_SPECIES:
+                name, count = _parse_term(term, species)
+                counts[name] = counts.get(name, 0.0) + count
     return counts
 
 
-def _parse_term(term: str, species: Collection[str]) -> tuple[str, float]:
+def _split_term(term: str, species: Collection[str]) -> tuple[str, float]:
     if term in species:  # before looking for a coefficient: "1O2" may be a name
         return term, 1.0
     match = _TERM.fullmatch(term)
     assert match is not None  # every part of the pattern is optional
-    if match["name"] not in species:
-        error = unknown_name("species", match["name"], species)
+    return match["name"], float(match["count"] or 1)
+
+
+def _is_term(text: str, species: Collection[str]) -> bool:
+    return _split_term(text, species)[0] in species
+
+
+def _parse_term(term: str, species: Collection[str]) -> tuple[str, float]:
+    name, count = _split_term(term, species)
+    if name not in species:
+        error = unknown_name("species", name or term, species)
         raise InputError(f"{error} Declare each species under [species].")
-    count = float(match["count"] or 1)
     if not 0 < count < float("inf"):
         raise InputError(f"the coefficient in '{term}' must be a positive number.")
-    return match["name"], count
+    return name, count

@@ -70,6 +70,9 @@ class Model:
     t_start: float
     t_end: float
     max_step: float | None = None
+    #: Species that are held constant, and the one that is a temperature.
+    fixed: tuple[str, ...] = ()
+    temperature: str | None = None
 
     @property
     def species(self) -> tuple[str, ...]:

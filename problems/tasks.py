@@ -5,18 +5,18 @@ A task holds no problem name, no reference solution and no withheld value.
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, get_args
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from problems.definition import Unknown
+from problems.definition import Track
+from problems.errors import InputError
+from problems.learn_table import Unknown
+from problems.observations import Experiment
 from problems.system import Conditions, Model
 
 if TYPE_CHECKING:
     from problems.problem import Problem
-
-Track = Literal["solve", "learn"]
-TRACKS: tuple[Track, ...] = get_args(Track)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,20 +40,61 @@ class SolveTask(Model):
         return np.where(self.initial > 0, np.minimum(peak, self.initial), peak)
 
 
-@dataclass(frozen=True)
-class Experiment:
-    conditions: Conditions
-    times: np.ndarray
-    #: One row per time, one column per species.
-    observations: np.ndarray
-
-
 @dataclass(frozen=True, kw_only=True)
 class LearnTask(Model):
     """The equations with each unknown parameter at its guess, and observations."""
 
     unknowns: Mapping[str, Unknown]
     experiments: tuple[Experiment, ...]
+    #: Whether the equations lack reactions.
+    is_incomplete: bool
+    #: Whether the observations are free of noise.
+    is_exact: bool
+    #: Each species' measurement error, if the problem states it.
+    sigma: np.ndarray | None
+
+    @property
+    def readings(self) -> np.ndarray:
+        """The observations of all experiments, one below the other."""
+        return np.concatenate([experiment.observations for experiment in self.experiments])
+
+    @property
+    def is_observed(self) -> np.ndarray:
+        return ~np.isnan(self.readings).all(axis=0)
+
+    @property
+    def peak(self) -> np.ndarray:
+        """Each species' largest reading or initial value; without either, the largest of all."""
+        starts = [self.under(experiment.conditions).initial for experiment in self.experiments]
+        peak = np.fmax.reduce(np.abs([*starts, *self.readings]), axis=0)
+        is_amount = ~np.isin(self.species, [*self.fixed, self.temperature or ""])
+        return np.where(peak > 0, peak, peak[is_amount].max(initial=0) or 1.0)
+
+    @property
+    def negligible(self) -> np.ndarray:
+        """Below this a solver's tolerance may be absolute. An unobserved species may be a trace."""
+        return self.peak * np.where(self.is_observed, 1e-2, 1e-6)
+
+    @property
+    def weights(self) -> np.ndarray:
+        """What each species' errors are multiplied by. Nothing can fit a fixed species."""
+        return ~np.isin(self.species, self.fixed) / (1.0 if self.sigma is None else self.sigma)
+
+    @property
+    def log_bounds(self) -> np.ndarray:
+        """The lowest and the highest log(value / guess), as two rows with a column per unknown."""
+        ratios = [np.divide(unknown.bounds, unknown.guess) for unknown in self.unknowns.values()]
+        with np.errstate(divide="ignore"):
+            return np.log(ratios).reshape(-1, 2).T
+
+    def filled_in(self, experiment: Experiment) -> np.ndarray:
+        """Its observations, with the initial value where there is none."""
+        initial = self.under(experiment.conditions).initial
+        return np.where(np.isnan(experiment.observations), initial, experiment.observations)
+
+    def require_settable(self, conditions: Conditions | None) -> None:
+        for name in self.unknowns.keys() & (conditions or {}).keys():
+            raise InputError(f"{name} is learned, so it cannot be set.")
 
 
 Task = SolveTask | LearnTask
@@ -77,11 +118,16 @@ def solve_task(problem: "Problem") -> SolveTask:
 
 
 def learn_task(problem: "Problem") -> LearnTask:
-    times = problem.observation_times
+    learn, species = problem.learn, problem.model.species
     return LearnTask(
         **vars(problem.withheld_model),
-        unknowns=problem.learn.unknown,
-        experiments=(Experiment({}, times, problem.solution_at(times)),),
+        unknowns=learn.unknown,
+        experiments=problem.observations.experiments,
+        is_incomplete=bool(learn.missing_reactions),
+        is_exact=not learn.is_measured and not learn.noise,
+        sigma=np.array([learn.sigma.get(name, np.inf) for name in species])
+        if learn.sigma
+        else None,
     )
 
 

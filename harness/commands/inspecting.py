@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 
 from harness.options import single_conditions
+from harness.record import label
 from harness.report.text import print_table
 from problems.inspection import inspect_problem
 from problems.problem import load_problem
@@ -15,6 +16,8 @@ def print_inspection(source: str, changes: Sequence[str], as_json: bool) -> None
         print(json.dumps(facts, indent=2))
         return
 
+    if facts["guessed"]:
+        print(f"With the unknowns at their guesses: {label(facts['guessed'])}\n")
     print_table(
         f"{facts['name']}: stiffness {facts['stiffness']:.1e} (the span times the fastest rate)",
         ["t", "fastest rate", "rate x time elapsed"],

@@ -1,16 +1,20 @@
 """The `list` command."""
 
+from collections.abc import Sequence
+
 from harness.record import label
 from harness.report.text import print_table
 from methods.contract import Method
+from methods.plugins import Plugin
 from methods.registry import all_methods
+from problems.definition import TRACKS
 from problems.problem import Problem, catalog_names, load_problem
 
 
-def show_catalog() -> None:
+def show_catalog(plugins: Sequence[Plugin]) -> None:
+    kinds = sorted(all_methods(plugins).values(), key=lambda kind: TRACKS.index(kind.track))
     problems = [_problem_row(load_problem(name)) for name in catalog_names()]
     print_table("Problems", ["name", "tracks", "species", "reactions", "about"], problems)
-    kinds = sorted(all_methods().values(), key=lambda kind: kind.track != "solve")
     about = [[kind.name, kind.track, (kind.__doc__ or "").partition("\n")[0]] for kind in kinds]
     print_table("Methods", ["name", "track", "about"], about)
     settings = [[kind.name, _settings(kind)] for kind in kinds if kind.model_fields]

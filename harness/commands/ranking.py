@@ -4,9 +4,10 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from harness import store
+from harness.processes import usable_cores
 from harness.report import tables as formats
-from harness.report.leaderboard import current_runs, make_tables
-from harness.report.text import message
+from harness.report.leaderboard import Table, current_runs, make_tables
+from harness.report.text import csv_text, message
 from problems.errors import InputError
 
 
@@ -14,24 +15,31 @@ def publish(
     folders: Sequence[Path],
     out: Path | None,
     figures: bool,
-    jobs: int = 1,
-    only: Collection[tuple[str, str]] | None = None,
-) -> None:
-    """`only` limits what is printed and drawn to those problems and tracks."""
-    runs = current_runs(run for folder in folders for run in _readable_runs(folder))
-    tables = make_tables(runs)
-    shown = [table for table in tables if only is None or (table.problem, table.track) in only]
-    formats.print_tables(shown)
+    only: Collection[store.StoredRun] | None = None,
+) -> list[Table]:
+    """Writes the files, and returns the tables to show: with `only`, those that hold its runs."""
+    runs = runs_in(folders)
+    tables = shown = make_tables(runs)
+    if only is not None:
+        wanted = {(run.record.problem, run.record.track) for run in only}
+        shown = [table for table in tables if (table.problem, table.track) in wanted]
     if out is None:
-        return
-    store.replace_file(out / "runs.csv", formats.runs_csv(runs, out).encode())
-    store.replace_file(out / "leaderboard.csv", formats.leaderboard_csv(tables).encode())
+        return shown
+    store.replace_file(out / "runs.csv", csv_text(*formats.run_rows(runs, out)).encode())
+    store.replace_file(
+        out / "leaderboard.csv", csv_text(*formats.leaderboard_rows(tables)).encode()
+    )
     store.replace_file(out / "leaderboard.md", formats.markdown(tables).encode())
     if figures:
         from harness.report.figures import write_figures  # seaborn takes a second to import
 
-        write_figures(shown, out / "figures", jobs)
+        write_figures(shown, out / "figures", usable_cores())
     message(f"Results are in {out}.")
+    return shown
+
+
+def runs_in(folders: Sequence[Path]) -> list[store.StoredRun]:
+    return current_runs(run for folder in folders for run in _readable_runs(folder))
 
 
 def _readable_runs(folder: Path) -> list[store.StoredRun]:

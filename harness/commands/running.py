@@ -1,7 +1,5 @@
 """The `run` command."""
 
-import shlex
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from datetime import UTC, datetime
@@ -11,7 +9,6 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 from harness import environment, store
-from harness.commands.ranking import publish
 from harness.plan import Request, Run, plan_runs
 from harness.pool import run_all
 from harness.record import Record, label
@@ -19,7 +16,9 @@ from harness.run import Outcome
 from problems.readers.toml import to_toml
 
 
-def run_benchmark(request: Request, out: Path, jobs: int | None, figures: bool) -> list[Record]:
+def run_benchmark(
+    request: Request, out: Path, jobs: int | None, command: str
+) -> list[store.StoredRun]:
     console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
     with console.status("Checking the request and solving the references"):
         runs = plan_runs(request, jobs or environment.default_jobs("cpu"))
@@ -30,15 +29,14 @@ def run_benchmark(request: Request, out: Path, jobs: int | None, figures: bool) 
     # Hashed now: the code may be edited while the runs go on.
     code_hashes = {type(run.method): environment.code_hash(type(run.method)) for run in runs}
 
-    records = []
+    done = []
     for run, outcome in _outcomes(runs, jobs, console):
-        record = _record(run, outcome, jobs, code_hashes[type(run.method)])
+        record = _record(run, outcome, jobs, code_hashes[type(run.method)], command)
         files = {store.PROBLEM: to_toml(run.case.definition).encode(), **outcome.files}
         stored = store.save_run(out, record, files)
-        records.append(record)
-        console.print(f"[{len(records)}/{len(runs)}] {_describe(run)}: {_verdict(stored)}")
-    publish([out], out, figures, jobs, only={(record.problem, record.track) for record in records})
-    return records
+        done.append(stored)
+        console.print(f"[{len(done)}/{len(runs)}] {_describe(run)}: {_verdict(stored)}")
+    return done
 
 
 def _outcomes(runs: Sequence[Run], jobs: int, console: Console) -> Iterator[tuple[Run, Outcome]]:
@@ -65,15 +63,18 @@ def _outcomes(runs: Sequence[Run], jobs: int, console: Console) -> Iterator[tupl
                 progress.update(bars[index], completed=event)
 
 
-def _record(run: Run, outcome: Outcome, jobs: int, code_hash: str) -> Record:
+def _record(run: Run, outcome: Outcome, jobs: int, code_hash: str, command: str) -> Record:
     return Record(
         created=datetime.now(UTC),
-        command=shlex.join(["stiffbench", *sys.argv[1:]]),
+        command=command,
         problem=run.case.definition.name,
+        source=run.case.source,
         changes=dict(run.case.changes),
         stiffness=run.case.stiffness,
         track=run.case.track,
+        in_sample=run.case.track == "learn" and run.case.unseen is None,
         method=run.method.name,
+        plugins=[plugin.path.name for plugin in run.plugins],
         profile=run.profile,
         settings=run.method.model_dump(mode="json"),
         chosen=list(run.chosen),
@@ -98,6 +99,7 @@ def _describe(run: Run) -> str:
 def _verdict(stored: store.StoredRun) -> str:
     record = stored.record
     if record.status == "ok":
-        return f"nrmse_major {record.scores['nrmse_major']:.1e} in {record.seconds:.3g} s"
+        verdict = f"nrmse_major {record.scores['nrmse_major']:.1e} in {record.seconds:.3g} s"
+        return f"{verdict}; {record.reason}" if record.reason else verdict
     trace = stored.folder / store.TRACEBACK
     return f"{record.status}: {record.reason}" + (f" (see {trace})" if trace.exists() else "")

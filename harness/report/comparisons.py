@@ -19,10 +19,11 @@ def work_precision(title: str, contest: Contest) -> bytes | None:
 
 def against_stiffness(title: str, table: Table) -> bytes | None:
     """A line for each row, through the variants that --param made."""
-    if len(table.contests) < 2:
+    if len({row.record.stiffness for row in table.rows} - {None}) < 2:
         return None
     score = table.contests[0].ranked_by
-    rows = sorted(table.rows, key=lambda row: (row.name, row.record.stiffness))
+    rows = [row for row in table.rows if row.record.stiffness is not None]
+    rows.sort(key=lambda row: (row.name, row.record.stiffness))
     lines = {
         name: ([row.record.stiffness for row in own], [row.spread(score).median for row in own])
         for name, own in grouped(rows, lambda row: row.name).items()

@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-REFERENCE = "reference"
+REFERENCE, OBSERVED, HELD_OUT = "reference", "observed", "held out"
 DASHES = [(4, 2), (1.5, 1.5), (6, 2, 1.5, 2), (2.5, 2.5)]
 COLUMNS = 4
 MARKERS = "osD^vPX"
@@ -25,12 +25,18 @@ class Style:
     title: str
     names: Sequence[str]
     with_markers: bool = False
+    #: The names of thin black lines.
+    guides: Sequence[str] = ()
 
     def look(self, name: str) -> dict[str, Any]:
         if name == REFERENCE:
             return {"color": "0.75", "linewidth": 4}
-        if name not in self.names:  # a guide line
-            return {"color": "0.1", "linewidth": 0.8}
+        if name in (OBSERVED, HELD_OUT):
+            face = "0.1" if name == OBSERVED else "white"
+            return {"color": "0.1", "linestyle": "", "marker": "o", "markersize": 3.5, "mfc": face}
+        if name in self.guides:
+            dashes = [(1, 0), *DASHES][self.guides.index(name) % (len(DASHES) + 1)]
+            return {"color": "0.1", "linewidth": 0.8, "dashes": dashes}
         index = self.names.index(name)
         # Without the palette's grey, which is the reference's.
         colours = [c for i, c in enumerate(sns.color_palette("tab10")) if i != 7]

@@ -6,11 +6,18 @@ from pathlib import Path
 
 from harness.record import label
 from harness.report.leaderboard import Contest, Row, Spread, Table
-from harness.report.text import csv_text, markdown_table, markdown_text, print_table
+from harness.report.text import markdown_table, markdown_text, print_table
 from harness.store import StoredRun
 
 SCORES = ("nrmse_unseen", "nrmse_major", "nrmse_all", "rmse")
-MORE_SCORES = ("relative_l2", "log10_error", "conservation_error", "most_negative", "qss_floor")
+MORE_SCORES = (
+    "relative_l2",
+    "log10_error",
+    "conservation_error",
+    "most_negative",
+    "qss_floor",
+    "sum_of_squares",
+)
 COSTS = ("seconds", "train_seconds", "predict_seconds", "cpu_seconds", "threads", "parameter_count")
 SETUP = (
     "peak_memory_mb",
@@ -53,7 +60,7 @@ def markdown(tables: Sequence[Table]) -> str:
     return "\n".join([PREAMBLE, *sections])
 
 
-def leaderboard_csv(tables: Sequence[Table]) -> str:
+def leaderboard_rows(tables: Sequence[Table]) -> tuple[list[str], list[list[object]]]:
     header = ["problem", "track", "parameters", "rank", "method", "settings", "ranked_by"]
     header += [f"{score}{end}" for score in SCORES for end in ("", "_min", "_max")]
     header += ["qss_floor", "seconds", "finished", "runs", "device", "hardware", "notes"]
@@ -68,18 +75,21 @@ def leaderboard_csv(tables: Sequence[Table]) -> str:
                     line += row.spread(score) if _has(contest, row, score) else [None] * 3
                 line += [_floor(row), row.seconds, len(row.finished), len(row.runs)]
                 lines.append([*line, record.device, record.hardware, _notes(row)])
-    return csv_text(header, lines)
+    return header, lines
 
 
-def runs_csv(runs: Sequence[StoredRun], relative_to: Path) -> str:
+def run_rows(
+    runs: Sequence[StoredRun], relative_to: Path | None
+) -> tuple[list[str], list[list[object]]]:
     species = list(dict.fromkeys(name for run in runs for name in run.record.species_rmse))
     header = ["run", "problem", "parameters", "track", "method", "settings", "seed", "status"]
     header += ["reason", "notes", *SCORES, *MORE_SCORES, *COSTS, *SETUP]
-    lines = []
+    lines: list[list[object]] = []
     for run in runs:
-        record = run.record
-        inside = run.folder.is_relative_to(relative_to)
-        folder = run.folder.relative_to(relative_to) if inside else run.folder.resolve()
+        record, folder = run.record, run.folder
+        if relative_to:
+            inside = folder.is_relative_to(relative_to)
+            folder = folder.relative_to(relative_to) if inside else folder.resolve()
         lines.append(
             [
                 *(folder.as_posix(), record.problem, label(record.changes), record.track),
@@ -90,7 +100,7 @@ def runs_csv(runs: Sequence[StoredRun], relative_to: Path) -> str:
                 *(record.species_rmse.get(name) for name in species),
             ]
         )
-    return csv_text([*header, *(f"rmse_{name}" for name in species)], lines)
+    return [*header, *(f"rmse_{name}" for name in species)], lines
 
 
 def _title(table: Table) -> str:
@@ -100,6 +110,8 @@ def _title(table: Table) -> str:
 def _caption(table: Table) -> str:
     scores = " or ".join(dict.fromkeys(contest.ranked_by for contest in table.contests))
     machines = " / ".join(dict.fromkeys(row.record.hardware for row in table.rows))
+    if any(row.record.in_sample for row in table.rows):
+        scores += ", in-sample: nothing was kept from the methods for scoring"
     caption = f"Ranked by {scores}. Hardware: {machines}."
     is_smoke = any(row.record.profile == "smoke" for row in table.rows)
     return f"{caption} {SMOKE_WARNING}" if is_smoke else caption
@@ -156,6 +168,7 @@ def _notes(row: Row) -> str:
     notes = []
     for run in row.runs:
         record = run.record
-        notes += [f"{record.status}: {record.reason:.200}"] if record.reason else []
+        status = "" if record.status == "ok" else f"{record.status}: "
+        notes += [f"{status}{record.reason:.200}"] if record.reason else []
         notes += [f"{name}: {text}" for name, text in record.notes.items()]
     return "; ".join(dict.fromkeys(notes))

@@ -43,6 +43,11 @@ class Descent:
     def is_stuck(self) -> bool:
         return self.skipped_in_a_row >= PATIENCE
 
+    def forget(self) -> None:
+        """Drop the momentum, which led to a breakdown."""
+        self.adam.state.clear()
+        self.skipped_in_a_row = 0
+
     def step(self, loss: Tensor, learning_rate: float) -> None:
         self.adam.zero_grad()
         loss.backward(inputs=self.weights)

@@ -40,6 +40,13 @@ def linear_layers(inputs: int, hidden: str, outputs: int) -> list[nn.Linear]:
     return [nn.Linear(a, b) for a, b in pairwise([inputs, *layer_widths(hidden), outputs])]
 
 
+def perceptron(
+    inputs: int, hidden: str, outputs: int, activation: type[nn.Module]
+) -> nn.Sequential:
+    *inner, last = linear_layers(inputs, hidden, outputs)
+    return nn.Sequential(*(part for layer in inner for part in (layer, activation())), last)
+
+
 @torch.no_grad()
 def spread_units(layer: nn.Linear, reach: float, steepness: float) -> None:
     """Let the units of a one-input layer bend all over [-reach, reach], and not just at zero."""

@@ -63,6 +63,7 @@ def odeint(
 
     Options: `step_size` for fixed steps; or `max_step`, `jump_t` (known discontinuities) and
     `max_num_steps` (over the whole call). Raises `DivergedError` when adaptive steps give out.
+    `on_step(t, y)`, one more option, is called after each accepted step.
     """
     options = dict(options or {})
     times = t.tolist()
@@ -93,6 +94,7 @@ def _adaptive_steps(
     max_step: float = math.inf,
     jump_t: Tensor | None = None,
     max_num_steps: int = 100_000,
+    on_step: Callable[[float, Tensor], object] = lambda t, y: None,
 ) -> list[Tensor]:
     jumps = set() if jump_t is None else {x for x in jump_t.tolist() if times[0] < x < times[-1]}
     outputs = set(times)
@@ -113,10 +115,12 @@ def _adaptive_steps(
             next_h = h * min(max(0.9 / max(error, 1e-10) ** (1 / 3), 0.1), 5.0)
             if error > 1:
                 wanted = next_h
-            elif h >= stop - now:  # a step cut short by a stop says little about the next one
+                continue
+            if h >= stop - now:  # a step cut short by a stop says little about the next one
                 y, now, wanted = new, stop, max(wanted, next_h)
             else:
                 y, now, wanted = new, now + h, next_h
+            on_step(now, y)
         if stop in outputs:
             states.append(y)
     return states

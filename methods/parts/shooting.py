@@ -1,4 +1,6 @@
-"""Losses that compare a hybrid model with the observations, through an integrator."""
+"""Losses that compare a learned model with the observations, through an integrator."""
+
+from abc import ABC, abstractmethod
 
 import numpy as np
 import torch
@@ -7,7 +9,7 @@ from torch import Tensor
 
 from methods.contract import DivergedError
 from methods.parts import rosenbrock
-from methods.parts.hybrid import Dynamics, HybridModel
+from methods.parts.learned import Dynamics, LearnedModel
 from methods.parts.recurrence import Recurrence
 
 #: Errors are relative down to this share of a species' peak, and absolute below it.
@@ -33,28 +35,49 @@ MESHES = [_mesh(1), _mesh(2), _mesh(4), _mesh(2, 6), _mesh(4, 10), _mesh(8, 10),
 FINEST = _mesh(32, 16)
 
 
-class SingleShooting:
-    """The mean square error of one free run per experiment, as in the tutorial."""
-
-    def __init__(self, model: HybridModel) -> None:
+class Shooting(ABC):
+    def __init__(self, model: LearnedModel) -> None:
         self.model = model
+        #: Whether the model has moved so far that it should be calibrated before its turn.
+        self.is_stale = False
+        #: Losses of different stages have different terms, and cannot be compared.
+        self.stage = 0
+
+    @abstractmethod
+    def calibrate(self, progress: float) -> None:
+        """Fit the integration to the model as it is now. `progress` runs from 0 to 1."""
+
+    @abstractmethod
+    def loss(self) -> Tensor: ...
+
+    def whole_loss(self) -> float:
+        """Over all observations, right after `calibrate`. The best weights are judged by it."""
+        with torch.no_grad():
+            return self.loss().item()
+
+
+class SingleShooting(Shooting):
+    """The mean square error of one free run per experiment, as in the tutorial."""
 
     def calibrate(self, progress: float) -> None:
         self.model.check_stiffness()
 
     def loss(self) -> Tensor:
-        errors = [
-            self.model.simulate(e.times, e.conditions) - self.model.tensor(e.observations)
-            for e in self.model.task.experiments
-        ]
-        return torch.cat(errors).square().mean()
+        model, task = self.model, self.model.task
+        states = torch.cat([model.simulate(e.times, e.conditions) for e in task.experiments])
+        readings = model.tensor(task.readings)
+        errors = (states - readings.nan_to_num()) * model.tensor(task.weights)
+        return errors[~readings.isnan()].square().mean()
 
 
-class MultipleShooting:
-    """Every interval between observations starts from its first one; all run as one batch."""
+class MultipleShooting(Shooting):
+    """Every interval between observations starts from its first one; all run as one batch.
 
-    def __init__(self, model: HybridModel) -> None:
-        self.model = model
+    It needs exact observations of every species.
+    """
+
+    def __init__(self, model: LearnedModel) -> None:
+        super().__init__(model)
         task = model.task
         parts = []
         for experiment in task.experiments:
@@ -90,6 +113,7 @@ class MultipleShooting:
         self.used = [part[usable] for part in self.intervals]
         self.targets = self._logarithmic(self.used[-1]) + defects[usable]
         if progress >= FREE_RUN_FROM:
+            self.stage = 1
             follows = usable.roll(1) & (self.intervals[0] > self.model.task.t_start)
             transitions = self._transitions() * follows[usable, None, None]
             self.recurrence = Recurrence(transitions.nan_to_num(0, 0, 0).cpu().numpy())
@@ -114,12 +138,7 @@ class MultipleShooting:
     def _ends(self, intervals: list[Tensor], mesh: np.ndarray) -> Tensor:
         starts, lengths, known, first_states, _ = intervals
         dynamics = UnitIntervals(Dynamics(self.model, known), starts, lengths)
-        nodes = self.model.tensor(mesh)
-        if self.model.is_stiff:
-            states = rosenbrock.odeint(dynamics, first_states, nodes, options={"step_size": 1.0})
-        else:
-            states = torchdiffeq.odeint(dynamics, first_states, nodes, method="rk4")
-        return self._logarithmic(states[-1])
+        return self._logarithmic(dynamics.ends(first_states, mesh, bool(self.model.is_stiff)))
 
     def _logarithmic(self, y: Tensor) -> Tensor:
         return torch.asinh(y / (RELATIVE_DOWN_TO * self.model.peak))
@@ -143,6 +162,13 @@ class UnitIntervals:
 
     def jacobian(self, s: Tensor, y: Tensor) -> Tensor:
         return self.lengths[:, None, None] * self.dynamics.jacobian(self._time(s), y)
+
+    def ends(self, first_states: Tensor, mesh: np.ndarray, is_stiff: bool) -> Tensor:
+        """By one step between each two points of the mesh."""
+        nodes = first_states.new_tensor(mesh)
+        if is_stiff:
+            return rosenbrock.odeint(self, first_states, nodes, options={"step_size": 1.0})[-1]
+        return torchdiffeq.odeint(self, first_states, nodes, method="rk4")[-1]
 
     def _time(self, s: Tensor) -> Tensor:
         if self.autonomous:

@@ -62,7 +62,7 @@ class Trainer:
         for step in self.monitor.steps(self.settings.steps, self.trajectory):
             self.monitor.log(self.step(step))
             if self.descent.is_stuck:
-                self.monitor.note("stopped", f"at step {step}, as the gradient is not finite")
+                self.monitor.stopped(f"stopped at step {step}, as the gradient is not finite")
                 break
         return self.trajectory
 

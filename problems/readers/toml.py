@@ -1,51 +1,84 @@
 """Problem files in TOML."""
 
+import re
 import tomllib
 from pathlib import Path
+from typing import Any
 
 import tomli_w
 
 from problems.definition import Definition
-from problems.errors import InputError
-
-MAX_BYTES = 10_000_000
+from problems.errors import InputError, located
+from problems.readers.files import read_text
+from problems.readers.measurements import read_measurements
 
 #: What pasting from a paper or a web page puts in place of a space or a minus.
 _AS_TYPED = str.maketrans("\N{NO-BREAK SPACE}\N{MINUS SIGN}\N{EN DASH}", " --")
+#: A name such as H+ or O(1D) at the start of a line, without the quotes that TOML wants.
+_BARE_NAME = re.compile(r"^([ \t]*)([\w-]{1,200}[+()*][\w+()*-]{0,200})(?=[ \t]*=)", re.MULTILINE)
+_FIXES = {
+    "Cannot overwrite|Cannot declare|Duplicate": "A name is repeated; remove or rename one.",
+    "Invalid value|Expected newline|Unclosed": (
+        "Put expressions and numbers such as 1.0D-3 in quotes, use a decimal point, and "
+        "separate entries by commas."
+    ),
+    "Expected '='|Invalid initial": 'Write name = value, with a name such as "H+" in quotes.',
+}
 
 
 def read_toml(path: Path) -> Definition:
-    try:
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"a problem file may have at most {MAX_BYTES:,} bytes.")
-        text = path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise InputError(f"cannot read it: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise InputError("it is not UTF-8 text; save it as UTF-8.") from None
-    try:
-        table = tomllib.loads(text.translate(_AS_TYPED))
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"it is not valid TOML: {error}.{_quoted_line(text, error)}") from None
+    """The definition holds the content of the files that it names, and so stands alone."""
+    table = _parse(read_text(path))
     _refuse_misplaced_keys(table)
     if "name" not in map(str.lower, table):
         table["name"] = path.stem
-    return Definition.model_validate(table)
+    return _with_measurements(Definition.model_validate(table), path.parent)
 
 
 def to_toml(definition: Definition) -> str:
-    return tomli_w.dumps(definition.model_dump(exclude_none=True))
+    return tomli_w.dumps(definition.model_dump(exclude_defaults=True))
 
 
-def _quoted_line(text: str, error: Exception) -> str:
-    number = str(error).partition("(at line ")[2].partition(",")[0]
-    return f" The line reads: {text.split(chr(10))[int(number) - 1].strip():.120}" if number else ""
+def _parse(text: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(_BARE_NAME.sub(r'\1"\2"', text.translate(_AS_TYPED)))
+    except RecursionError:
+        raise InputError("its brackets nest too deeply; flatten them.") from None
+    except ValueError as error:
+        lines, place = text.rstrip().split("\n"), re.search(r"at line (\d+)", str(error))
+        line = lines[min(int(place[1]), len(lines)) - 1] if place else lines[-1]
+        fixes = [fix for start, fix in _FIXES.items() if re.match(start, str(error))]
+        parts = [f"it is not valid TOML: {error}.", *fixes, f"The line reads: {line.strip():.120}"]
+        raise InputError(" ".join(parts)) from None
+
+
+def _with_measurements(definition: Definition, folder: Path) -> Definition:
+    def filled(table: Any) -> Any:
+        if not isinstance(table.data, str):
+            return table
+        with located(f"learn: data: {table.data}"):
+            columns = read_measurements(folder / table.data, definition)
+        return table.model_copy(update={"data": columns})
+
+    if not (learn := definition.learn):
+        return definition
+    learn = filled(learn).model_copy(update={"experiments": list(map(filled, learn.experiments))})
+    return definition.model_copy(update={"learn": learn})
 
 
 def _refuse_misplaced_keys(table: dict[str, object]) -> None:
     """In TOML a key belongs to the last [header] above it, which is easy to overlook."""
     for header in ("species", "parameters", "learn"):
         inner = table.get(header)
-        for key in ("reactions", "t_start", "t_end", "t_first", "qss", "major", "max_step"):
+        for key in (
+            "reactions",
+            "t_start",
+            "t_end",
+            "t_first",
+            "qss",
+            "major",
+            "fixed",
+            "max_step",
+        ):
             if isinstance(inner, dict) and key in inner and key not in table:
                 raise InputError(f"'{key}' stands under [{header}]; move it above the first table.")

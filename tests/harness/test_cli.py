@@ -4,12 +4,11 @@ import subprocess
 import sys
 import zipfile
 
-import faulty_methods
 import numpy as np
 import pandas as pd
 import pytest
 import torch
-from samples import CHAIN, ENZYME, ROOT
+from samples import CHAIN, ENZYME, FAULTY, ROOT
 
 from methods.registry import all_methods
 from problems.problem import catalog_names, load_problem
@@ -51,7 +50,9 @@ class TestRunAll:
     def test_tables_are_printed_and_written_and_say_smoke(self, everything):
         result, out = everything
         for text in (result.out, (out / "leaderboard.md").read_text()):
-            assert text.count("only show that things are wired") == 9
+            assert text.count("only show that things are wired") == sum(
+                len(load_problem(name).tracks) for name in catalog_names()
+            )
             assert "qss_floor" in text
             assert "pollu, track learn" in text
             assert "integrator: rosenbrock" in text
@@ -144,10 +145,8 @@ def test_the_paper_profile_runs_the_sources_recipes(cli, tmp_path):
     assert table.parameter_count[0] == (1 * 16 + 16) + (16 * 32 + 32) + (32 * 4 + 4)
 
 
-def test_runs_that_go_wrong_do_not_stop_the_others(cli, tmp_path, monkeypatch):
-    for kind in faulty_methods.ALL:
-        monkeypatch.setitem(all_methods(), kind.name, kind)
-    call = ("run", "--problem", CHAIN, "--out", tmp_path, "--method")
+def test_runs_that_go_wrong_do_not_stop_the_others(cli, tmp_path):
+    call = ("run", "--plugin", FAULTY, "--problem", CHAIN, "--out", tmp_path, "--method")
     assert cli(*call, "diverges").code == 0
     assert cli(*call, "raises", "--method", "dies", "--method", "constant").code == 1
     table = runs(tmp_path).set_index("method")

@@ -13,7 +13,7 @@ def test_scoring_is_off_the_clock_and_leaves_the_random_numbers_alone(monkeypatc
 
     watcher = monitor.RunMonitor(0, torch.device("cpu"), slow_score, lambda share: None)
     random_state = torch.get_rng_state()
-    for step in watcher.steps(1001, None):
+    for step in watcher.steps(1001, torch.nn.Module()):
         now[0] += 1
         watcher.log(step)
 

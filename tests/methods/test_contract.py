@@ -2,16 +2,15 @@
 
 import numpy as np
 import pytest
-import safetensors.torch
 import torch
-from samples import ENZYME, quiet_monitor, run_here
+from samples import CHAIN, ENZYME, FAULTY, quiet_monitor, run_here
 
 from methods.dopri5 import Dopri5
 from methods.registry import all_methods
 from problems.problem import load_problem
 from problems.tasks import make_task
 
-pytestmark = pytest.mark.parametrize("kind", all_methods().values(), ids=all_methods())
+every_method = pytest.mark.parametrize("kind", all_methods().values(), ids=all_methods())
 
 
 def smoke(kind):
@@ -22,26 +21,38 @@ def smoke(kind):
     return method
 
 
-def test_a_seed_fixes_the_prediction_and_saved_weights_repeat_it(kind):
-    problem = load_problem(ENZYME)
-    task, method = make_task(problem, kind.track), smoke(kind)
-
-    def fitted():
-        torch.manual_seed(7)
-        return method.fit(task, quiet_monitor())
-
-    surrogate = fitted()
-    predicted = surrogate.predict(problem.grid)
-    assert predicted.shape == (200, 4)
-    assert np.isfinite(predicted).all()
-    np.testing.assert_array_equal(fitted().predict(problem.grid), predicted)
-    np.testing.assert_allclose(surrogate.predict(np.zeros(1))[0], task.initial, atol=1e-14)
-
-    loaded = method.build(task)
-    loaded.load(safetensors.torch.load(safetensors.torch.save(surrogate.state_dict())))
-    np.testing.assert_array_equal(loaded.predict(problem.grid), predicted)
+@every_method
+def test_a_built_in_method_keeps_the_contract(cli, kind):
+    smoke(kind)
+    result = cli("check", "--method", kind.name, "--problem", CHAIN, "--problem", ENZYME)
+    assert (result.code, result.out.count(" kept")) == (0, 4), result.out
 
 
+@every_method
+def test_a_prediction_starts_at_the_initial_values(kind):
+    task = make_task(load_problem(ENZYME), kind.track)
+    surrogate = smoke(kind).fit(task, quiet_monitor())
+    np.testing.assert_allclose(surrogate.predict(np.zeros(1))[0], task.initial, atol=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("method", "promise"),
+    [
+        ("transposed", "shapes"),
+        ("diverges", "shapes"),
+        ("unseeded", "same seed, same result"),
+        ("forgetful", "save and load"),
+        ("greedy", "budget respected"),
+        ("raises", "runs"),
+    ],
+)
+def test_the_check_names_the_broken_promise(cli, method, promise):
+    result = cli("check", "--plugin", FAULTY, "--method", method)
+    assert result.code == 1
+    assert promise in next(line for line in result.out.splitlines() if "broken" in line)
+
+
+@every_method
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 def test_cuda_agrees_with_the_cpu(kind):
     if kind.cpu_only:

@@ -15,6 +15,7 @@ ROOT = Path(__file__).parents[2]
 DATA = ROOT / "tests" / "data"
 CHAIN = DATA / "chain.toml"
 ENZYME = DATA / "enzyme.toml"
+FAULTY = Path(__file__).with_name("faulty_methods.py")
 INTERMEDIATE = DATA / "intermediate.toml"
 
 

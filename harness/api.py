@@ -1,0 +1,141 @@
+"""The functions that `import stiffbench` offers. Each takes what its command takes."""
+
+import shlex
+from collections.abc import Iterable, Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from harness import options
+from harness.commands import ranking, solutions
+from harness.commands.running import run_benchmark
+from harness.plan import Request
+from harness.report import tables
+from harness.report.leaderboard import make_tables
+from methods.plugins import Plugin
+from problems.errors import InputError
+from problems.inspection import inspect_problem
+from problems.problem import load_problem
+
+Name = str | PathLike[str]
+#: One, or a list of them.
+Names = Name | Sequence[Name]
+DEFAULT_FOLDER = "results/local"
+
+
+def run(
+    problems: Names = (),
+    methods: str | Sequence[str] = (),
+    *,
+    track: str | None = None,
+    seeds: int = 1,
+    first_seed: int = 0,
+    profile: str = "standard",
+    settings: Mapping[str, Any] | None = None,
+    params: Mapping[str, float | Sequence[float]] | None = None,
+    plugins: Names = (),
+    device: str = "auto",
+    jobs: int | None = None,
+    out: Name = DEFAULT_FOLDER,
+    figures: bool = True,
+) -> pd.DataFrame:
+    """Train and store; a row per run of this call. No problems, or no methods, means all."""
+    if seeds < 1 or first_seed < 0 or (jobs is not None and jobs < 1):
+        raise InputError("seeds and jobs must be at least 1, and first_seed at least 0.")
+    request = Request(
+        problems=_texts(problems),
+        methods=_texts(methods),
+        track=track,
+        seeds=range(first_seed, first_seed + seeds),
+        profile=profile,
+        settings={name: _texts(values) for name, values in (settings or {}).items()},
+        changes={name: options.numbers(name, _texts(v)) for name, v in (params or {}).items()},
+        device=device,
+        plugins=_plugins(plugins),
+    )
+    done = run_benchmark(request, Path(out), jobs, _command(request, _texts(plugins)))
+    ranking.publish([Path(out)], Path(out), figures, only=done)
+    return _frame(tables.run_rows(done, relative_to=None))
+
+
+def runs(folders: Names = DEFAULT_FOLDER) -> pd.DataFrame:
+    """A row per stored run, as in runs.csv."""
+    return _frame(tables.run_rows(ranking.runs_in(_paths(folders)), relative_to=None))
+
+
+def leaderboard(folders: Names = DEFAULT_FOLDER) -> pd.DataFrame:
+    """The ranked rows, as in leaderboard.csv."""
+    return _frame(tables.leaderboard_rows(make_tables(ranking.runs_in(_paths(folders)))))
+
+
+def reference(
+    problem: Name, times: Iterable[float], params: Mapping[str, float] | None = None
+) -> pd.DataFrame:
+    """The reference solution: `t`, then each species."""
+    return _frame(solutions.reference_sheet(str(problem), _times(times), params or {}))
+
+
+def predict(
+    run_folder: Name,
+    times: Iterable[float],
+    params: Mapping[str, float] | None = None,
+    *,
+    extrapolate: bool = False,
+    plugins: Names = (),
+) -> pd.DataFrame:
+    """A stored surrogate's prediction: `t`, then each species."""
+    wanted = _times(times), params or {}, extrapolate
+    return _frame(solutions.prediction_sheet(Path(run_folder), *wanted, _plugins(plugins)))
+
+
+def inspect(problem: Name, params: Mapping[str, float] | None = None) -> dict[str, Any]:
+    """What `inspect --json` prints."""
+    return inspect_problem(load_problem(str(problem), params))
+
+
+def _texts(values: Any) -> list[str]:
+    is_single = isinstance(values, str) or not isinstance(values, Iterable)
+    return [str(value) for value in ([values] if is_single else values)]
+
+
+def _times(times: Iterable[float]) -> list[float]:
+    if not (listed := options.numbers("times", _texts(times))):
+        raise InputError("times is empty; give at least one.")
+    return listed
+
+
+def _paths(names: Names) -> list[Path]:
+    return [Path(name) for name in _texts(names)]
+
+
+def _plugins(names: Names) -> list[Plugin]:
+    return [Plugin.read(name) for name in _texts(names)]
+
+
+def _frame(sheet: tuple[Sequence[str], Sequence[Sequence[object]]]) -> pd.DataFrame:
+    header, rows = sheet
+    cells = [[np.nan if cell is None else cell for cell in row] for row in rows]
+    return pd.DataFrame(cells, columns=header)
+
+
+def _command(request: Request, plugins: Sequence[str]) -> str:
+    """The command line that does the same."""
+    values: dict[str, Iterable[object]] = {
+        "--problem": request.problems,
+        "--method": request.methods,
+        "--plugin": plugins,
+        "--track": filter(None, [request.track]),
+        "--set": [f"{key}={','.join(own)}" for key, own in request.settings.items()],
+        "--param": [f"{key}={','.join(map(str, own))}" for key, own in request.changes.items()],
+        "--seeds": [len(request.seeds)],
+        "--first-seed": [request.seeds[0]],
+        "--profile": [request.profile],
+        "--device": [request.device],
+    }
+    words = [
+        word for option, own in values.items() for value in own for word in (option, str(value))
+    ]
+    return shlex.join(["stiffbench", "run", "--all", *words])

@@ -1,0 +1,117 @@
+"""Checks that a method keeps its side of the contract."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+import safetensors.torch
+import torch
+from torch.optim.optimizer import register_optimizer_step_post_hook
+
+from harness.case import Case
+from harness.monitor import RunMonitor
+from harness.predictions import predictions
+from harness.run import seed_everything, weights_of
+from methods.contract import DivergedError, Method, OutOfBudgetError, Surrogate
+
+#: The budget check ends the training after this many steps.
+SHORT_BUDGET = 3
+
+
+class BreachError(Exception):
+    """Says what the method does wrong, and how to mend it."""
+
+
+class CountingMonitor(RunMonitor):
+    def __init__(self, budget: int | None = None) -> None:
+        super().__init__(0, torch.device("cpu"), lambda surrogate: 0.0, lambda share: None)
+        self.budget = budget
+        self.asked = self.unbudgeted = 0
+        self.is_in_a_step = False
+
+    def steps(self, count: int, surrogate: Surrogate | None) -> Iterator[int]:
+        self.asked += count
+        for step in islice(super().steps(count, surrogate), self.budget):
+            self.is_in_a_step = True
+            yield step
+        self.is_in_a_step = False
+
+    def log(self, loss: float) -> None:
+        super().log(loss)
+        self.count_work()
+
+    def count_work(self, *_: object) -> None:
+        self.unbudgeted += not self.is_in_a_step
+
+
+@dataclass
+class ContractCheck:
+    method: Method
+    case: Case
+
+    def __post_init__(self) -> None:
+        """Raises what the method raises, so that the caller can try another problem."""
+        self.surrogate = self._fit(CountingMonitor())
+        self.predicted = self.surrogate.predict(self.case.grid.copy())
+
+    def breaches(self) -> dict[str, str | None]:
+        """For each promise, how it was broken, or None."""
+        checks = {
+            "shapes": self._shapes,
+            "same seed, same result": self._repeats,
+            "save and load": self._reloads,
+            "budget respected": self._budget,
+        }
+        found: dict[str, str | None] = dict.fromkeys(checks)
+        for promise, check in checks.items():
+            try:
+                check()
+            except BreachError as error:
+                found[promise] = str(error)
+            except Exception as error:
+                found[promise] = f"{type(error).__name__}: {error}"
+        return found
+
+    def _fit(self, monitor: CountingMonitor) -> Surrogate:
+        seed_everything(monitor.seed)
+        with register_optimizer_step_post_hook(monitor.count_work):
+            return self.method.fit(self.case.task, monitor)
+
+    def _shapes(self) -> None:
+        for times in (self.case.grid, self.case.grid[-1:]):
+            predicted = self.surrogate.predict(times.copy())
+            wanted = (len(times), len(self.case.task.species))
+            if not isinstance(predicted, np.ndarray) or predicted.shape != wanted:
+                given = f"{type(predicted).__name__} of shape {tuple(np.shape(predicted))}"
+                raise BreachError(f"predict gave a {given}; return a NumPy array of {wanted}.")
+        if not np.isfinite(predictions(self.surrogate, self.case.answer)).all():
+            raise BreachError("the prediction is not finite.")
+
+    def _repeats(self) -> None:
+        if not self._predicts_the_same(self._fit(CountingMonitor())):
+            raise BreachError("two fits differ; seed any generator of your own from monitor.seed.")
+
+    def _reloads(self) -> None:
+        seed_everything(1)
+        loaded = self.method.build(self.case.task)
+        loaded.load(safetensors.torch.load(weights_of(self.surrogate)))
+        if not self._predicts_the_same(loaded):
+            raise BreachError(
+                "loaded, it predicts otherwise; keep its state in buffers or parameters."
+            )
+
+    def _budget(self) -> None:
+        monitor = CountingMonitor(SHORT_BUDGET)
+        with suppress(OutOfBudgetError, DivergedError):  # it may have nothing to show yet
+            self._fit(monitor).predict(self.case.grid.copy())
+        if monitor.unbudgeted:
+            raise BreachError("it trains outside monitor.steps(), which therefore cannot end it.")
+        if monitor.asked > (allowed := getattr(self.method, "steps", monitor.asked)):
+            raise BreachError(
+                f"it asks for {monitor.asked} steps, though its setting is {allowed}."
+            )
+
+    def _predicts_the_same(self, surrogate: Surrogate) -> bool:
+        return np.array_equal(surrogate.predict(self.case.grid.copy()), self.predicted, True)

@@ -1,0 +1,98 @@
+"""Figures with a panel per species, or per learned parameter, over time."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from matplotlib.ticker import NullLocator
+
+from harness import store
+from harness.report.style import COLUMNS, HELD_OUT, OBSERVED, REFERENCE, Style, literal
+from problems.readers.toml import read_toml
+
+PANELS_PER_PAGE = 24
+
+#: By name: times, and values with a column per panel.
+Curves = Mapping[str, tuple[np.ndarray, np.ndarray]]
+
+
+@dataclass(frozen=True)
+class TimeAxis:
+    origin: float
+    label: str
+    is_log: bool
+
+
+def trajectory_figures(
+    style: Style, paths: Mapping[str, Path], floors: Mapping[str, str]
+) -> Iterator[tuple[str, bytes]]:
+    """`floors` names, for each reduced solution to draw, a row that has it."""
+    runs = {name: dict(np.load(path)) for name, path in paths.items()}
+    first = next(iter(runs.values()))
+    problem = read_toml(next(iter(paths.values())).with_name(store.PROBLEM))
+    is_log = problem.t_first is not None
+    origin = problem.t_start if is_log else 0
+    unit = f" ({problem.time_unit})" if problem.time_unit else ""
+    axis = TimeAxis(origin, f"time{' since the start' * bool(origin)}{unit}", is_log)
+    times = first["times"]
+    species = [
+        f"{name} ({problem.unit})" if problem.unit and name != problem.temperature else name
+        for name in problem.species
+    ]
+
+    states = {REFERENCE: first["reference"]}
+    states |= {floor: runs[name]["reduced"] for floor, name in floors.items() if name in runs}
+    states |= {name: arrays["predicted"] for name, arrays in runs.items()}
+    for index, caption in enumerate(first.get("captions", [""])):
+        rows = slice(index * len(times), (index + 1) * len(times))
+        curves = {name: (times, values[rows]) for name, values in states.items()}
+        for name, key in ((OBSERVED, "observed"), (HELD_OUT, "held_out")):
+            if key in first:
+                own = first[key][first[key][:, 0] == index]
+                curves[name] = own[:, 1], own[:, 2:]
+        own_style = replace(style, title=", ".join(filter(None, [style.title, caption])))
+        for page, start in enumerate(range(0, len(species), PANELS_PER_PAGE), 1):
+            shown = slice(start, start + PANELS_PER_PAGE)
+            part = {name: (t, values[:, shown]) for name, (t, values) in curves.items()}
+            kind = f"species{page if page > 1 else ''}{f'-{index + 1}' if caption else ''}"
+            yield kind, _panels(own_style, species[shown], part, axis)
+
+    if learners := {name: a for name, a in runs.items() if "parameter_names" in a}:
+        first = next(iter(learners.values()))
+        curves = {REFERENCE: (times, first["true_parameters"][:, :PANELS_PER_PAGE])}
+        curves |= {name: (times, a["learned_parameters"]) for name, a in learners.items()}
+        names = first["parameter_names"].tolist()[:PANELS_PER_PAGE]
+        yield "parameters", _panels(style, names, curves, axis, show_all=True)
+
+
+def _panels(
+    style: Style, titles: Sequence[str], curves: Curves, axis: TimeAxis, show_all: bool = False
+) -> bytes:
+    curves = {name: pair for name, pair in curves.items() if np.isfinite(pair[1]).any()}
+    figure, panels = style.page(len(titles), list(curves))
+    for index, (title, axes) in enumerate(zip(titles, panels, strict=True)):
+        for name, (times, values) in curves.items():
+            axes.plot(times - axis.origin, values[:, index], **style.look(name))
+        axes.set_title(literal(title), y=1)
+        if axis.is_log:
+            axes.set_xscale("log")
+            axes.xaxis.set_minor_locator(NullLocator())
+        if index >= len(titles) - COLUMNS:
+            axes.set_xlabel(literal(axis.label))
+        else:
+            axes.tick_params(labelbottom=False)
+
+        # The truth sets the view, so that one wild row cannot flatten the others.
+        framing = curves if show_all else curves.keys() & {REFERENCE, OBSERVED, HELD_OUT}
+        seen = np.concatenate([[], *(curves[name][1][:, index] for name in framing)])
+        if not len(seen := seen[np.isfinite(seen)]):
+            continue
+        low, high = seen.min(), seen.max()
+        if show_all and 0 < 20 * low < high:
+            axes.set_yscale("log")
+        else:
+            margin = 0.2 * (high - low) if high - low > 1e-9 * abs(high) else 0.1 * abs(high) or 1
+            axes.set_ylim(low - margin, high + margin)
+            axes.ticklabel_format(axis="y", scilimits=(-3, 4), useOffset=False)
+    return style.finish(figure, list(curves))

@@ -1,0 +1,149 @@
+from collections.abc import Iterator
+from itertools import islice
+from typing import ClassVar
+
+import numpy as np
+import torch
+from pydantic import PositiveFloat, PositiveInt
+from scipy import interpolate
+from torch import Tensor, nn
+
+from methods.contract import Method, Monitor, Profiles
+from methods.parts.anchored import AnchoredShooting
+from methods.parts.descent import Descent, rate_factor
+from methods.parts.guarded import GuardedTraining, Move
+from methods.parts.learned import LearnedModel
+from methods.parts.networks import Hidden, perceptron
+from problems.tasks import LearnTask
+
+#: This share of the steps fits the slopes of a spline, so that the first free run is a sane one.
+SLOPE_SHARE, SLOPE_RATE = 0.4, 1e-2
+SLOPE_POINTS = 200
+CALIBRATE_EVERY = 50
+
+
+class BlackBox(LearnedModel):
+    """dy/dt = sinh(network(y)) * range of y / span, for the observed species.
+
+    The scaling is that of Kim et al. The sinh lets it span the decades of a stiff system's rates.
+    """
+
+    unit_rates: Tensor
+    centre: Tensor
+    inverse_range: Tensor
+    unit_parameters: Tensor
+
+    def __init__(self, task: LearnTask, hidden: str) -> None:
+        super().__init__(task)
+        setups = [task.under(experiment.conditions) for experiment in task.experiments]
+        values = np.array([*(setup.initial for setup in setups), *task.readings])
+        low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+        is_learned = task.is_observed & (task.weights > 0)
+        inverse_range = np.divide(2, high - low, out=np.zeros_like(low), where=high > low)
+        # Parameters that differ between experiments, such as a temperature, are inputs too.
+        known = np.array([setup.system.parameter_values for setup in setups])
+        self.varied = np.flatnonzero(np.ptp(known, axis=0)).tolist()
+        buffers = {
+            "unit_rates": is_learned * (high - low) / task.span,
+            "centre": (low + high) / 2,
+            "inverse_range": inverse_range,
+            "unit_parameters": np.stack([known.mean(axis=0), known.std(axis=0)])[:, self.varied],
+        }
+        for name, buffer in buffers.items():
+            self.register_buffer(name, torch.tensor(buffer))
+        self.sees_state = True
+        self.sees_time = task.system.depends_on_time or any(
+            unknown.depends_on == "time" for unknown in task.unknowns.values()
+        )
+        inputs = len(low) + len(self.varied) + self.sees_time
+        self.network = perceptron(inputs, hidden, len(low), nn.Tanh).double()
+
+    def output(self, t: Tensor, y: Tensor, known: Tensor) -> Tensor:
+        inputs = [(y - self.centre) * self.inverse_range]
+        if self.varied:
+            mean, spread = self.unit_parameters
+            inputs.append(((known[..., self.varied] - mean) / spread).expand(*y.shape[:-1], -1))
+        if self.sees_time:
+            inputs.append(self.time_input(t, y))
+        return self.network(torch.cat(inputs, dim=-1))
+
+    def rates(self, t: Tensor, y: Tensor, seen: Tensor, known: Tensor) -> Tensor:
+        return self.output(t, seen, known).sinh() * self.unit_rates
+
+    def held_jacobian(self, t: Tensor, y: Tensor, known: Tensor) -> Tensor:
+        return y.new_zeros(*y.shape, y.shape[-1])
+
+
+class NeuralOde(Method):
+    """A network is the whole right-hand side, scaled for stiffness (Kim et al. 2021)."""
+
+    name = "neural-ode"
+    track = "learn"
+    profiles: ClassVar[Profiles] = {"smoke": {"steps": 10}}
+
+    hidden: Hidden = "32x2"
+    steps: PositiveInt = 3000
+    learning_rate: PositiveFloat = 1e-3
+
+    def build(self, task: LearnTask) -> BlackBox:
+        return BlackBox(task, self.hidden)
+
+    def fit(self, task: LearnTask, monitor: Monitor) -> BlackBox:
+        model = self.build(task).to(monitor.device)
+        steps, count = monitor.steps(self.steps, model), int(SLOPE_SHARE * self.steps)
+        t, y, known, slopes = (model.tensor(part) for part in _spline_slopes(model))
+        is_learned = model.unit_rates > 0
+        wanted = (slopes / model.unit_rates)[:, is_learned].asinh()
+        descent = Descent(model.parameters())
+        for step in islice(steps, count):
+            loss = nn.functional.huber_loss(model.output(t, y, known)[:, is_learned], wanted)
+            monitor.log(loss.item())
+            descent.step(loss, SLOPE_RATE * rate_factor("cosine", step / count))
+        shooting = AnchoredShooting(model, grow_horizon=False)
+        plan = self._plan(model, self.steps - count)
+        GuardedTraining(shooting, monitor).run(steps, self.steps, plan)
+        return model
+
+    def _plan(self, model: BlackBox, count: int) -> Iterator[Move]:
+        descent = Descent(model.parameters())
+        for step in range(count):
+            share = rate_factor("cosine", step / count) * min((step + 1) / 50, 1)
+            yield Move(descent, self.learning_rate * share, CALIBRATE_EVERY)
+
+
+def _spline_slopes(model: BlackBox) -> list[np.ndarray]:
+    """Times, states, parameters and rates of change, along splines through the observations."""
+    task, tau, parts = model.task, model.tau.item(), []
+    for experiment in task.experiments:
+        setup, stretched = (
+            task.under(experiment.conditions),
+            np.log1p((experiment.times - task.t_start) / tau),
+        )
+        x = np.linspace(0, stretched[-1], SLOPE_POINTS)
+        splines = [
+            _spline(stretched / x[-1], column, first, task.is_exact)
+            for column, first in zip(experiment.observations.T, setup.initial, strict=True)
+        ]
+        states, slopes = (
+            np.column_stack([s(x / x[-1], order) for s in splines]) for order in (0, 1)
+        )
+        known = np.tile(setup.system.parameter_values, (len(x), 1))
+        rates = slopes / (x[-1] * tau * np.exp(x))[:, None]
+        parts.append((task.t_start + tau * np.expm1(x), states, known, rates))
+    return [np.concatenate(part) for part in zip(*parts, strict=True)]
+
+
+def _spline(x: np.ndarray, readings: np.ndarray, first: float, is_exact: bool) -> interpolate.PPoly:
+    later = ~np.isnan(readings) & (x > 0)
+    knots, knot = np.unique(np.append(0, x[later]), return_inverse=True)
+    means = np.bincount(knot, np.append(first, readings[later])) / np.bincount(knot)
+    if len(knots) == 1:
+        return interpolate.PchipInterpolator([0, 1], [first, first])
+    if is_exact or len(knots) < 5:
+        return interpolate.PchipInterpolator(knots, means)
+    # Noise is averaged over a few readings per piece; the initial value is exact.
+    pieces = min(max(round(len(knots) ** 0.5), 2), 30)
+    inner = np.quantile(knots, np.linspace(0, 1, pieces + 1))
+    weights = np.append(100, np.ones(len(knots) - 1))
+    padded = np.pad(inner, 3, mode="edge")
+    return interpolate.make_lsq_spline(knots, means, padded, w=weights)

@@ -1,0 +1,98 @@
+"""Matches the headings of a table of measurements to time and species."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+
+from problems.definition import Definition
+from problems.errors import InputError, unknown_name
+
+#: "A (mM)", "A [mM]", "A / mM", "A, mM", "A in mM" and "time_s".
+_WITH_UNIT = [
+    re.compile(pattern, re.IGNORECASE)
+    for pattern in (
+        r"(.*\S) ?\((.*)\)",
+        r"(.*\S) ?\[(.*)\]",
+        r"(.*?\S)(?: ?[/,] ?| in )([^,;\t]*)",
+        r"(t|time)[_ ]([a-z]+)",
+    )
+]
+_TIME_NAMES = ("t", "time", "times")
+_SAME_UNITS = {
+    "s": ("sec", "secs", "second", "seconds"),
+    "min": ("mins", "minute", "minutes"),
+    "h": ("hr", "hrs", "hour", "hours"),
+    "d": ("day", "days"),
+    "mol/l": ("m", "molar"),
+    "mmol/l": ("mm",),
+    "umol/l": ("um",),
+    "%": ("percent", "wt%"),
+}
+LONGEST_HEADING = 300
+
+
+class Headers:
+    def __init__(self, definition: Definition) -> None:
+        self.definition = definition
+        self.by_folded = defaultdict(list, {name: ["t"] for name in _TIME_NAMES})
+        for name in definition.species:
+            self.by_folded[_folded(name)].append(name)
+
+    def recognised(self, cells: Sequence[str]) -> int:
+        return sum(bool(self._meanings(cell)[0]) for cell in cells)
+
+    def resolve(self, header: Sequence[str], has_numbers: Sequence[bool]) -> dict[int, str]:
+        """`t` or a species, by column. Columns of remarks, and row numbers, are left out."""
+        found: dict[int, str] = {}
+        for index, heading in enumerate(header):
+            names, unit = self._meanings(heading)
+            if len(names) > 1:
+                raise InputError(
+                    f"the heading '{heading}' could be {' or '.join(names)}; match its letter case."
+                )
+            if names and names[0] in found.values():
+                raise InputError(
+                    f"two columns are for {names[0]}. Put repeated readings in rows of their own, "
+                    "and head the time column 'time'."
+                )
+            if names:
+                self._check_unit(heading, names[0], unit)
+                found[index] = names[0]
+            elif has_numbers[index] and (heading or index):
+                error = unknown_name("column", heading[:60], ["t", *self.definition.species])
+                raise InputError(f"{error} Rename or remove the column.")
+        if "t" not in found.values():
+            raise InputError("it has no time column; head one t or time.")
+        return found
+
+    def _meanings(self, heading: str) -> tuple[list[str], str]:
+        """The names that a heading may stand for, and its unit."""
+        heading = " ".join(heading.lstrip("#").split())[:LONGEST_HEADING]
+        matches = filter(None, (pattern.fullmatch(heading) for pattern in _WITH_UNIT))
+        for text, unit in [(heading, ""), *((match[1], match[2]) for match in matches)]:
+            for name in (text, text.removeprefix("[").removesuffix("]")):
+                if name == "t" or name in self.definition.species:
+                    return [name], unit
+                if names := self.by_folded.get(_folded(name)):
+                    return names, unit
+        return [], ""
+
+    def _check_unit(self, heading: str, name: str, unit: str) -> None:
+        key = "time_unit" if name == "t" else "unit"
+        stated = getattr(self.definition, key)
+        is_temperature = name != "t" and _unit(unit) in ("k", "°c")
+        if stated and unit and _unit(stated) != _unit(unit) and not is_temperature:
+            raise InputError(
+                f"the heading '{heading}' is in {unit}, but the problem's {key} is {stated}. "
+                "Nothing is converted; make the two the same."
+            )
+
+
+def _folded(name: str) -> str:
+    """A minus at the end is a charge; inside a name it is as good as a space or an underscore."""
+    return re.sub(r"[ _-](?=\w)", "_", name.casefold())
+
+
+def _unit(text: str) -> str:
+    text = text.casefold().replace(" ", "").replace("\N{GREEK SMALL LETTER MU}", "u")
+    return next((unit for unit, others in _SAME_UNITS.items() if text in others), text)
