@@ -36,6 +36,9 @@ Plugins = Annotated[
     list[Path] | None,
     Option("--plugin", metavar="FILE", help="A Python file with methods; may be repeated."),
 ]
+End = Annotated[
+    float | None, Option("--t-end", metavar="T", help="The end of the span; SBML files need it.")
+]
 Figures = Annotated[bool, Option(help="Draw the figures.")]
 
 
@@ -64,6 +67,7 @@ def run(
         ),
     ] = None,
     changes: Changes = None,
+    t_end: End = None,
     device: Annotated[str, Option(metavar="auto|cpu|cuda")] = "auto",
     jobs: Annotated[
         int | None, Option(min=1, metavar="N", help="Runs at a time.", show_default="all cores")
@@ -94,7 +98,7 @@ def run(
         seeds=range(first_seed, first_seed + seeds),
         profile=profile,
         settings=options.assignments("--set", settings or []),
-        changes=options.parameter_lists(changes or []),
+        changes=options.parameter_lists(_with_end(changes, t_end)),
         device=device,
         plugins=_read(plugins),
     )
@@ -122,13 +126,17 @@ def leaderboard(
 
 
 @app.command()
-def reference(problem: ProblemName, times: Times, changes: Changes = None) -> None:
+def reference(
+    problem: ProblemName, times: Times, changes: Changes = None, t_end: End = None
+) -> None:
     """Print a problem's reference solution as CSV."""
     from harness.commands.solutions import reference_sheet
     from harness.options import listed_times, single_conditions
     from harness.report.text import csv_text
 
-    sheet = reference_sheet(problem, listed_times(times), single_conditions(changes or []))
+    sheet = reference_sheet(
+        problem, listed_times(times), single_conditions(_with_end(changes, t_end))
+    )
     sys.stdout.write(csv_text(*sheet))
 
 
@@ -152,11 +160,13 @@ def predict(
 
 
 @app.command()
-def check(method: Methods = None, problem: Problems = None, plugins: Plugins = None) -> None:
+def check(
+    method: Methods = None, problem: Problems = None, t_end: End = None, plugins: Plugins = None
+) -> None:
     """Check methods against the contract: by default those of the plug-ins, or else all."""
     from harness.commands.checking import check_methods
 
-    if not check_methods(method or [], problem or [], _read(plugins)):
+    if not check_methods(method or [], problem or [], t_end, _read(plugins)):
         raise typer.Exit(1)
 
 
@@ -164,12 +174,17 @@ def check(method: Methods = None, problem: Problems = None, plugins: Plugins = N
 def inspect(
     problem: ProblemName,
     changes: Changes = None,
+    t_end: End = None,
     as_json: Annotated[bool, Option("--json", help="Print JSON in place of tables.")] = False,
 ) -> None:
     """Describe a mechanism: stiffness, lifetimes, conservation laws and QSS species."""
     from harness.commands.inspecting import print_inspection
 
-    print_inspection(problem, changes or [], as_json)
+    print_inspection(problem, _with_end(changes, t_end), as_json)
+
+
+def _with_end(changes: list[str] | None, t_end: float | None) -> list[str]:
+    return [*(changes or []), *([] if t_end is None else [f"t_end={t_end!r}"])]
 
 
 def _read(paths: list[Path] | None) -> "list[Plugin]":

@@ -17,7 +17,17 @@ import problems
 from harness.processes import usable_cores
 from methods.contract import Method
 
-LIBRARIES = ("stiffbench", "torch", "torchdiffeq", "numpy", "scipy", "sympy", "assimulo")
+LIBRARIES = (
+    "stiffbench",
+    "torch",
+    "torchdiffeq",
+    "numpy",
+    "scipy",
+    "sympy",
+    "assimulo",
+    "casadi",
+    "cantera",
+)
 BYTES_PER_JOB = 1_500_000_000
 
 

@@ -7,14 +7,15 @@ from typing import Any
 import torch
 
 from harness.case import Case, make_cases
+from harness.catalog import Unavailable, load_problems
 from harness.options import crossed
 from harness.processes import in_parallel
 from methods.contract import Method
 from methods.plugins import Plugin
 from methods.registry import all_methods, find_method
-from problems.definition import TRACKS
+from problems.definition import END, TRACKS
 from problems.errors import InputError, located, require_known, unknown_name
-from problems.problem import Problem, catalog_names, load_problem
+from problems.problem import Problem
 from problems.system import Conditions
 
 PROFILES = ("smoke", "standard", "paper")
@@ -50,12 +51,30 @@ class Run:
     plugins: Sequence[Plugin] = ()
 
 
-def plan_runs(request: Request, jobs: int = 1) -> list[Run]:
+@dataclass(frozen=True)
+class Plan:
+    runs: list[Run]
+    profile: str
+    #: What cannot run here, as a problem lacks its library.
+    skipped: list[tuple[Unavailable, type[Method], int]]
+
+
+def make_plan(request: Request, jobs: int = 1) -> Plan:
     profile = _choice("profile", request.profile, PROFILES)
     device = _device(request.device)
     kinds = _method_kinds(request)
     choices = _setting_choices(kinds, request)
-    variants = _problem_variants(request)
+    problems, unavailable = load_problems(
+        request.problems, next(iter(request.changes.get(END, [])), None)
+    )
+    skipped = [
+        (problem, kind, seed)
+        for problem in unavailable
+        for kind in kinds
+        if kind.track in problem.tracks
+        for seed in request.seeds
+    ]
+    variants = _problem_variants(problems, request) if problems else {}
     entries = [
         (problem, method, tuple(chosen))
         for problem in variants
@@ -63,7 +82,7 @@ def plan_runs(request: Request, jobs: int = 1) -> list[Run]:
         if kind.track in problem.tracks
         for method, chosen in _configured(kind, problem, profile, choices[kind])
     ]
-    if not entries:
+    if not entries and not skipped:
         wanted = " or ".join(sorted({kind.track for kind in kinds}))
         offered = " and ".join(sorted({track for problem in variants for track in problem.tracks}))
         raise InputError(
@@ -86,7 +105,7 @@ def plan_runs(request: Request, jobs: int = 1) -> list[Run]:
             for seed in request.seeds
         ]
     # Seed by seed, so that an interrupted command leaves whole tables.
-    return sorted(runs, key=lambda run: run.seed)
+    return Plan(sorted(runs, key=lambda run: run.seed), profile, skipped)
 
 
 def _choice(kind: str, name: str, valid: Sequence[str]) -> str:
@@ -138,8 +157,7 @@ def _setting_choices(
     return {kind: crossed(values) for kind, values in lists.items()}
 
 
-def _problem_variants(request: Request) -> dict[Problem, Conditions]:
-    problems = [load_problem(source) for source in request.problems or catalog_names()]
+def _problem_variants(problems: Sequence[Problem], request: Request) -> dict[Problem, Conditions]:
     lists, names = request.changes, [problem.definition.changeable for problem in problems]
     with located("--param"):
         require_known("species or parameter", lists, [name for own in names for name in own])

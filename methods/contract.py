@@ -1,7 +1,7 @@
 """What a method is, what it returns, and what the harness gives it while it trains."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
@@ -87,6 +87,10 @@ class Method(BaseModel, ABC):
     def check(self, task: Any) -> None:
         """Raise `InputError` if a setting does not fit the task. Called before any run starts."""
         self.qss_species(task)
+
+    def wants_auto_qss(self, listed: Sequence[str]) -> bool:
+        """Whether its task needs the automatic choice, given the problem's own QSS species."""
+        return False
 
     def qss_species(self, task: Any) -> tuple[str, ...]:
         """The species that it holds at steady state. The harness shows what that alone costs."""

@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
@@ -7,7 +8,7 @@ from pydantic import PositiveInt
 from methods.classical import Classical, SolvesOnDemand
 from methods.contract import Monitor, Profiles, Surrogate
 from methods.parts.explicit import dopri5
-from methods.parts.qss_setting import chosen_species, note_choice, why_no_reduction
+from methods.parts.qss_setting import chosen_species, is_automatic, note_choice, why_no_reduction
 from problems.qssa import Reduction
 from problems.reduced import reduced_model
 from problems.system import Model
@@ -22,6 +23,9 @@ class Dopri5(Classical):
 
     qss: str = "none"
     max_evaluations: PositiveInt = 50_000
+
+    def wants_auto_qss(self, listed: Sequence[str]) -> bool:
+        return is_automatic(self.qss, listed)
 
     def qss_species(self, task: SolveTask) -> tuple[str, ...]:
         return chosen_species(self.qss, task)

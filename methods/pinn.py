@@ -67,6 +67,10 @@ class Pinn(Method):
         super().check(task)
         require_known("species", self.species_weights, task.species)
 
+    def declines(self, task: SolveTask) -> str | None:
+        is_folded = self.formulation == "authors" and task.signed
+        return "the authors' formulation allows no negative values" if is_folded else None
+
     def network(self, outputs: int) -> Curve:
         network = GeluCurve(self.hidden, outputs, self.learned_slope)
         return network if self.formulation == "authors" else network.start_gently()

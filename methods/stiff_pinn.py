@@ -1,6 +1,7 @@
+from collections.abc import Sequence
 from methods.contract import Monitor
 from methods.parts.ansatz import Trajectory
-from methods.parts.qss_setting import chosen_species, note_choice, why_no_reduction
+from methods.parts.qss_setting import chosen_species, is_automatic, note_choice, why_no_reduction
 from methods.pinn import Pinn
 from problems.tasks import SolveTask
 
@@ -15,11 +16,14 @@ class StiffPinn(Pinn):
 
     qss: str = "listed"
 
+    def wants_auto_qss(self, listed: Sequence[str]) -> bool:
+        return is_automatic(self.qss, listed)
+
     def qss_species(self, task: SolveTask) -> tuple[str, ...]:
         return chosen_species(self.qss, task)
 
     def declines(self, task: SolveTask) -> str | None:
-        return why_no_reduction(self.qss, task)
+        return super().declines(task) or why_no_reduction(self.qss, task)
 
     def fit(self, task: SolveTask, monitor: Monitor) -> Trajectory:
         note_choice(self.qss, task, monitor)

@@ -11,7 +11,8 @@ from problems.errors import InputError, located
 from problems.mechanism import Mechanism, Reaction
 from problems.parameters import Parameters
 from problems.reactions import parse_equation
-from problems.system import Model
+from problems.reactor import Reactor
+from problems.system import Model, System
 from problems.tables import Expression
 
 #: A species of such a name is the temperature if it stands in an exponential, as in Arrhenius' law.
@@ -37,6 +38,41 @@ def assemble_withheld(definition: Definition) -> Model:
 
 def _model(definition: Definition, left_out: Collection[int], drop_unused: bool) -> Model:
     parameters = Parameters(definition)
+    system: System
+    if definition.cantera:
+        system, temperature = _reactor(definition, parameters), definition.temperature
+    else:
+        system, temperature = _mechanism(definition, parameters, left_out, drop_unused)
+    return Model(
+        system=system,
+        initial=np.array(list(parameters.initial.values()), float),
+        t_start=definition.t_start,
+        t_end=definition.t_end,
+        max_step=definition.max_step,
+        fixed=tuple(definition.fixed),
+        temperature=temperature or None,
+        signed=tuple(definition.signed),
+        start_rules=parameters.start_rules,
+    )
+
+
+def _reactor(definition: Definition, parameters: Parameters) -> Reactor:
+    assert definition.cantera is not None
+    if definition.reactions or definition.fixed or parameters.formulas:
+        raise InputError("[cantera] takes no reactions, fixed species or formulas; remove them.")
+    if not min(parameters.constants["pressure"], parameters.initial["T"]) > 0:
+        raise InputError("the temperature and the pressure must be positive.")
+    with located("cantera"):
+        reactor = Reactor(definition.cantera, parameters.constants)
+    if reactor.species != tuple(definition.species):
+        raise InputError("[cantera] brings its own species; remove [species].")
+    return reactor
+
+
+def _mechanism(
+    definition: Definition, parameters: Parameters, left_out: Collection[int], drop_unused: bool
+) -> tuple[Mechanism, str | None]:
+    """And the species that is a temperature."""
     entries = {}
     for position, entry in enumerate(definition.reactions, 1):
         with located(f"reaction {position} ({entry.equation:.80})"):
@@ -62,16 +98,9 @@ def _model(definition: Definition, left_out: Collection[int], drop_unused: bool)
     constants = parameters.constants
     if drop_unused:
         used = {s.name for r in reactions for factor in r.factors for s in factor.free_symbols}
+        used |= parameters.start_rules.inputs | parameters.start_rules.formulas.keys()
         constants = {name: value for name, value in constants.items() if name in used}
-    return Model(
-        system=Mechanism(list(definition.species), constants, reactions),
-        initial=np.array(list(definition.species.values()), float),
-        t_start=definition.t_start,
-        t_end=definition.t_end,
-        max_step=definition.max_step,
-        fixed=tuple(definition.fixed),
-        temperature=temperature or None,
-    )
+    return Mechanism(list(definition.species), constants, reactions, definition.signed), temperature
 
 
 def _reactions(
@@ -82,7 +111,8 @@ def _reactions(
     if entry.kr is not None and not (equation.is_reversible and entry.k is not None):
         raise InputError("kr belongs with k and the arrow <=>; change those, or remove kr.")
     if entry.rate is not None:
-        return [Reaction.with_rate(equation, parameters.written_out(entry.rate))]
+        factors = sympy.Mul.make_args(parameters.written_out(entry.rate))
+        return [Reaction.with_rate(equation, *factors)]
     if equation.is_reversible and entry.kr is None:
         raise InputError("a reversible reaction needs kr, the constant of the way back; add it.")
 

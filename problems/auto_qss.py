@@ -18,13 +18,30 @@ ACCEPTED_FLOORS = (1e-3, 1e-2)
 FLOOR_RTOL = 1e-7
 #: A reduced system that takes more evaluations than this counts as not solvable.
 MOST_EVALUATIONS = 10_000
+#: The search solves at most this many reduced systems.
+MOST_TRIALS = 24
 
 
 def choose_qss(answer: Answer) -> tuple[str, ...]:
     """Short-lived species, as far as the reduced system stays solvable and accurate."""
-    candidates = short_lived(answer)
+    candidates, tried = short_lived(answer), dict[frozenset[str], float]()
+
+    def floor_of(qss: list[str]) -> float:
+        if frozenset(qss) not in tried and len(tried) < MOST_TRIALS:
+            tried[frozenset(qss)] = answer.nrmse_major(_cached_solution(answer, qss, "LSODA"))
+        return tried.get(frozenset(qss), np.inf)
+
+    def extend(kept: list[str], offered: list[str], floor: float) -> list[str]:
+        """Takes all that is offered if that works, and otherwise tries each half in turn."""
+        if not offered or floor_of(kept + offered) <= floor:
+            return kept + offered
+        if len(offered) == 1:
+            return kept
+        half = len(offered) // 2
+        return extend(extend(kept, offered[:half], floor), offered[half:], floor)
+
     for floor in ACCEPTED_FLOORS:
-        if chosen := _extend([], candidates, answer, floor):
+        if chosen := extend([], candidates, floor):
             return tuple(name for name in answer.model.species if name in chosen)
     return ()
 
@@ -36,22 +53,12 @@ def short_lived(answer: Answer) -> list[str]:
     times = answer.times[later]
     shares = lifetimes(model.system, times, answer.states[later]) / (times - model.t_start)[:, None]
     typical = np.quantile(shares, MOSTLY, axis=0, method="lower")
+    can_be_fast = answer.is_amount & ~model.is_signed
     return [
         model.species[index]
         for index in np.argsort(typical, kind="stable")
-        if typical[index] <= SHORT_LIFE and answer.changing[index]
+        if typical[index] <= SHORT_LIFE and answer.changing[index] and can_be_fast[index]
     ]
-
-
-def _extend(kept: list[str], offered: list[str], answer: Answer, floor: float) -> list[str]:
-    """Takes all that is offered if that works, and otherwise tries each half in turn."""
-    both = kept + offered
-    if not offered or answer.nrmse_major(_cached_solution(answer, both, "LSODA")) <= floor:
-        return both
-    if len(offered) == 1:
-        return kept
-    half = len(offered) // 2
-    return _extend(_extend(kept, offered[:half], answer, floor), offered[half:], answer, floor)
 
 
 def qss_floor(answer: Answer, qss: Sequence[str]) -> float:

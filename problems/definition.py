@@ -1,11 +1,12 @@
 """The keys of a problem file and their checks. docs/problem-files.md describes each."""
 
 import math
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Any, Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
 from problems.errors import InputError, located, require_known
+from problems.gas_table import Gas
 from problems.learn_table import Learn
 from problems.system import Conditions
 from problems.tables import Count, Expression, Name, Names, Number, Positive, Table
@@ -13,6 +14,8 @@ from problems.tables import Count, Expression, Name, Names, Number, Positive, Ta
 MAX_SPECIES = 2_000
 MAX_REACTIONS = 20_000
 MAX_PARAMETERS = 100_000
+#: --t-end is a change like those of --param, under this name.
+END = "t_end"
 
 Track = Literal["solve", "learn"]
 TRACKS: tuple[Track, ...] = get_args(Track)
@@ -54,12 +57,14 @@ class Definition(Table):
     qss: Names = []
     major: Names = []
     fixed: Names = []
+    signed: Names = []
     temperature: str | None = None
+    columns: Names = []
+    cantera: Gas | None = None
     reactions: list[ReactionEntry] = Field(max_length=MAX_REACTIONS)
-    species: dict[Name, Annotated[Number, Field(ge=0)]] = Field(
-        min_length=1, max_length=MAX_SPECIES
-    )
+    species: dict[Name, Number] = Field(max_length=MAX_SPECIES)
     parameters: dict[Name, Expression] = Field({}, max_length=MAX_PARAMETERS)
+    at_start: dict[str, Expression] = {}
     learn: Learn | None = None
     recipes: list[Recipe] = []
 
@@ -72,7 +77,9 @@ class Definition(Table):
     @property
     def changeable(self) -> list[str]:
         """The names that `changed` takes."""
-        names = [*self.species, *self.parameters, *self.guessed]
+        # One mass fraction cannot change alone, as they add up to 1.
+        species = filter(None, [self.temperature]) if self.cantera else self.species
+        names = [*species, *self.parameters, *self.guessed, END]
         if self.learn:
             keys = ["holdout"] if self.learn.is_measured else ["noise", "seed"]
             names += [f"learn.{key}" for key in keys]
@@ -84,16 +91,20 @@ class Definition(Table):
             return self
         require_known("species or parameter", values, self.changeable)
         species, parameters, learn = dict(self.species), dict(self.parameters), self.learn
+        t_end = self.t_end
         for name, value in values.items():
             if name in species:
                 species[name] = value
             elif name in parameters or name in self.guessed:
                 parameters[name] = value
+            elif name == END:
+                t_end = value
             else:
                 assert learn is not None
                 learn = Learn.model_validate(dict(learn) | {name.removeprefix("learn."): value})
         tables = {"species": species, "parameters": parameters, "learn": learn}
-        return Definition.model_validate(dict(self) | tables)
+        at_start = {name: rule for name, rule in self.at_start.items() if name not in values}
+        return Definition.model_validate(dict(self) | tables | {"at_start": at_start, END: t_end})
 
     @model_validator(mode="after")
     def _times_are_in_order(self) -> Self:
@@ -111,10 +122,20 @@ class Definition(Table):
                 raise InputError(f"'{name}' is both a species and a parameter; rename one.")
         if "t" in self.species or "t" in parameters:
             raise InputError("'t' stands for time; give the species or parameter another name.")
-        lists = {"qss": self.qss, "major": self.major, "fixed": self.fixed}
+        lists = {"qss": self.qss, "major": self.major, "fixed": self.fixed, "signed": self.signed}
         for key, names in (lists | {"temperature": filter(None, [self.temperature])}).items():
             with located(key):
                 require_known("species", names, self.species)
+        with located("columns"):
+            require_known("species or parameter", self.columns, [*self.species, *parameters])
+        for name, value in self.species.items():
+            if value < 0 and name not in self.signed:
+                raise InputError(
+                    f"species: {name}: {value:g} is negative. Make it 0 or more, or, if it is no "
+                    f'amount, add signed = ["{name}"].'
+                )
+        for name in set(self.signed) & set(self.qss):
+            raise InputError(f"{name} is signed, so it cannot be in qss; remove it there.")
         for name in set(self.fixed) & {*self.qss, *self.major}:
             raise InputError(f"{name} is fixed, so it cannot be in qss or major; remove it there.")
         if self.learn:

@@ -1,8 +1,10 @@
 """Mistakes in a call or an input file. The command line prints them without a traceback."""
 
 import difflib
+import importlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from types import ModuleType
 
 from pydantic import ValidationError
 
@@ -11,6 +13,19 @@ MOST_NAMES_LISTED = 25
 
 class InputError(ValueError):
     """Names the cause and the fix."""
+
+
+class MissingExtraError(InputError):
+    """An optional library is not installed."""
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        raise MissingExtraError(
+            f"{module} is not installed; run: pip install 'stiffbench[{extra}]'"
+        ) from None
 
 
 def unknown_name(kind: str, name: str, valid: Iterable[str]) -> InputError:

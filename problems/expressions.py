@@ -8,9 +8,9 @@ from functools import reduce
 import sympy
 
 from problems.errors import InputError, unknown_name
-from problems.symbolic import TIME, Floor, Larger, Step, number
+from problems.symbolic import SMOOTH, TIME, Factorial, Floor, Larger, Step, Undefined, Where, number
 
-MAX_LENGTH = 10_000
+MAX_LENGTH = 100_000
 MAX_DEPTH = 50
 
 _TOKEN = re.compile(
@@ -25,13 +25,15 @@ _CONSTANTS = {"t": TIME, "pi": number(math.pi)}
 
 #: name -> (number of arguments, or None for two or more; the function)
 _FUNCTIONS: dict[str, tuple[int | None, Callable[..., sympy.Expr]]] = {
-    "exp": (1, sympy.exp),
-    "log": (1, sympy.log),
+    **{name: (1, getattr(sympy, name)) for name in SMOOTH},
     "log10": (1, lambda x: sympy.log(x) / number(math.log(10))),
     "sqrt": (1, lambda x: x ** number(0.5)),
     "abs": (1, lambda x: Larger(x, -x)),
-    "sin": (1, sympy.sin),
-    "cos": (1, sympy.cos),
+    "floor": (1, Floor),
+    "ceil": (1, lambda x: -Floor(-x)),
+    "factorial": (1, Factorial),
+    "where": (3, Where),
+    "undefined": (1, Undefined),
     "mod": (2, lambda x, period: x - period * Floor(x / period)),
     "min": (None, lambda *xs: -reduce(Larger, [-x for x in xs])),
     "max": (None, lambda *xs: reduce(Larger, xs)),

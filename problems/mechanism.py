@@ -1,17 +1,17 @@
 """A system made of reactions. Its right-hand side and exact Jacobian derive from one list."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import sympy
-from scipy import linalg, sparse
+from scipy import sparse
 
 from problems.products import Product, SumsOfProducts
 from problems.reactions import Equation
 from problems.symbolic import TIME, Larger, generate, number, switches
-from problems.system import Array, System
+from problems.system import Array, System, laws_conserved_by
 
 #: Higher orders are computed as powers rather than as repeated factors.
 HIGHEST_REPEATED_ORDER = 3
@@ -47,12 +47,17 @@ class Reaction:
 
 class Mechanism(System):
     def __init__(
-        self, species: Sequence[str], parameters: Mapping[str, float], reactions: Sequence[Reaction]
+        self,
+        species: Sequence[str],
+        parameters: Mapping[str, float],
+        reactions: Sequence[Reaction],
+        signed: Collection[str] = (),
     ) -> None:
         self.species = tuple(species)
         self.parameter_names = tuple(parameters)
         self.parameter_values = np.array(list(parameters.values()), float)
         self._state = {sympy.Symbol(name): index for index, name in enumerate(species)}
+        self._amounts = {symbol for symbol in self._state if symbol.name not in signed}
         self._constants = [sympy.Symbol(name) for name in parameters]
 
         rates = [[self._safe_at_zero(factor) for factor in r.factors] for r in reactions]
@@ -76,13 +81,7 @@ class Mechanism(System):
 
     @cached_property
     def conservation_laws(self) -> np.ndarray:
-        basis = linalg.null_space(self._rhs.sparse_weights.toarray().T).T
-        if len(basis) == 0:
-            return basis
-        # Giving each law a species of its own turns an arbitrary basis into readable sums.
-        own = np.sort(linalg.qr(basis, pivoting=True, mode="r")[1][: len(basis)])
-        laws = np.linalg.solve(basis[:, own], basis)
-        return np.where(np.abs(laws - laws.round()) < 1e-11, laws.round(), laws)
+        return laws_conserved_by(self._rhs.sparse_weights.toarray())
 
     def switch_times(self, start: float, end: float) -> np.ndarray:
         timed = [
@@ -121,7 +120,7 @@ class Mechanism(System):
 
         def clamped(base: sympy.Expr, exponent: sympy.Expr) -> sympy.Expr:
             if not exponent.is_Integer:
-                species = base.free_symbols & self._state.keys()
+                species = base.free_symbols & self._amounts
                 base = base.xreplace({name: Larger(name, number(1e-150)) for name in species})
             return base**exponent
 

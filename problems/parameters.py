@@ -8,8 +8,9 @@ import numpy as np
 import sympy
 
 from problems.definition import Definition
-from problems.errors import InputError, located
+from problems.errors import InputError, located, require_known
 from problems.expressions import parse_expression
+from problems.start_rules import StartRules
 from problems.symbolic import TIME, generate, number
 
 #: Parameters defined by other parameters can double an expression at every level.
@@ -38,6 +39,15 @@ class Parameters:
             for symbol in in_order_of_need(parsed):
                 with located(symbol):
                     self.formulas[symbol] = self._expand(parsed[symbol])
+        self.initial = dict(definition.species)
+        with located("at_start"):
+            self.start_rules = self._start_rules(definition)
+        values = {name: np.float64(v) for name, v in (self.initial | self.constants).items()}
+        for name, value in self.start_rules.derive(values).items():
+            is_amount = name in self.initial and name not in definition.signed
+            if not np.isfinite(value) or (is_amount and value < 0):
+                raise InputError(f"{name} would start at {value:g}; check what it follows from.")
+            (self.initial if name in self.initial else self.constants)[name] = float(value)
 
     def written_out(self, text: float | str) -> sympy.Expr:
         return self._expand(parse_expression(text, self.symbols))
@@ -50,6 +60,15 @@ class Parameters:
         with np.errstate(all="ignore"):
             columns = [np.broadcast_to(c, times.shape) for c in function(times, *states.T)]
         return np.array(columns, float).reshape(-1, len(times)).T
+
+    def _start_rules(self, definition: Definition) -> StartRules:
+        require_known("species or constant", definition.at_start, self.initial | self.constants)
+        formulas = {}
+        for name, text in definition.at_start.items():
+            with located(name):
+                formula = self.written_out(text).xreplace({TIME: number(definition.t_start)})
+            formulas[self.symbols[name]] = formula
+        return StartRules({symbol.name: formulas[symbol] for symbol in in_order_of_need(formulas)})
 
     def _expand(self, expression: sympy.Expr) -> sympy.Expr:
         @cache

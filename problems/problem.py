@@ -10,13 +10,13 @@ import numpy as np
 from problems.answer import Answer
 from problems.assembly import assemble, assemble_withheld
 from problems.auto_qss import choose_qss
-from problems.definition import TRACKS, Definition, Track
+from problems.definition import END, TRACKS, Definition, Track
 from problems.dynamics import fastest_rates
 from problems.errors import InputError, located, require_known, unknown_name
 from problems.learn_table import Learn
 from problems.observations import Observations, observe
 from problems.parameters import Parameters
-from problems.readers.toml import read_toml
+from problems.readers.load import SBML_SUFFIXES, read_definition
 from problems.reference import reference_solution
 from problems.system import Conditions, Model
 
@@ -28,17 +28,23 @@ def catalog_names() -> list[str]:
     return sorted(path.stem for path in CATALOG.glob("*.toml"))
 
 
-def load_problem(source: str | Path, changes: Conditions | None = None) -> "Problem":
-    """From a catalog name or a file, optionally with other parameters or initial values."""
-    path = Path(source)
-    if str(source).lower() in catalog_names():
-        path = CATALOG / f"{str(source).lower()}.toml"
-    elif not path.is_file():
+def in_catalog(source: str | Path) -> Path | None:
+    name = str(source).lower()
+    return CATALOG / f"{name}.toml" if name in catalog_names() else None
+
+
+def load_problem(
+    source: str | Path, changes: Conditions | None = None, default_end: float | None = None
+) -> "Problem":
+    """From a catalog name or a file. `default_end` is for a file that has no time span."""
+    path, changes = in_catalog(source) or Path(source), changes or {}
+    if not path.is_file():
         if path.suffix or len(path.parts) > 1:
             raise InputError(f"there is no problem file '{source}'; check the path.")
         raise unknown_name("problem", str(source), catalog_names())
+    t_end = changes.get(END, default_end if path.suffix.lower() in SBML_SUFFIXES else None)
     with located(source):
-        return Problem(read_toml(path).changed(changes or {}), str(source))
+        return Problem(read_definition(path, t_end).changed(changes), str(source))
 
 
 class Problem:
@@ -59,7 +65,7 @@ class Problem:
     @cached_property
     def fingerprint(self) -> str:
         """Equal for problems whose scores can be compared."""
-        labels = {"name", "description", "time_unit", "unit", "tracks", "recipes"}
+        labels = {"name", "description", "time_unit", "unit", "tracks", "recipes", "columns"}
         content = self.definition.model_dump(exclude=labels, exclude_defaults=True)
         return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16]
 
@@ -134,6 +140,15 @@ class Problem:
         values = parameters.along(names, self.grid, self.answer(conditions).states)
         return dict(zip(names, values.T, strict=True))
 
+    def printed(
+        self, times: np.ndarray, states: np.ndarray, conditions: Conditions | None = None
+    ) -> tuple[list[str], np.ndarray]:
+        """The names and the values of the columns that a solution is shown in."""
+        if not (names := self.definition.columns):
+            return list(self.model.species), states
+        parameters = Parameters(self.definition.changed(conditions or {}))
+        return names, parameters.along(names, times, states)
+
     def spread(self, count: int) -> np.ndarray:
         """Times that are spaced like the scoring grid."""
         start, first, end = self.definition.t_start, self.definition.t_first, self.definition.t_end
@@ -158,6 +173,10 @@ class Problem:
     def _check_learn(self, learn: Learn) -> None:
         in_rates = self.withheld_model.system.parameter_names
         for name in learn.unknown:
+            if name in self.withheld_model.start_rules.inputs:
+                raise InputError(
+                    f"learn: unknown: an initial value follows from '{name}'; remove it."
+                )
             if name not in in_rates:
                 raise InputError(f"learn: unknown: no rate depends on '{name}'; remove it.")
         known = [*self.model.species, *(name for name in in_rates if name not in learn.unknown)]

@@ -90,7 +90,8 @@ class SumsOfProducts:
         by_state[..., species_end:parameters_end] = parameters
         by_state[..., parameters_end:constants_end] = self.constants
         if self.formulas:
-            values = self._formulas("numpy")(np.float64(t), *table[self.input_rows])
+            with np.errstate(all="ignore"):  # as in a branch that is not taken
+                values = self._formulas("numpy")(np.float64(t), *table[self.input_rows])
             for index, value in enumerate(values, constants_end):
                 table[index] = value
         return reduce(mul, table.take(self.factor_rows, axis=0))

@@ -72,7 +72,7 @@ class Reduction:
         """Every species along a solution of the reduced system. The start is the initial values."""
         later = times > self.model.t_start
         states = np.tile(self.model.initial, (len(times), 1))
-        states[later] = self.complete(times[later], np.abs(slow[later]))
+        states[later] = self.complete(times[later], self.model.folded(slow[later], self.slow))
         states[np.ix_(later, self.slow)] = slow[later]
         return states
 

@@ -35,7 +35,8 @@ class ReducedSystem(System):
 
     def _state(self, t: float, y: np.ndarray) -> np.ndarray:
         # The root is sought where it exists; the slow species keep their sign in the rates.
-        states = self.reduction.complete(np.array([t]), np.abs(y)[None], self._root)
+        slow = self.reduction.model.folded(y, self.reduction.slow)
+        states = self.reduction.complete(np.array([t]), slow[None], self._root)
         if np.isfinite(states).all():
             self._root = states[:, self.reduction.fast]
         states[:, self.reduction.slow] = y

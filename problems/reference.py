@@ -15,6 +15,8 @@ AGREEMENT = 1e-6
 #: Absolute tolerances, as shares of each species' peak. The first keeps relative accuracy far
 #: down a decay. Where rounding noise in a rate rules that out, the second serves.
 DEEP, SHALLOW = 1e-25, 1e-13
+#: For Radau in a gas, where dozens of traces would each set the step. The check is no coarser.
+COARSE = 1e-10
 
 
 class NoReferenceError(InputError):
@@ -35,7 +37,12 @@ def second_solver() -> str:
 
 
 def checked_solution(model: Model, times: np.ndarray) -> np.ndarray:
-    for checker, depth in ((second_solver(), DEEP), ("BDF", SHALLOW)):
+    if len(model.initial) == 0:
+        return np.empty((len(times), 0))
+    attempts = [(second_solver(), DEEP), ("BDF", SHALLOW)]
+    if own := model.system.own_solver:
+        attempts = [(own, COARSE), (own, SHALLOW)]
+    for checker, depth in attempts:
         try:
             return _solve_twice(model, times, checker, depth)
         except SolverError as error:
@@ -51,11 +58,18 @@ def _solve_twice(model: Model, times: np.ndarray, checker: str, depth: float) ->
     size = np.abs(model.initial).max() or 1.0
     # A rough first pass finds each species' size, for its absolute tolerance.
     survey = model.t_start + (times[-1] - model.t_start) * np.geomspace(1e-12, 1, 200)
-    rough = integrate(model, np.union1d(survey, times), checker, 1e-6, size * depth, rhs)
-    peak = np.maximum(np.abs(rough).max(axis=0), model.initial)
-    peak = np.where(peak > 0, np.maximum(peak, size * 1e-100), size)
+    rough = integrate(
+        model,
+        np.union1d(survey, times),
+        checker,
+        1e-6,
+        size * depth * (model.system.resolution or 1),
+        rhs,
+    )
+    peak = np.maximum(np.abs(rough).max(axis=0), np.abs(model.initial))
+    peak = np.where(peak > 0, np.maximum(peak, model.system.resolution or size * 1e-100), size)
 
-    check = integrate(model, times, checker, CHECK_RTOL, peak * depth, rhs)
+    check = integrate(model, times, checker, CHECK_RTOL, peak * min(depth, SHALLOW), rhs)
     states = integrate(model, times, "Radau", RADAU_RTOL, peak * depth, rhs)
     gap = np.abs(states - check) / peak
     if not gap.max() <= AGREEMENT:

@@ -59,12 +59,16 @@ def integrate(
     atol: float | np.ndarray,
     rhs: Function | None = None,
 ) -> np.ndarray:
-    """States at increasing `times`, by one of `SOLVERS`, with the exact Jacobian."""
+    """States at increasing `times`, by one of `SOLVERS` or by the system's own solver."""
     functions = [rhs or model.system.rhs, model.system.jacobian]
     atol = np.full(len(model.initial), atol)
     states, state = np.tile(model.initial, (len(times), 1)), model.initial
     if times[-1] <= model.t_start:
         return states
+    if solver == model.system.own_solver:
+        stops = np.union1d(model.t_start, times)
+        solve = model.system.compiled(stops, rtol, atol, model.step_bound)
+        return solve(model.initial, model.system.parameter_values)[-len(times) :]
     # Trial steps may overflow, and solvers warn as well as fail; their results decide.
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
         if not np.isfinite(functions[0](model.t_start, state)).all():

@@ -5,8 +5,15 @@ from typing import Any
 
 import numpy as np
 import sympy
+from scipy import special
 
 TIME = sympy.Symbol("t")
+#: SymPy, NumPy and torch all have these, under the same names.
+SMOOTH = (
+    "exp",
+    "log",
+    *(f"{a}{f}{h}" for a in ("", "a") for h in ("", "h") for f in ("sin", "cos", "tan")),
+)
 
 
 def number(value: float) -> sympy.Expr:
@@ -15,7 +22,7 @@ def number(value: float) -> sympy.Expr:
 
 
 # SymPy's own Heaviside, Max and floor are slow to build and have derivatives with no numerical
-# form. These three stand in for them; abs, min and mod are written with them.
+# form. These stand in for them; abs, min and mod are written with them.
 class Step(sympy.Function):
     @classmethod
     def eval(cls, x: sympy.Expr) -> sympy.Expr | None:
@@ -44,25 +51,73 @@ class Larger(sympy.Function):
         return first_is_larger if argindex == 1 else 1 - first_is_larger
 
 
+class Where(sympy.Function):
+    """(condition, a, b). Unlike a product with a step, it ignores the branch that is not taken."""
+
+    @classmethod
+    def eval(cls, condition: sympy.Expr, a: sympy.Expr, b: sympy.Expr) -> sympy.Expr | None:
+        if condition.is_Number:
+            return a if condition > 0 else b
+        return a if a == b else None
+
+    def _eval_derivative(self, symbol: sympy.Symbol) -> sympy.Expr:
+        condition, a, b = self.args
+        return Where(condition, a.diff(symbol), b.diff(symbol))
+
+
+class Factorial(sympy.Function):
+    """Of the whole part."""
+
+    @classmethod
+    def eval(cls, x: sympy.Expr) -> sympy.Expr | None:
+        return number(special.gamma(np.floor(float(x)) + 1)) if x.is_Number else None
+
+    def fdiff(self, argindex: int = 1) -> sympy.Expr:
+        return sympy.S.Zero
+
+
+class Undefined(sympy.Function):
+    """NaN, for a case that a model leaves out. SymPy's own would spread to the other cases."""
+
+    def fdiff(self, argindex: int = 1) -> sympy.Expr:
+        return sympy.S.Zero
+
+
 def switches(expression: sympy.Expr) -> set[sympy.Expr]:
     """Piecewise constant expressions that change wherever `expression` is not smooth."""
     kinks = {kink.fdiff(1) for kink in expression.atoms(Larger)}
-    return expression.atoms(Step, Floor) | kinks
+    branches = {Step(choice.args[0]) for choice in expression.atoms(Where)}
+    wholes = {Floor(product.args[0]) for product in expression.atoms(Factorial)}
+    return expression.atoms(Step, Floor) | kinks | branches | wholes
 
 
 def _functions(library: str) -> dict[str, Any]:
-    smooth = ("exp", "log", "sqrt", "sin", "cos")
     if library == "numpy":
-        rough = {"Step": lambda x: 1.0 * (x > 0), "Floor": np.floor, "Larger": np.maximum}
-        return {name: getattr(np, name) for name in smooth} | rough
+        return {name: getattr(np, name) for name in (*SMOOTH, "sqrt")} | {
+            "Step": lambda x: 1.0 * (x > 0),
+            "Floor": np.floor,
+            "Undefined": lambda x: x * np.nan,
+            "Larger": np.maximum,
+            "Where": lambda condition, a, b: np.where(condition > 0, a, b),
+            "Factorial": lambda x: special.gamma(np.floor(x) + 1),
+        }
 
     import torch  # here, so that commands which need no tensors start fast
 
     def larger(a: Any, b: Any) -> torch.Tensor:
         return a.clamp(min=b) if torch.is_tensor(a) else b.clamp(min=a)
 
-    rough = {"Step": lambda x: (x > 0).to(x.dtype), "Floor": torch.floor, "Larger": larger}
-    return {name: getattr(torch, name) for name in smooth} | rough
+    def where(condition: torch.Tensor, a: Any, b: Any) -> torch.Tensor:
+        return torch.where(condition > 0, a + torch.zeros_like(condition), b)
+
+    return {name: getattr(torch, name) for name in (*SMOOTH, "sqrt")} | {
+        "Step": lambda x: (x > 0).to(x.dtype),
+        "Floor": torch.floor,
+        "Undefined": lambda x: x * np.nan,
+        "Larger": larger,
+        "Where": where,
+        "Factorial": lambda x: (x.floor() + 1).lgamma().exp(),
+    }
 
 
 def generate(

@@ -2,13 +2,15 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Self, TypeVar
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
+from scipy import linalg
 
 from problems.errors import require_known
+from problems.start_rules import StartRules
 
 if TYPE_CHECKING:
     import torch
@@ -17,6 +19,9 @@ Array = TypeVar("Array", np.ndarray, "torch.Tensor")
 
 #: Other initial values or parameters for the same system, by name.
 Conditions = Mapping[str, float]
+
+#: From initial values and parameters to the states at fixed times. It may raise `SolverError`.
+Compiled = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 #: Where rates depend on time, a solver takes at least this many steps over the span.
 FEWEST_FORCED_STEPS = 500
@@ -33,6 +38,10 @@ class System(ABC):
     parameter_names: tuple[str, ...]
     parameter_values: np.ndarray
     depends_on_time: bool
+    #: Where `compiled` is another program's model of the system, that program's name. It then
+    #: checks the reference solution, down to this size of a species.
+    own_solver: str | None = None
+    resolution = 0.0
 
     @abstractmethod
     def rhs(self, t: "float | Array", y: Array, parameters: "Array | None" = None) -> Array: ...
@@ -49,6 +58,12 @@ class System(ABC):
     def precise_rhs(self, t: float, y: np.ndarray) -> np.ndarray:
         """`rhs` of one state, with as little rounding as the system can manage."""
         return self.rhs(t, y)
+
+    def compiled(
+        self, times: np.ndarray, rtol: float, atol: np.ndarray, max_step: float
+    ) -> Compiled:
+        """CVODE with no Python in its steps. `times` increase, and the first one is the start."""
+        raise NotImplementedError
 
     def switch_times(self, start: float, end: float) -> np.ndarray:
         """Times inside (start, end) at which the right-hand side jumps or has a kink."""
@@ -73,6 +88,9 @@ class Model:
     #: Species that are held constant, and the one that is a temperature.
     fixed: tuple[str, ...] = ()
     temperature: str | None = None
+    #: Species that may be negative.
+    signed: tuple[str, ...] = ()
+    start_rules: StartRules = field(default_factory=lambda: StartRules({}))
 
     @property
     def species(self) -> tuple[str, ...]:
@@ -89,11 +107,35 @@ class Model:
             return self.max_step
         return self.span / FEWEST_FORCED_STEPS if self.system.depends_on_time else np.inf
 
+    @property
+    def is_signed(self) -> np.ndarray:
+        return np.array([name in self.signed for name in self.species])
+
+    def folded(self, y: np.ndarray, columns: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """|y|, but for the signed species. `columns` says which species `y` holds."""
+        return np.where(self.is_signed[columns], y, np.abs(y)) if self.signed else np.abs(y)
+
     def under(self, conditions: Conditions | None) -> Self:
         if not conditions:
             return self
         names = self.species + self.system.parameter_names
         require_known("species or parameter", conditions, names)
-        pairs = zip(self.species, self.initial, strict=True)
-        initial = np.array([conditions.get(name, old) for name, old in pairs], float)
-        return replace(self, system=self.system.with_parameters(conditions), initial=initial)
+        values = self._values() | {name: np.float64(value) for name, value in conditions.items()}
+        values |= self.start_rules.derive(values, conditions)
+        initial = np.array([values[name] for name in self.species], float)
+        return replace(self, system=self.system.with_parameters(values), initial=initial)
+
+    def _values(self) -> dict[str, Any]:
+        names, system = self.species + self.system.parameter_names, self.system
+        return dict(zip(names, [*self.initial, *system.parameter_values], strict=True))
+
+
+def laws_conserved_by(changes: np.ndarray) -> np.ndarray:
+    """Independent rows L with L @ changes = 0."""
+    basis = linalg.null_space(changes.T).T if changes.size else np.eye(len(changes))
+    if len(basis) == 0:
+        return basis
+    # Giving each law a species of its own turns an arbitrary basis into readable sums.
+    own = np.sort(linalg.qr(basis, pivoting=True, mode="r")[1][: len(basis)])
+    laws = np.linalg.solve(basis[:, own], basis)
+    return np.where(np.abs(laws - laws.round()) < 1e-11, laws.round(), laws)

@@ -61,6 +61,13 @@ Names = Annotated[list[str], AfterValidator(_distinct)]
 Count = Annotated[int, Field(ge=2, le=MAX_POINTS)]
 
 
+def lower_keys(table: dict[str, Any]) -> dict[str, Any]:
+    lowered = {key.lower(): value for key, value in table.items()}
+    if len(lowered) < len(table):
+        raise InputError("a key is repeated in another letter case; remove one.")
+    return lowered
+
+
 class Table(BaseModel):
     """A TOML table. Its keys may be in any letter case; an unknown one is refused."""
 
@@ -73,8 +80,6 @@ class Table(BaseModel):
             return table
         if not isinstance(table, dict):
             raise InputError(f"expected a table with keys among {', '.join(cls.model_fields)}.")
-        lowered = {key.lower(): value for key, value in table.items()}
-        if len(lowered) < len(table):
-            raise InputError("a key is repeated in another letter case; remove one.")
+        lowered = lower_keys(table)
         require_known("key", lowered, cls.model_fields)
         return lowered

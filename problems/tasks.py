@@ -29,9 +29,10 @@ class SolveTask(Model):
     #: rounded to a power of ten.
     peak: np.ndarray
     change: np.ndarray
-    #: The QSS species that the problem lists, and those that a classical solve chose.
+    #: The QSS species that the problem lists, and those that a classical solve chose. That search
+    #: can take minutes, so it is made only for a method that `wants_auto_qss`.
     qss: tuple[str, ...]
-    auto_qss: tuple[str, ...]
+    auto_qss: tuple[str, ...] = ()
 
     @property
     def typical_size(self) -> np.ndarray:
@@ -113,7 +114,6 @@ def solve_task(problem: "Problem") -> SolveTask:
         peak=nearest_power_of_ten(np.abs(states).max(axis=0)),
         change=nearest_power_of_ten(np.abs(states - model.initial).max(axis=0)),
         qss=tuple(problem.definition.qss),
-        auto_qss=problem.auto_qss,
     )
 
 

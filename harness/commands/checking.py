@@ -7,21 +7,24 @@ from contextlib import redirect_stdout
 import torch
 
 from harness.case import make_case
+from harness.catalog import load_problems
 from harness.contract_check import ContractCheck
 from harness.report.text import print_table
 from methods.contract import DivergedError, Method, OutOfBudgetError
 from methods.plugins import Plugin
 from methods.registry import all_methods, find_method, plugin_methods
-from problems.problem import Problem, catalog_names, load_problem
+from problems.problem import Problem
 
 
-def check_methods(names: Sequence[str], sources: Sequence[str], plugins: Sequence[Plugin]) -> bool:
+def check_methods(
+    names: Sequence[str], sources: Sequence[str], t_end: float | None, plugins: Sequence[Plugin]
+) -> bool:
     """Whether no method broke a promise."""
     torch.set_num_threads(1)
     known = all_methods(plugins)
     kinds = [find_method(name, plugins) for name in names]
     kinds = kinds or [kind for plugin in plugins for kind in plugin_methods(plugin)]
-    problems = [load_problem(source) for source in sources or catalog_names()]
+    problems = load_problems(sources, t_end)[0]
     problems.sort(key=lambda problem: len(problem.model.species))
     with redirect_stdout(sys.stderr):  # stdout is for results, not for what a method prints
         rows = [row for kind in kinds or known.values() for row in _rows(kind, problems)]

@@ -2,19 +2,22 @@
 
 from collections.abc import Sequence
 
+from harness.catalog import load_problems
 from harness.record import label
 from harness.report.text import print_table
 from methods.contract import Method
 from methods.plugins import Plugin
 from methods.registry import all_methods
 from problems.definition import TRACKS
-from problems.problem import Problem, catalog_names, load_problem
+from problems.problem import Problem
 
 
 def show_catalog(plugins: Sequence[Plugin]) -> None:
     kinds = sorted(all_methods(plugins).values(), key=lambda kind: TRACKS.index(kind.track))
-    problems = [_problem_row(load_problem(name)) for name in catalog_names()]
-    print_table("Problems", ["name", "tracks", "species", "reactions", "about"], problems)
+    loaded, unavailable = load_problems([])
+    problems = [_problem_row(problem) for problem in loaded]
+    problems += [[p.name, ", ".join(p.tracks), "", f"skipped: {p.reason}"] for p in unavailable]
+    print_table("Problems", ["name", "tracks", "species", "about"], problems)
     about = [[kind.name, kind.track, (kind.__doc__ or "").partition("\n")[0]] for kind in kinds]
     print_table("Methods", ["name", "track", "about"], about)
     settings = [[kind.name, _settings(kind)] for kind in kinds if kind.model_fields]
@@ -24,9 +27,8 @@ def show_catalog(plugins: Sequence[Plugin]) -> None:
 
 
 def _problem_row(problem: Problem) -> list[str]:
-    definition = problem.definition
-    sizes = [str(len(definition.species)), str(len(definition.reactions))]
-    return [problem.name, ", ".join(problem.tracks), *sizes, definition.description]
+    size = str(len(problem.model.species))
+    return [problem.name, ", ".join(problem.tracks), size, problem.definition.description]
 
 
 def _settings(kind: type[Method]) -> str:

@@ -9,10 +9,12 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 from harness import environment, store
-from harness.plan import Request, Run, plan_runs
+from harness.catalog import Unavailable
+from harness.plan import Request, Run, make_plan
 from harness.pool import run_all
 from harness.record import Record, label
 from harness.run import Outcome
+from methods.contract import Method
 from problems.readers.toml import to_toml
 
 
@@ -21,7 +23,8 @@ def run_benchmark(
 ) -> list[store.StoredRun]:
     console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
     with console.status("Checking the request and solving the references"):
-        runs = plan_runs(request, jobs or environment.default_jobs("cpu"))
+        plan = make_plan(request, jobs or environment.default_jobs("cpu"))
+    runs = plan.runs
     store.prepare(out)
     device = "cuda" if any(run.device == "cuda" for run in runs) else "cpu"
     jobs = min(jobs or environment.default_jobs(device), len(runs))
@@ -29,13 +32,19 @@ def run_benchmark(
     # Hashed now: the code may be edited while the runs go on.
     code_hashes = {type(run.method): environment.code_hash(type(run.method)) for run in runs}
 
-    done = []
+    done = [
+        store.save_run(out, _skipped(*entry, plan.profile, command), {}) for entry in plan.skipped
+    ]
+    for problem in dict.fromkeys(entry[0] for entry in plan.skipped):
+        console.print(f"{problem.name}: skipped: {problem.reason}")
     for run, outcome in _outcomes(runs, jobs, console):
         record = _record(run, outcome, jobs, code_hashes[type(run.method)], command)
         files = {store.PROBLEM: to_toml(run.case.definition).encode(), **outcome.files}
         stored = store.save_run(out, record, files)
         done.append(stored)
-        console.print(f"[{len(done)}/{len(runs)}] {_describe(run)}: {_verdict(stored)}")
+        console.print(
+            f"[{len(done) - len(plan.skipped)}/{len(runs)}] {_describe(run)}: {_verdict(stored)}"
+        )
     return done
 
 
@@ -87,6 +96,32 @@ def _record(run: Run, outcome: Outcome, jobs: int, code_hash: str, command: str)
         data_hash=run.case.data_hash,
         code_hash=code_hash,
         **outcome.fields,
+    )
+
+
+def _skipped(
+    problem: Unavailable, kind: type[Method], seed: int, profile: str, command: str
+) -> Record:
+    return Record(
+        created=datetime.now(UTC),
+        command=command,
+        problem=problem.name,
+        changes={},
+        track=kind.track,
+        method=kind.name,
+        profile=profile,
+        settings={},
+        chosen=[],
+        seed=seed,
+        status="skipped",
+        reason=problem.reason,
+        device="cpu",
+        hardware=environment.hardware("cpu"),
+        jobs=0,
+        versions=environment.versions(),
+        problem_hash="",
+        data_hash="",
+        code_hash="",
     )
 
 

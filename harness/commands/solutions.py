@@ -24,7 +24,7 @@ class Sheet(NamedTuple):
 
 
 def reference_sheet(source: str | Path, times: Sequence[float], changes: Conditions) -> Sheet:
-    problem = load_problem(source, changes)
+    problem = load_problem(source, changes, default_end=max(times) or 1.0)
     if names := list(problem.definition.guessed):
         raise InputError(
             f"{source}: {names[0]} is unknown, so there is no reference solution. Give it a value "
@@ -59,7 +59,7 @@ def prediction_sheet(
             states = surrogate.predict(ordered, conditions or None)
         except (DivergedError, OutOfBudgetError) as error:
             raise InputError(f"no prediction: {error}.") from None
-    return _sheet(problem, times, states[position])
+    return _sheet(problem, times, states[position], conditions)
 
 
 def stored_surrogate(folder: Path, plugins: "list[Plugin]") -> "tuple[Problem, Surrogate]":
@@ -88,5 +88,11 @@ def stored_surrogate(folder: Path, plugins: "list[Plugin]") -> "tuple[Problem, S
     return problem, surrogate
 
 
-def _sheet(problem: Problem, times: Sequence[float], states: np.ndarray) -> Sheet:
-    return Sheet(["t", *problem.model.species], np.column_stack([times, states]).tolist())
+def _sheet(
+    problem: Problem,
+    times: Sequence[float],
+    states: np.ndarray,
+    conditions: Conditions | None = None,
+) -> Sheet:
+    names, values = problem.printed(np.array(times), states, conditions)
+    return Sheet(["t", *names], np.column_stack([times, values]).tolist())

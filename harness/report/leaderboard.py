@@ -91,7 +91,10 @@ def current_runs(runs: Iterable[StoredRun]) -> list[StoredRun]:
     for run in sorted(runs, key=lambda run: run.record.created):
         r = run.record
         latest[r.problem, r.problem_hash, _setup(r), r.seed] = run
-    return sorted(latest.values(), key=lambda run: _reading_order(run.record))
+    # A problem that lacked its library has no hash, and any real run of it replaces those rows.
+    loaded = {run.record.problem for run in latest.values() if run.record.problem_hash}
+    kept = [r for r in latest.values() if r.record.problem_hash or r.record.problem not in loaded]
+    return sorted(kept, key=lambda run: _reading_order(run.record))
 
 
 def make_tables(runs: Iterable[StoredRun]) -> list[Table]:

@@ -9,7 +9,7 @@ from matplotlib.ticker import NullLocator
 
 from harness import store
 from harness.report.style import COLUMNS, HELD_OUT, OBSERVED, REFERENCE, Style, literal
-from problems.readers.toml import read_toml
+from problems.readers.load import read_definition
 
 PANELS_PER_PAGE = 24
 
@@ -30,7 +30,7 @@ def trajectory_figures(
     """`floors` names, for each reduced solution to draw, a row that has it."""
     runs = {name: dict(np.load(path)) for name, path in paths.items()}
     first = next(iter(runs.values()))
-    problem = read_toml(next(iter(paths.values())).with_name(store.PROBLEM))
+    problem = read_definition(next(iter(paths.values())).with_name(store.PROBLEM))
     is_log = problem.t_first is not None
     origin = problem.t_start if is_log else 0
     unit = f" ({problem.time_unit})" if problem.time_unit else ""

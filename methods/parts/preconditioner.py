@@ -64,11 +64,11 @@ class Preconditioner:
         has_moved = (np.abs(now - self.seen[rows]) > STALE_DRIFT * self.scale).any(axis=1)
         self.is_stale = bool(has_moved.mean() > STALE_SHARE)
         with np.errstate(all="ignore"):
-            base = np.abs(now)
+            base = self._folded(now)
             if self.settle:
                 tangent = self.rates[near] + _times(jacobian, now - self.state[near])
                 imbalance = h * (rate.detach().cpu().numpy() - tangent)
-                base = np.abs(now - _times(self.settling[near], imbalance))
+                base = self._folded(now - _times(self.settling[near], imbalance))
             guess = None if self.roots is None else self.roots[near]
             rates = self._rates(self.times[rows], base, guess)
         usable = np.isfinite(rates).all(axis=1, keepdims=True)  # not where there is no QSS root
@@ -84,11 +84,11 @@ class Preconditioner:
         t, h = self.times[self.anchors], self.lengths[self.anchors]
         self.seen = np.column_stack([np.interp(self.times, t, column) for column in y.T])
         scale = self._scales(y)
-        self.state = np.abs(y)
+        self.state = self._folded(y)
         for iteration in range(SETTLING_ITERATIONS if self.settle else 1):
             if iteration:
                 tangent = self.rates + _times(self.jacobian, y - self.state)
-                self.state = np.abs(y - _times(self.settling, h * (rate - tangent)))
+                self.state = self._folded(y - _times(self.settling, h * (rate - tangent)))
             self._linearise(t, h, scale)
 
     def _linearise(self, t: np.ndarray, h: np.ndarray, scale: np.ndarray) -> None:
@@ -110,6 +110,9 @@ class Preconditioner:
         self.inverse_factor = q[:, size:].mT * inverse_scale[:, None, :]
         #: From an unscaled residual to the part of y that causes its stiff part.
         self.settling = scale[:, :, None] * (q[:, :size] @ self.inverse_factor)
+
+    def _folded(self, y: np.ndarray) -> np.ndarray:
+        return self.task.folded(y, self.trajectory.slow)
 
     def _rates(self, t: np.ndarray, slow: np.ndarray, guess: np.ndarray | None) -> np.ndarray:
         reduction = self.trajectory.reduction

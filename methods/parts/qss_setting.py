@@ -1,5 +1,7 @@
 """The `qss` setting: `auto`, `listed`, `none`, or species as in `OH;HO2`."""
 
+from collections.abc import Sequence
+
 from methods.contract import Monitor
 from problems.errors import require_known
 from problems.qssa import Reduction
@@ -9,7 +11,7 @@ from problems.tasks import SolveTask
 def chosen_species(setting: str, task: SolveTask) -> tuple[str, ...]:
     if setting.lower() == "none":
         return ()
-    if _is_automatic(setting, task):
+    if is_automatic(setting, task.qss):
         return task.auto_qss
     if setting.lower() == "listed":
         return task.qss
@@ -29,9 +31,9 @@ def why_no_reduction(setting: str, task: SolveTask) -> str | None:
 
 def note_choice(setting: str, task: SolveTask, monitor: Monitor) -> None:
     if species := chosen_species(setting, task):
-        origin = "; the choice took a classical solve" if _is_automatic(setting, task) else ""
+        origin = "; the choice took a classical solve" if is_automatic(setting, task.qss) else ""
         monitor.note("qss", " ".join(species) + origin)
 
 
-def _is_automatic(setting: str, task: SolveTask) -> bool:
-    return setting.lower() == "auto" or (setting.lower() == "listed" and not task.qss)
+def is_automatic(setting: str, listed: Sequence[str]) -> bool:
+    return setting.lower() == "auto" or (setting.lower() == "listed" and not listed)

@@ -123,10 +123,16 @@ class Trainer:
         t = self.task.t_start + self.times[points, 0]
         reduction = self.trajectory.reduction
         if reduction is None:
-            clipped, mirrored = self.task.system.rhs(t, torch.stack([slow.relu(), slow.abs()]))
+            pair = torch.stack([slow.relu(), slow.abs()])
+            if self.task.signed:
+                pair = torch.where(
+                    torch.tensor(self.task.is_signed, device=slow.device), slow, pair
+                )
+            clipped, mirrored = self.task.system.rhs(t, pair)
             return 2 * clipped - mirrored
         rows, times = points.numpy(), t.cpu().numpy()
-        states = reduction.complete(times, slow.detach().abs().cpu().numpy(), self.roots[rows])
+        folded = self.task.folded(slow.detach().cpu().numpy(), reduction.slow)
+        states = reduction.complete(times, folded, self.roots[rows])
         self.roots[rows] = states[:, reduction.fast]
         return reduction.rhs(times, slow, states)
 

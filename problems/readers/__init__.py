@@ -1,1 +1,1 @@
-"""One reader per file format; each gives a `Definition`."""
+"""One reader per file format. `load.py` makes a `Definition` from any of them."""

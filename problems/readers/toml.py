@@ -8,9 +8,9 @@ from typing import Any
 import tomli_w
 
 from problems.definition import Definition
-from problems.errors import InputError, located
+from problems.errors import InputError
 from problems.readers.files import read_text
-from problems.readers.measurements import read_measurements
+from problems.tables import lower_keys
 
 #: What pasting from a paper or a web page puts in place of a space or a minus.
 _AS_TYPED = str.maketrans("\N{NO-BREAK SPACE}\N{MINUS SIGN}\N{EN DASH}", " --")
@@ -26,13 +26,11 @@ _FIXES = {
 }
 
 
-def read_toml(path: Path) -> Definition:
-    """The definition holds the content of the files that it names, and so stands alone."""
-    table = _parse(read_text(path))
+def read_table(path: Path) -> dict[str, Any]:
+    """With its top-level keys in lower case."""
+    table = lower_keys(_parse(read_text(path)))
     _refuse_misplaced_keys(table)
-    if "name" not in map(str.lower, table):
-        table["name"] = path.stem
-    return _with_measurements(Definition.model_validate(table), path.parent)
+    return table
 
 
 def to_toml(definition: Definition) -> str:
@@ -52,23 +50,9 @@ def _parse(text: str) -> dict[str, Any]:
         raise InputError(" ".join(parts)) from None
 
 
-def _with_measurements(definition: Definition, folder: Path) -> Definition:
-    def filled(table: Any) -> Any:
-        if not isinstance(table.data, str):
-            return table
-        with located(f"learn: data: {table.data}"):
-            columns = read_measurements(folder / table.data, definition)
-        return table.model_copy(update={"data": columns})
-
-    if not (learn := definition.learn):
-        return definition
-    learn = filled(learn).model_copy(update={"experiments": list(map(filled, learn.experiments))})
-    return definition.model_copy(update={"learn": learn})
-
-
 def _refuse_misplaced_keys(table: dict[str, object]) -> None:
     """In TOML a key belongs to the last [header] above it, which is easy to overlook."""
-    for header in ("species", "parameters", "learn"):
+    for header in ("species", "parameters", "learn", "cantera"):
         inner = table.get(header)
         for key in (
             "reactions",

@@ -1,0 +1,90 @@
+"""Turns a [cantera] table into the keys of a definition."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from problems.errors import InputError, located
+from problems.gas import cantera_errors, coefficients, open_gas
+from problems.gas_table import Gas, GasAndConditions, Mixture
+from problems.reactor import multiplier_name
+from problems.readers.files import require_readable
+
+_AMOUNT = r"([^\s,;:][^\s:]*)\s*:\s*([^\s,;]+)"
+
+
+def cantera_table(table: Any, folder: Path) -> dict[str, Any]:
+    """The conditions become parameters, and the initial values rules that follow them."""
+    given = GasAndConditions.model_validate(table)
+    gas = _standing_alone(given, folder)
+    names, arrays = coefficients(gas)
+    solution = open_gas(gas)
+    parameters = {"temperature": given.temperature, "pressure": given.pressure}
+    with cantera_errors():
+        if given.mole_fractions:
+            fractions, rules = _by_moles(solution, _spelled_out(given.mole_fractions))
+            parameters |= fractions
+        else:
+            assert given.fuel is not None and given.oxidizer is not None and given.phi is not None
+            parameters["phi"] = given.phi
+            rules = _by_equivalence(solution, given.fuel, given.oxidizer)
+    return {
+        "cantera": gas,
+        "time_unit": "s",
+        "temperature": "T",
+        "reactions": [],
+        "species": dict.fromkeys(["T", *names], 0.0),
+        "parameters": parameters | {multiplier_name(p): 1.0 for p in sorted(arrays.positions)},
+        "at_start": {"T": "temperature"} | rules,
+    }
+
+
+def _standing_alone(given: GasAndConditions, folder: Path) -> Gas:
+    path = folder / given.mechanism
+    if given.yaml or not path.exists():
+        return Gas(mechanism=given.mechanism, phase=given.phase, yaml=given.yaml)
+    with located(given.mechanism), cantera_errors() as cantera:
+        require_readable(path)
+        writer = cantera.YamlWriter()
+        writer.precision = 17
+        writer.add_solution(cantera.Solution(path.resolve(), given.phase, transport_model=None))
+        # The header has the date, which would make every reading another problem.
+        text = writer.to_string()
+        return Gas(mechanism=path.name, yaml=text[text.index("phases:") :])
+
+
+def _mass_fractions(solution: Any, mixture: Mixture) -> np.ndarray:
+    solution.X = mixture
+    if not np.isfinite(solution.Y).all():
+        raise InputError("a mixture has no species above zero; add one.")
+    return solution.Y
+
+
+def _by_moles(solution: Any, mixture: Mixture) -> tuple[dict[str, float], dict[str, str]]:
+    """Amounts keep the user's scale, so that --param X_H2=3 means what it would in the file."""
+    _mass_fractions(solution, mixture)  # Cantera checks it
+    amounts = mixture.items() if isinstance(mixture, dict) else re.findall(_AMOUNT, mixture)
+    indices = {solution.species_index(name): float(amount) for name, amount in amounts}
+    names, weights = solution.species_names, solution.molecular_weights.tolist()
+    masses = {names[i]: f"{weights[i]!r} * [X_{names[i]}]" for i in sorted(indices)}
+    rules = {name: f"{mass} / ({' + '.join(masses.values())})" for name, mass in masses.items()}
+    return {f"X_{names[i]}": indices[i] for i in sorted(indices)}, rules
+
+
+def _by_equivalence(solution: Any, fuel: Mixture, oxidizer: Mixture) -> dict[str, str]:
+    fuel, oxidizer = (_spelled_out(mixture) for mixture in (fuel, oxidizer))
+    sides = [_mass_fractions(solution, mixture).tolist() for mixture in (fuel, oxidizer)]
+    air = solution.stoich_air_fuel_ratio(fuel, oxidizer)
+    if not 0 < air < np.inf:
+        raise InputError("the fuel must take up oxygen, and the oxidizer supply it.")
+    return {
+        name: f"(phi * {a!r} + {air * b!r}) / (phi + {air!r})"
+        for name, a, b in zip(solution.species_names, *sides, strict=True)
+        if a or b
+    }
+
+
+def _spelled_out(mixture: Mixture) -> Mixture:
+    return f"{mixture}:1" if isinstance(mixture, str) and ":" not in mixture else mixture

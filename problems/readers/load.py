@@ -1,0 +1,90 @@
+"""Makes a definition that stands alone: it holds the content of the files that it names."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from problems.definition import END, Definition
+from problems.errors import InputError, located, require_known
+from problems.readers.cantera import cantera_table
+from problems.readers.measurements import read_measurements
+from problems.readers.sbml import sbml_table
+from problems.readers.toml import read_table
+
+SBML_SUFFIXES = (".xml", ".sbml")
+
+
+def read_definition(path: Path, t_end: float | None = None) -> Definition:
+    if path.suffix.lower() in (".yaml", ".yml"):
+        raise InputError(
+            "a mechanism needs conditions; write a problem file with a [cantera] table, and "
+            f'mechanism = "{path.name}" in it.'
+        )
+    if path.suffix.lower() in SBML_SUFFIXES:
+        table = sbml_table(path)
+        if t_end is None:
+            raise InputError("SBML has no time span; add --t-end.")
+    else:
+        table = _with_mechanism(read_table(path), path.parent)
+    table = {"name": path.stem} | table | ({} if t_end is None else {END: t_end})
+    return _with_measurements(Definition.model_validate(table), path.parent)
+
+
+def _with_mechanism(table: dict[str, Any], folder: Path) -> dict[str, Any]:
+    if "mechanism" in table:
+        name = table.pop("mechanism")
+        if not str(name).lower().endswith(SBML_SUFFIXES):
+            raise InputError("mechanism: name an SBML file; a Cantera file goes under [cantera].")
+        with located(f"mechanism: {name}"):
+            base = sbml_table(folder / name)
+    elif "cantera" in table and "at_start" not in table:  # a stored problem has those rules already
+        if "species" in table:
+            raise InputError("[cantera] brings its own species; remove [species].")
+        with located("cantera"):
+            base = cantera_table(table.pop("cantera"), folder)
+    else:
+        return table
+    return _overridden(base, table)
+
+
+def _overridden(base: dict[str, Any], table: dict[str, Any]) -> dict[str, Any]:
+    merged = base | table
+    for key in (
+        base.keys()
+        & table.keys()
+        & {"species", "parameters", "at_start", "reactions", "fixed", "signed"}
+    ):
+        if not isinstance(table[key], type(base[key])):
+            raise InputError(
+                f"{key}: expected a {'list' if isinstance(base[key], list) else 'table'}."
+            )
+        if isinstance(base[key], dict):
+            merged[key] = base[key] | table[key]
+        else:
+            merged[key] = base[key] + [entry for entry in table[key] if entry not in base[key]]
+
+    # A new name that nothing else in the file uses is a typing mistake.
+    texts = [str(table.get("reactions")), *map(str, table.get("parameters", {}).values())]
+    used = set(re.findall(r"\w+", " ".join([*texts, str(table.get("at_start"))])))
+    for key, kind in (("species", "species"), ("parameters", "parameter")):
+        with located(key):
+            require_known(kind, table.get(key, {}).keys() - used, base[key])
+        for name in table.get(key, {}).keys() - table.get("at_start", {}).keys():
+            merged["at_start"].pop(name, None)
+    if "columns" in base and "columns" not in table:
+        merged["columns"] = list(dict.fromkeys([*base["columns"], *merged["species"]]))
+    return merged
+
+
+def _with_measurements(definition: Definition, folder: Path) -> Definition:
+    def filled(table: Any) -> Any:
+        if not isinstance(table.data, str):
+            return table
+        with located(f"learn: data: {table.data}"):
+            columns = read_measurements(folder / table.data, definition)
+        return table.model_copy(update={"data": columns})
+
+    if not (learn := definition.learn):
+        return definition
+    learn = filled(learn).model_copy(update={"experiments": list(map(filled, learn.experiments))})
+    return definition.model_copy(update={"learn": learn})
