@@ -51,9 +51,11 @@ class RunMonitor:
         device: torch.device,
         score: Callable[[Surrogate], float],
         report: Callable[[float], None],
+        max_seconds: float | None = None,
     ) -> None:
         self.seed = seed
         self.device = device
+        self._max_seconds = max_seconds
         self._score = score
         self._report = report
         self._losses: list[float] = []
@@ -66,6 +68,10 @@ class RunMonitor:
         scored = {round(share * count) for share in CHECKPOINTS}
         reported = -math.inf
         for step in range(count):
+            # Every loop gets its first step, so that there is something to score.
+            if step and self._max_seconds and self._clock.read()[0] >= self._max_seconds:
+                self.stopped(f"its budget of {self._max_seconds:g} s ended the training")
+                return
             if surrogate is not None and step in scored and step >= FIRST_SCORED_STEP:
                 seconds = self._clock.read()[0]
                 with self._clock.paused(), torch.random.fork_rng(devices=[]):

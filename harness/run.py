@@ -13,14 +13,29 @@ import torch
 
 from harness import metrics, store
 from harness import monitor as histories
+from harness.case import Case
 from harness.environment import peak_memory_mb
 from harness.monitor import Clock, RunMonitor
-from harness.plan import Run
 from harness.predictions import curves, predictions
 from harness.report.text import csv_text
-from methods.contract import DivergedError, OutOfBudgetError, Surrogate
+from harness.speed import Race
+from methods.contract import DivergedError, Method, OutOfBudgetError, Surrogate
+from methods.parts.emulator import Emulator
 from problems.answer import Answer
 from problems.auto_qss import reduced_solution
+from problems.tasks import EmulateTask
+
+
+@dataclass(frozen=True)
+class Run:
+    """All that a worker needs."""
+
+    case: Case
+    method: Method
+    profile: str
+    seed: int
+    device: str
+    max_seconds: float | None = None
 
 
 @dataclass
@@ -64,7 +79,9 @@ def _fit(run: Run, report: Callable[[float], None], outcome: Outcome) -> tuple[S
     seed_everything(run.seed)
     torch.zeros(1, device=device)  # CUDA starts up off the clock
 
-    monitor = RunMonitor(run.seed, device, lambda s: _interim_error(s, run.case.answer), report)
+    monitor = RunMonitor(
+        run.seed, device, lambda s: _interim_error(s, run.case.answer), report, run.max_seconds
+    )
     try:
         surrogate = run.method.fit(run.case.task, monitor)
     finally:
@@ -110,7 +127,19 @@ def _fit_and_score(run: Run, report: Callable[[float], None], outcome: Outcome) 
     outcome.fields["species_rmse"] = {name: float(value) for name, value, counts in rmse if counts}
     if case.is_measured:
         scores["sum_of_squares"] = metrics.sum_of_squares(answer, predicted)
-    if case.unseen:
+    if isinstance(case.task, EmulateTask):
+        assert case.unseen is not None
+        if not isinstance(surrogate, Emulator):
+            raise TypeError("on the emulate track, a surrogate must subclass Emulator")
+        scores |= metrics.emulation_scores(answer, predicted)
+        scores["nrmse_outside"] = _interim_error(surrogate, case.unseen)
+        data_seconds = (
+            case.task.train.seconds + case.task.validation.seconds
+        ) * run.method.uses_examples
+        race = Race(case, run.profile == "smoke", lambda: report(1.0))
+        investment = data_seconds + outcome.fields["train_seconds"]
+        scores |= {"data_seconds": data_seconds} | race.scores(surrogate, investment)
+    elif case.unseen:
         unseen = predictions(surrogate, case.unseen)
         _require_finite(unseen, case.unseen, "the prediction from unseen conditions")
         scores["nrmse_unseen"] = case.unseen.nrmse_major(unseen)

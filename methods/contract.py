@@ -81,6 +81,8 @@ class Method(BaseModel, ABC):
     track: ClassVar[Track]
     #: For a method that computes with NumPy, whatever the device.
     cpu_only: ClassVar[bool] = False
+    #: On `emulate`: whether it needs the example trajectories, and so must pay for them.
+    uses_examples: ClassVar[bool] = True
     #: Settings that differ under the `smoke` and `paper` profiles.
     profiles: ClassVar[Profiles] = {}
 

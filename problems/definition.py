@@ -5,6 +5,7 @@ from typing import Any, Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
+from problems.emulate_table import Emulate
 from problems.errors import InputError, located, require_known
 from problems.gas_table import Gas
 from problems.learn_table import Learn
@@ -17,7 +18,7 @@ MAX_PARAMETERS = 100_000
 #: --t-end is a change like those of --param, under this name.
 END = "t_end"
 
-Track = Literal["solve", "learn"]
+Track = Literal["solve", "learn", "emulate"]
 TRACKS: tuple[Track, ...] = get_args(Track)
 
 
@@ -66,6 +67,7 @@ class Definition(Table):
     parameters: dict[Name, Expression] = Field({}, max_length=MAX_PARAMETERS)
     at_start: dict[str, Expression] = {}
     learn: Learn | None = None
+    emulate: Emulate | None = None
     recipes: list[Recipe] = []
 
     @property
@@ -102,7 +104,10 @@ class Definition(Table):
             else:
                 assert learn is not None
                 learn = Learn.model_validate(dict(learn) | {name.removeprefix("learn."): value})
-        tables = {"species": species, "parameters": parameters, "learn": learn}
+        tables: dict[str, Any] = {"species": species, "parameters": parameters, "learn": learn}
+        if self.emulate:  # what is set no longer varies
+            vary = {name: own for name, own in self.emulate.vary.items() if name not in values}
+            tables["emulate"] = self.emulate.model_copy(update={"vary": vary}) if vary else None
         at_start = {name: rule for name, rule in self.at_start.items() if name not in values}
         return Definition.model_validate(dict(self) | tables | {"at_start": at_start, END: t_end})
 

@@ -8,10 +8,11 @@ import numpy as np
 import sympy
 from scipy import sparse
 
+from problems.cvode import compile_cvode
 from problems.products import Product, SumsOfProducts
 from problems.reactions import Equation
 from problems.symbolic import TIME, Larger, generate, number, switches
-from problems.system import Array, System, laws_conserved_by
+from problems.system import Array, Compiled, System, laws_conserved_by
 
 #: Higher orders are computed as powers rather than as repeated factors.
 HIGHEST_REPEATED_ORDER = 3
@@ -82,6 +83,11 @@ class Mechanism(System):
     @cached_property
     def conservation_laws(self) -> np.ndarray:
         return laws_conserved_by(self._rhs.sparse_weights.toarray())
+
+    def compiled(
+        self, times: np.ndarray, rtol: float, atol: np.ndarray, max_step: float
+    ) -> Compiled:
+        return compile_cvode(self._rhs, times, rtol, atol, max_step)
 
     def switch_times(self, start: float, end: float) -> np.ndarray:
         timed = [

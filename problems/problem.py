@@ -12,7 +12,9 @@ from problems.assembly import assemble, assemble_withheld
 from problems.auto_qss import choose_qss
 from problems.definition import END, TRACKS, Definition, Track
 from problems.dynamics import fastest_rates
+from problems.emulate_table import Emulate
 from problems.errors import InputError, located, require_known, unknown_name
+from problems.examples import MOST_NUMBERS
 from problems.learn_table import Learn
 from problems.observations import Observations, observe
 from problems.parameters import Parameters
@@ -58,16 +60,25 @@ class Problem:
         self.tracks = self._tracks()
         if definition.learn:
             self._check_learn(definition.learn)
+        if definition.emulate:
+            with located("emulate"):
+                self._check_emulate(definition.emulate)
 
     def changed(self, values: Conditions) -> "Problem":
         return Problem(self.definition.changed(values), self.source) if values else self
 
-    @cached_property
-    def fingerprint(self) -> str:
-        """Equal for problems whose scores can be compared."""
+    def hash_on(self, track: Track) -> str:
+        """Equal for problems whose scores on the track can be compared."""
         labels = {"name", "description", "time_unit", "unit", "tracks", "recipes", "columns"}
-        content = self.definition.model_dump(exclude=labels, exclude_defaults=True)
+        others = set(TRACKS) - {track}
+        content = self.definition.model_dump(exclude=labels | others, exclude_defaults=True)
         return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16]
+
+    @property
+    def emulate(self) -> Emulate:
+        if self.definition.emulate is None:
+            raise InputError(f"{self.name} has no [emulate] table.")
+        return self.definition.emulate
 
     @property
     def learn(self) -> Learn:
@@ -157,18 +168,38 @@ class Problem:
         return np.minimum(start + np.geomspace(first - start, end - start, count), end)
 
     def _key(self, conditions: Conditions | None) -> str:
-        return f"{self.fingerprint} {sorted((conditions or {}).items())}"
+        return f"{self.hash_on('solve')} {self.definition.guessed} {sorted((conditions or {}).items())}"
 
     def _tracks(self) -> tuple[Track, ...]:
         definition = self.definition
         needs = {
             "solve": "a value for each parameter" if definition.guessed else None,
             "learn": None if definition.learn else "a [learn] table",
+            "emulate": None
+            if definition.emulate and not definition.guessed
+            else "an [emulate] table and a value for each parameter",
         }
         for track in definition.tracks:
             if needs[track]:
                 raise InputError(f"tracks: {track} needs {needs[track]}; add that, or remove it.")
         return tuple(track for track in definition.tracks or TRACKS if not needs[track])
+
+    def _check_emulate(self, emulate: Emulate) -> None:
+        numbers = {*self.model.species, *self.model.system.parameter_names}
+        with located("vary"):
+            valid = [name for name in self.definition.changeable if name in numbers]
+            require_known("species or numeric parameter", emulate.vary, valid)
+            for side in (0, 1):
+                assemble(
+                    self.definition.changed({n: r.range[side] for n, r in emulate.vary.items()})
+                )
+        if len(self.grid) < 5:
+            raise InputError("it needs at least 5 scored times; raise points.")
+        count = emulate.train + emulate.validation + 1.5 * emulate.test
+        if count * len(self.grid) * len(self.model.species) > MOST_NUMBERS:
+            raise InputError(
+                f"its trajectories would hold over {MOST_NUMBERS:,} numbers; lower train or points."
+            )
 
     def _check_learn(self, learn: Learn) -> None:
         in_rates = self.withheld_model.system.parameter_names

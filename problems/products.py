@@ -113,6 +113,16 @@ class SumsOfProducts:
         sums = weights @ reduce(mul, factors.unbind())
         return sums.T.reshape(*batch, len(sums))
 
+    def of_symbols(self, t: Any, y: Any, parameters: Any) -> Any:
+        """As a column of CasADi expressions."""
+        import casadi
+
+        table = [*y.nonzeros(), *parameters.nonzeros(), *self.constants.tolist()]
+        if self.formulas:
+            table += self._formulas("casadi")(t, *(table[row] for row in self.input_rows))
+        products = [reduce(mul, (table[row] for row in rows)) for rows in self.factor_rows.T]
+        return casadi.DM(sparse.csc_matrix(self.sparse_weights)) @ casadi.vertcat(*products)
+
     def _formulas(self, library: str) -> Callable[..., list[Any]]:
         if library not in self._code:
             self._code[library] = generate(self.formulas, self.inputs, library)

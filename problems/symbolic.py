@@ -1,5 +1,6 @@
-"""The non-smooth functions of rate expressions, and code generation for NumPy and torch."""
+"""The non-smooth functions of rate expressions, and code generation for NumPy, torch and CasADi."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -100,6 +101,18 @@ def _functions(library: str) -> dict[str, Any]:
             "Larger": np.maximum,
             "Where": lambda condition, a, b: np.where(condition > 0, a, b),
             "Factorial": lambda x: special.gamma(np.floor(x) + 1),
+        }
+
+    if library == "casadi":
+        import casadi
+
+        return {name: getattr(casadi, name) for name in (*SMOOTH, "sqrt")} | {
+            "Step": lambda x: x > 0,
+            "Floor": casadi.floor,
+            "Undefined": lambda x: np.nan,
+            "Larger": casadi.fmax,
+            "Where": lambda condition, a, b: casadi.if_else(condition > 0, a, b),
+            "Factorial": lambda x: math.prod(casadi.if_else(x >= n, n, 1) for n in range(2, 171)),
         }
 
     import torch  # here, so that commands which need no tensors start fast

@@ -2,7 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
@@ -124,6 +124,24 @@ class Model:
         values |= self.start_rules.derive(values, conditions)
         initial = np.array([values[name] for name in self.species], float)
         return replace(self, system=self.system.with_parameters(values), initial=initial)
+
+    def starts(self, names: Sequence[str], values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """`under` for a row of values each: the initial values and the parameters, row by row."""
+        found = self._values() | dict(zip(names, values.T, strict=True))
+        found |= self.start_rules.derive(found, names)
+        table = np.column_stack([np.broadcast_to(value, len(values)) for value in found.values()])
+        return table[:, : len(self.species)].copy(), table[:, len(self.species) :].copy()
+
+    def moving_starts(self, names: Sequence[str], values: "torch.Tensor") -> dict[str, Any]:
+        """The same in torch: a column for each name that is given or follows a rule."""
+        given = dict(zip(names, values.unbind(dim=1), strict=True))
+        needed = self.start_rules.inputs - given.keys()
+        one = values[:, 0] * 0 + 1
+        found = {
+            name: one * float(value) for name, value in self._values().items() if name in needed
+        }
+        derived = self.start_rules.derive(found | given, names, "torch")
+        return given | {name: one * value for name, value in derived.items()}
 
     def _values(self) -> dict[str, Any]:
         names, system = self.species + self.system.parameter_names, self.system

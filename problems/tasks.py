@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from problems.box import Box
 from problems.definition import Track
-from problems.errors import InputError
+from problems.errors import InputError, require_known
+from problems.examples import Examples, ExampleSets, typical_sizes
 from problems.learn_table import Unknown
 from problems.observations import Experiment
 from problems.system import Conditions, Model
@@ -36,9 +38,7 @@ class SolveTask(Model):
 
     @property
     def typical_size(self) -> np.ndarray:
-        """What an absolute tolerance must respect: the peak, or a smaller seed. Never zero."""
-        peak = np.where(self.peak > 0, self.peak, self.peak.max())
-        return np.where(self.initial > 0, np.minimum(peak, self.initial), peak)
+        return typical_sizes(self, self.peak)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,14 +98,44 @@ class LearnTask(Model):
             raise InputError(f"{name} is learned, so it cannot be set.")
 
 
-Task = SolveTask | LearnTask
+@dataclass(frozen=True, kw_only=True)
+class EmulateTask(Model):
+    """The equations, a range of conditions, and example trajectories from inside it."""
+
+    box: Box
+    #: The start, and then the scored times, which may be spaced logarithmically.
+    times: np.ndarray
+    is_logarithmic: bool
+    train: Examples
+    validation: Examples
+
+    @property
+    def peak(self) -> np.ndarray:
+        states = self.train.states
+        return np.maximum(states.max(axis=(0, 1)), -states.min(axis=(0, 1)))
+
+    @property
+    def typical_size(self) -> np.ndarray:
+        return typical_sizes(self, self.peak)
+
+    def row_of(self, conditions: Conditions) -> np.ndarray:
+        """The conditions as a row of the box. One that is left out has the problem's value."""
+        require_known("varied condition", conditions, self.box.names)
+        values = self._values() | dict(conditions)
+        return np.array([values[name] for name in self.box.names], float)
 
 
-def make_task(problem: "Problem", track: Track) -> Task:
-    return solve_task(problem) if track == "solve" else learn_task(problem)
+Task = SolveTask | LearnTask | EmulateTask
 
 
-def solve_task(problem: "Problem") -> SolveTask:
+def make_task(problem: "Problem", track: Track, with_auto_qss: bool = False) -> Task:
+    """On `emulate` it has few examples: enough to build a surrogate, not to train it well."""
+    if track == "emulate":
+        return emulate_task(ExampleSets(problem, few=True))
+    return solve_task(problem, with_auto_qss) if track == "solve" else learn_task(problem)
+
+
+def solve_task(problem: "Problem", with_auto_qss: bool = False) -> SolveTask:
     model = problem.model
     states = problem.solution_at(np.union1d(problem.survey_times, problem.grid))
     return SolveTask(
@@ -114,6 +144,18 @@ def solve_task(problem: "Problem") -> SolveTask:
         peak=nearest_power_of_ten(np.abs(states).max(axis=0)),
         change=nearest_power_of_ten(np.abs(states - model.initial).max(axis=0)),
         qss=tuple(problem.definition.qss),
+        auto_qss=problem.auto_qss if with_auto_qss else (),
+    )
+
+
+def emulate_task(sets: ExampleSets) -> EmulateTask:
+    return EmulateTask(
+        **vars(sets.problem.model),
+        box=sets.box,
+        times=sets.times,
+        is_logarithmic=sets.problem.definition.t_first is not None,
+        train=sets.generate("train"),
+        validation=sets.generate("validation"),
     )
 
 

@@ -5,10 +5,9 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from harness.case import make_case
+from harness.case import Order, make_case
 from harness.monitor import RunMonitor
-from harness.plan import Run
-from harness.run import execute
+from harness.run import Run, execute
 from problems.problem import load_problem
 
 ROOT = Path(__file__).parents[2]
@@ -29,10 +28,12 @@ def one_reaction(reaction, species="A = 1.0\nB = 0.0", top="t_end = 1.0", rest="
     return f"{top}\nreactions = [{{ {reaction} }}]\n[species]\n{species}\n{rest}\n"
 
 
-def run_here(problem, method, seed=100, device="cpu"):
+def run_here(problem, method, seed=100, device="cpu", profile="standard"):
     """The outcome of one run, in this process."""
-    case = make_case(load_problem(problem), method.track, {})
-    return execute(Run(case, method, (), "standard", seed, device))
+    problem = load_problem(problem)
+    wants = method.wants_auto_qss(problem.definition.qss)
+    case = make_case(Order(problem, method.track, profile == "smoke", wants))
+    return execute(Run(case, method, profile, seed, device))
 
 
 def quiet_monitor():
