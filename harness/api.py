@@ -11,10 +11,10 @@ import pandas as pd
 
 from harness import options
 from harness.commands import ranking, solutions
-from harness.commands.running import run_benchmark
+from harness.commands.running import Means, run_and_publish
 from harness.plan import Request
 from harness.report import tables
-from harness.report.leaderboard import make_tables
+from harness.report.leaderboard import current_runs, make_tables
 from methods.plugins import Plugin
 from problems.errors import InputError
 from problems.inspection import inspect_problem
@@ -41,6 +41,9 @@ def run(
     jobs: int | None = None,
     out: Name = DEFAULT_FOLDER,
     figures: bool = True,
+    force: bool = False,
+    max_seconds: float | None = None,
+    scheduler: str | None = None,
 ) -> pd.DataFrame:
     """Train and store; a row per run of this call. No problems, or no methods, means all."""
     if seeds < 1 or first_seed < 0 or (jobs is not None and jobs < 1):
@@ -55,9 +58,10 @@ def run(
         changes={name: options.numbers(name, _texts(v)) for name, v in (params or {}).items()},
         device=device,
         plugins=_plugins(plugins),
+        max_seconds=max_seconds,
     )
-    done = run_benchmark(request, Path(out), jobs, _command(request, _texts(plugins)))
-    ranking.publish([Path(out)], Path(out), figures, only=done)
+    means = Means(jobs, scheduler, force)
+    done = current_runs(run_and_publish(request, Path(out), means, _command(request), figures)[0])
     return _frame(tables.run_rows(done, relative_to=None))
 
 
@@ -80,14 +84,22 @@ def reference(
 
 def predict(
     run_folder: Name,
-    times: Iterable[float],
+    times: Iterable[float] | None = None,
     params: Mapping[str, float] | None = None,
     *,
+    conditions: Name | pd.DataFrame | None = None,
     extrapolate: bool = False,
     plugins: Names = (),
 ) -> pd.DataFrame:
     """A stored surrogate's prediction: `t`, then each species."""
-    wanted = _times(times), params or {}, extrapolate
+    listed: Any = conditions
+    if isinstance(conditions, pd.DataFrame):
+        if conditions.empty or conditions.isna().any(axis=None):
+            raise InputError("conditions needs at least one row, and a value in every cell.")
+        listed = conditions.to_dict("records")
+    elif conditions is not None:
+        listed = Path(conditions)
+    wanted = None if times is None else _times(times), params or {}, listed, extrapolate
     return _frame(solutions.prediction_sheet(Path(run_folder), *wanted, _plugins(plugins)))
 
 
@@ -121,12 +133,13 @@ def _frame(sheet: tuple[Sequence[str], Sequence[Sequence[object]]]) -> pd.DataFr
     return pd.DataFrame(cells, columns=header)
 
 
-def _command(request: Request, plugins: Sequence[str]) -> str:
+def _command(request: Request) -> str:
     """The command line that does the same."""
     values: dict[str, Iterable[object]] = {
         "--problem": request.problems,
         "--method": request.methods,
-        "--plugin": plugins,
+        "--plugin": [plugin.given for plugin in request.plugins],
+        "--max-seconds": filter(None, [request.max_seconds]),
         "--track": filter(None, [request.track]),
         "--set": [f"{key}={','.join(own)}" for key, own in request.settings.items()],
         "--param": [f"{key}={','.join(map(str, own))}" for key, own in request.changes.items()],

@@ -39,6 +39,12 @@ Plugins = Annotated[
 End = Annotated[
     float | None, Option("--t-end", metavar="T", help="The end of the span; SBML files need it.")
 ]
+Jobs = Annotated[
+    int | None, Option(min=1, metavar="N", help="Runs at a time.", show_default="all cores")
+]
+RunFolder = Annotated[Path, Argument(help="A folder under runs/.")]
+Folders = Annotated[list[Path] | None, Argument(metavar="[DIR]...")]
+Only = Annotated[list[str] | None, Option(metavar="NAME", help="Only these; may be repeated.")]
 Figures = Annotated[bool, Option(help="Draw the figures.")]
 
 
@@ -69,11 +75,23 @@ def run(
     changes: Changes = None,
     t_end: End = None,
     device: Annotated[str, Option(metavar="auto|cpu|cuda")] = "auto",
-    jobs: Annotated[
-        int | None, Option(min=1, metavar="N", help="Runs at a time.", show_default="all cores")
-    ] = None,
+    jobs: Jobs = None,
     out: Annotated[Path, Option(metavar="DIR", help="The results folder.")] = DEFAULT_FOLDER,
     figures: Figures = True,
+    force: Annotated[bool, Option("--force", help="Run again what is done already.")] = False,
+    max_seconds: Annotated[
+        float | None, Option(min=1e-3, metavar="S", help="Every method's wall-clock budget.")
+    ] = None,
+    hang_seconds: Annotated[
+        float | None,
+        Option(min=1, metavar="S", help="Kill a run that is silent so long.", show_default="1800"),
+    ] = None,
+    max_memory: Annotated[
+        float | None, Option(min=0.1, metavar="GB", help="Kill a run that takes more.")
+    ] = None,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")
+    ] = None,
 ) -> None:
     """Train methods on problems, store the runs and print the leaderboard."""
     from problems.errors import InputError
@@ -86,10 +104,9 @@ def run(
     processes.context()  # the workers' imports now overlap with ours
 
     from harness import options
-    from harness.commands.ranking import publish
-    from harness.commands.running import run_benchmark
+    from harness.commands.ranking import written
+    from harness.commands.running import Means, run_and_publish
     from harness.plan import Request
-    from harness.report.tables import print_tables
 
     request = Request(
         problems=problem or [],
@@ -101,28 +118,93 @@ def run(
         changes=options.parameter_lists(_with_end(changes, t_end)),
         device=device,
         plugins=_read(plugins),
+        max_seconds=max_seconds,
     )
-    runs = run_benchmark(request, out, jobs, shlex.join(["stiffbench", *sys.argv[1:]]))
-    print_tables(publish([out], out, figures, only=runs))
+    means = Means(jobs, scheduler, force, hang_seconds, max_memory)
+    command = shlex.join(["stiffbench", *sys.argv[1:]])
+    try:
+        runs, tables = run_and_publish(request, out, means, command, figures)
+    except KeyboardInterrupt:
+        print("\nStopped. Finished runs are kept; the same command does the rest.", file=sys.stderr)
+        raise typer.Exit(130) from None
+    sys.stdout.write(written(tables))
     if any(run.record.status == "failed" for run in runs):
         raise typer.Exit(1)
 
 
 @app.command()
 def leaderboard(
-    folders: Annotated[list[Path] | None, Argument(metavar="[DIR]...")] = None,
+    folders: Folders = None,
+    problem: Only = None,
+    method: Only = None,
+    track: Only = None,
+    column: Annotated[
+        list[str] | None, Option(metavar="C[,C...]", help="Print only these columns.")
+    ] = None,
+    form: Annotated[str, Option("--format", metavar="text|markdown|latex|csv")] = "text",
     out: Annotated[
         Path | None,
         Option(metavar="DIR", help="Where tables and figures go.", show_default="DIR, if one"),
     ] = None,
     figures: Figures = True,
+    pdf: Annotated[bool, Option("--pdf", help="Draw the figures as PDF too.")] = False,
 ) -> None:
     """Print the leaderboard of stored runs, and write its tables and figures."""
-    from harness.commands.ranking import publish
-    from harness.report.tables import print_tables
+    from harness.commands import ranking
+    from problems.errors import InputError, require_known
 
-    folders = folders or [DEFAULT_FOLDER]
-    print_tables(publish(folders, out or (folders[0] if len(folders) == 1 else None), figures))
+    require_known("format", [form.lower()], ranking.FORMATS)
+    folders, columns = folders or [DEFAULT_FOLDER], ranking.chosen_columns(column or [])
+    if len(folders) == 1 and not (problem or method or track):
+        out = out or folders[0]
+    if pdf and not out:
+        raise InputError("--pdf: say where the figures of this selection go, with --out DIR.")
+    runs = ranking.Selection(problem or (), method or (), track or ()).of(ranking.runs_in(folders))
+    tables = ranking.publish(runs, out, ["png"] * figures + ["pdf"] * pdf)
+    sys.stdout.write(ranking.written(tables, form.lower(), columns))
+
+
+@app.command()
+def report(
+    folders: Folders = None,
+    problem: Only = None,
+    method: Only = None,
+    track: Only = None,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Where report.html goes.", show_default="DIR")
+    ] = None,
+) -> None:
+    """Write report.html: one page with all tables and figures, which works offline."""
+    from harness.commands import ranking
+
+    selection = ranking.Selection(problem or (), method or (), track or ())
+    print(ranking.write_report(folders or [DEFAULT_FOLDER], selection, out))
+
+
+@app.command()
+def verify(
+    folder: Annotated[Path, Argument(metavar="DIR", help="A results folder, or one run.")],
+    problem: Only = None,
+    method: Only = None,
+    track: Only = None,
+    seed: Annotated[list[int] | None, Option(metavar="S", help="Only these.")] = None,
+    rtol: Annotated[float, Option(min=0, help="How far a score may be off.")] = 0.01,
+    jobs: Jobs = None,
+    plugins: Plugins = None,
+) -> None:
+    """Run stored runs again, and say whether their scores reproduce."""
+    from harness import store
+    from harness.commands import ranking, verifying
+    from harness.commands.running import Means
+    from problems.errors import require_known
+
+    is_one = (folder / store.RECORD).exists()
+    runs = [store.load_run(folder)] if is_one else ranking.runs_in([folder])
+    runs = ranking.Selection(problem or (), method or (), track or ()).of(runs)
+    require_known("seed", map(str, seed or []), [str(run.record.seed) for run in runs])
+    runs = [run for run in runs if not seed or run.record.seed in seed]
+    if not verifying.verify(runs, _read(plugins), Means(jobs), rtol):
+        raise typer.Exit(1)
 
 
 @app.command()
@@ -142,11 +224,16 @@ def reference(
 
 @app.command()
 def predict(
-    run_folder: Annotated[Path, Argument(help="A folder under runs/.")],
-    times: Times,
+    run_folder: RunFolder,
+    times: Annotated[
+        str | None, Option(metavar="T[,T...]", help="The times.", show_default="the scoring grid")
+    ] = None,
     changes: Changes = None,
+    conditions: Annotated[
+        Path | None, Option(metavar="FILE", help="A table with a row of conditions per trajectory.")
+    ] = None,
     extrapolate: Annotated[
-        bool, Option("--extrapolate", help="Allow times after the problem's end.")
+        bool, Option("--extrapolate", help="Allow times and conditions beyond those of training.")
     ] = False,
     plugins: Plugins = None,
 ) -> None:
@@ -155,8 +242,21 @@ def predict(
     from harness.options import listed_times, single_conditions
     from harness.report.text import csv_text
 
-    wanted = listed_times(times), single_conditions(changes or [])
-    sys.stdout.write(csv_text(*prediction_sheet(run_folder, *wanted, extrapolate, _read(plugins))))
+    wanted = None if times is None else listed_times(times), single_conditions(changes or [])
+    sheet = prediction_sheet(run_folder, *wanted, conditions, extrapolate, _read(plugins))
+    sys.stdout.write(csv_text(*sheet))
+
+
+@app.command()
+def export(
+    run_folder: RunFolder,
+    onnx: Annotated[Path, Option(metavar="FILE", help="The file to write.")],
+    plugins: Plugins = None,
+) -> None:
+    """Write a stored neural emulator as one ONNX file, in physical units."""
+    from harness.commands.exporting import export_onnx
+
+    export_onnx(run_folder, onnx, _read(plugins))
 
 
 @app.command()

@@ -1,15 +1,21 @@
 """Turns a request into runs. Every mistake in it is found here, before any training."""
 
+import hashlib
+import itertools
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import torch
 
-from harness.case import Case, make_cases
+from harness.case import Order, make_cases
 from harness.catalog import Unavailable, load_problems
+from harness.code_hash import code_hash
+from harness.environment import versions
 from harness.options import crossed
-from harness.processes import in_parallel
+from harness.run import Run
 from methods.contract import Method
 from methods.plugins import Plugin
 from methods.registry import all_methods, find_method
@@ -36,76 +42,117 @@ class Request:
     changes: Mapping[str, Sequence[float]] = field(default_factory=dict)
     device: str = "auto"
     plugins: Sequence[Plugin] = ()
+    max_seconds: float | None = None
 
 
 @dataclass(frozen=True)
-class Run:
-    case: Case
+class Entry:
+    """A run that is wanted."""
+
+    problem: Problem
+    #: What --param changed; the problem already has it.
+    changes: Conditions
     method: Method
     #: The settings that --set named.
     chosen: tuple[str, ...]
     profile: str
     seed: int
     device: str
-    #: A worker loads these before it unpacks the run.
-    plugins: Sequence[Plugin] = ()
+    max_seconds: float | None
+    code_hash: str
+
+    @cached_property
+    def problem_hash(self) -> str:
+        return self.problem.hash_on(self.method.track)
+
+    @cached_property
+    def key(self) -> str:
+        parts = [
+            self.problem.name,
+            self.problem_hash,
+            self.method.name,
+            self.method.model_dump_json(),
+        ]
+        rest = self.profile, self.seed, self.device, self.max_seconds, self.code_hash, versions()
+        return hashlib.sha256(json.dumps([*parts, *rest]).encode()).hexdigest()[:24]
 
 
 @dataclass(frozen=True)
 class Plan:
-    runs: list[Run]
+    entries: list[Entry]
     profile: str
     #: What cannot run here, as a problem lacks its library.
     skipped: list[tuple[Unavailable, type[Method], int]]
 
 
-def make_plan(request: Request, jobs: int = 1) -> Plan:
+def make_plan(request: Request, is_remote: bool = False) -> Plan:
     profile = _choice("profile", request.profile, PROFILES)
-    device = _device(request.device)
+    device = resolve_device(request.device, is_remote)
     kinds = _method_kinds(request)
     choices = _setting_choices(kinds, request)
-    problems, unavailable = load_problems(
-        request.problems, next(iter(request.changes.get(END, [])), None)
-    )
-    skipped = [
-        (problem, kind, seed)
-        for problem in unavailable
-        for kind in kinds
-        if kind.track in problem.tracks
-        for seed in request.seeds
-    ]
+    t_end = next(iter(request.changes.get(END, [])), None)
+    problems, unavailable = load_problems(request.problems, t_end)
     variants = _problem_variants(problems, request) if problems else {}
-    entries = [
-        (problem, method, tuple(chosen))
-        for problem in variants
+    # Hashed now: the code may be edited while the runs go on.
+    hashes = {kind: code_hash(kind, request.plugins) for kind in kinds}
+    kinds.sort(key=lambda kind: TRACKS.index(kind.track))
+    setups = [
+        (problem, changes, method, tuple(chosen))
+        for problem, changes in variants.items()
         for kind in kinds
         if kind.track in problem.tracks
         for method, chosen in _configured(kind, problem, profile, choices[kind])
+    ]
+    # Seed by seed and table by table, so that an interrupted command leaves whole tables.
+    entries = [
+        Entry(
+            *setup,
+            profile,
+            seed,
+            "cpu" if setup[2].cpu_only else device,
+            request.max_seconds,
+            hashes[type(setup[2])],
+        )
+        for seed in request.seeds
+        for setup in setups
+    ]
+    triples = itertools.product(unavailable, kinds, request.seeds)
+    skipped = [
+        (problem, kind, seed) for problem, kind, seed in triples if kind.track in problem.tracks
     ]
     if not entries and not skipped:
         wanted = " or ".join(sorted({kind.track for kind in kinds}))
         offered = " and ".join(sorted({track for problem in variants for track in problem.tracks}))
         raise InputError(
             f"nothing to run: the methods are on the track {wanted}, and the problems only on "
-            f"{offered}. A [learn] table adds that track; solve needs a value for each parameter."
+            f"{offered}. A [learn] or [emulate] table adds its track; solve needs a value for "
+            "each parameter."
         )
+    return Plan(entries, profile, skipped)
 
-    # Reference solutions come last, so that a typing mistake is reported at once.
-    tracks = {kind.track for kind in kinds}
-    calls = [(p, tracks & set(p.tracks), changes) for p, changes in variants.items()]
-    cases = dict(zip(variants, in_parallel(make_cases, calls, jobs), strict=True))
-    runs = []
-    for problem, method, chosen in entries:
-        case = cases[problem][method.track]
-        with located(f"{method.name} on {problem.name}"):
-            method.check(case.task)
-        own_device = "cpu" if method.cpu_only else device
-        runs += [
-            Run(case, method, chosen, profile, seed, own_device, request.plugins)
-            for seed in request.seeds
-        ]
-    # Seed by seed, so that an interrupted command leaves whole tables.
-    return Plan(sorted(runs, key=lambda run: run.seed), profile, skipped)
+
+def prepare_runs(entries: Sequence[Entry], jobs: int) -> list[Run]:
+    """Solves what the runs are scored against, which is the costly part of a plan."""
+    choosing = {e.problem for e in entries if e.method.wants_auto_qss(e.problem.definition.qss)}
+    orders = [
+        Order(e.problem, e.method.track, e.profile == "smoke", e.problem in choosing)
+        for e in entries
+    ]
+    cases, runs = make_cases(orders, jobs), []
+    for entry, order in zip(entries, orders, strict=True):
+        with located(f"{entry.method.name} on {entry.problem.name}"):
+            entry.method.check(cases[order].task)
+        runs.append(
+            Run(
+                cases[order],
+                entry.method,
+                entry.profile,
+                entry.seed,
+                entry.device,
+                entry.max_seconds,
+            )
+        )
+    return runs
 
 
 def _choice(kind: str, name: str, valid: Sequence[str]) -> str:
@@ -113,8 +160,10 @@ def _choice(kind: str, name: str, valid: Sequence[str]) -> str:
     return name.lower()
 
 
-def _device(name: str) -> str:
+def resolve_device(name: str, is_remote: bool = False) -> str:
     device = _choice("device", name, DEVICES)
+    if is_remote:  # this machine's devices say nothing about the workers'
+        return "cpu" if device == "auto" else device
     if device == "auto":
         return "cuda" if torch.cuda.is_available() else "cpu"
     if device == "cuda" and not torch.cuda.is_available():
@@ -169,7 +218,7 @@ def _problem_variants(problems: Sequence[Problem], request: Request) -> dict[Pro
         for changes in crossed({name: values for name, values in lists.items() if name in own}):
             with located(f"--param, for {problem.name}"):
                 variant = problem.changed(changes)
-            variants[variant.name, variant.fingerprint] = (variant, changes)
+            variants[variant.name, *map(variant.hash_on, TRACKS)] = (variant, changes)
     return dict(variants.values())
 
 

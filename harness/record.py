@@ -30,6 +30,7 @@ class Record(BaseModel):
     settings: dict[str, Any]
     chosen: list[str]
     seed: int
+    max_seconds: float | None = None
 
     status: Status
     reason: str = ""
@@ -52,6 +53,8 @@ class Record(BaseModel):
     problem_hash: str
     data_hash: str
     code_hash: str
+    #: Of all that decides the result. A later command with the same key reuses the run.
+    key: str = ""
 
     @property
     def seconds(self) -> float | None:

@@ -1,9 +1,11 @@
 """Times an emulator against compiled CVODE at the same accuracy, in one process and thread."""
 
 import math
+import os
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 
@@ -124,7 +126,8 @@ class Race:
                 self.keep_alive()
                 solve = make(rtol, rtol * floor * sizes)
                 try:
-                    reached = error(solve())
+                    with _silenced():
+                        reached = error(solve())
                 except SolverError:  # as at some loose tolerances
                     continue
                 best = solve, rtol, not reached <= target
@@ -162,3 +165,18 @@ class Race:
         start = time.perf_counter()
         call()
         return time.perf_counter() - start
+
+
+@contextmanager
+def _silenced() -> Iterator[None]:
+    """At a tolerance that is too loose, SUNDIALS prints pages of warnings, past Python."""
+    saved, nowhere = {stream: os.dup(stream) for stream in (1, 2)}, os.open(os.devnull, os.O_WRONLY)
+    try:
+        for stream in saved:
+            os.dup2(nowhere, stream)
+        yield
+    finally:
+        for stream, copy in saved.items():
+            os.dup2(copy, stream)
+            os.close(copy)
+        os.close(nowhere)

@@ -3,9 +3,10 @@
 import json
 import os
 import re
+import shutil
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -38,8 +39,20 @@ def writing(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise InputError(
-            f"cannot write to {path}: {error.strerror}. Choose another --out."
+            f"cannot write to {path}: {error.strerror}. Make room, or choose another --out."
         ) from None
+
+
+@contextmanager
+def _removed_on_failure(draft: Path) -> Iterator[None]:
+    """On a full disk, a draft would take the room that is left."""
+    try:
+        yield
+    except BaseException:
+        shutil.rmtree(draft, ignore_errors=True)
+        with suppress(OSError):
+            draft.unlink()
+        raise
 
 
 def prepare(results: Path) -> None:
@@ -54,7 +67,7 @@ def save_run(results: Path, record: Record, files: Mapping[str, bytes]) -> Store
     name = f"{slug(record.problem)}_{slug(record.method)}_s{record.seed}_{uuid.uuid4().hex[:8]}"
     draft, folder = results / "runs" / f".{name}", results / "runs" / name
     contents = {**files, RECORD: f"{record.model_dump_json(indent=1)}\n".encode()}
-    with writing(results):
+    with writing(results), _removed_on_failure(draft):
         draft.mkdir(parents=True)
         for file_name, content in contents.items():
             with (draft / file_name).open("wb") as file:
@@ -67,9 +80,9 @@ def save_run(results: Path, record: Record, files: Mapping[str, bytes]) -> Store
 
 def replace_file(path: Path, content: bytes) -> None:
     """A reader sees the old file or the new one, never a part."""
-    with writing(path.parent):
+    draft = path.with_name(f".{uuid.uuid4().hex}")
+    with writing(path.parent), _removed_on_failure(draft):
         path.parent.mkdir(parents=True, exist_ok=True)
-        draft = path.with_name(f".{uuid.uuid4().hex}")
         draft.write_bytes(content)
         draft.replace(path)
 
@@ -81,7 +94,7 @@ def load_run(folder: Path) -> StoredRun:
             content = json.loads(path.read_bytes())
         except OSError as error:
             raise InputError(f"{error.strerror}. Name a folder under runs/.") from None
-        except ValueError as error:
+        except (ValueError, RecursionError) as error:
             raise InputError(f"damaged: {error}.") from None
         version = content.get("format_version") if isinstance(content, dict) else None
         if isinstance(version, int) and version > FORMAT_VERSION:
@@ -89,7 +102,10 @@ def load_run(folder: Path) -> StoredRun:
                 f"it has format {version}, and this release reads up to {FORMAT_VERSION}; "
                 "upgrade stiffbench."
             )
-        return StoredRun(folder, Record.model_validate(content))
+        record = Record.model_validate(content)
+        if record.status == "ok" and "nrmse_major" not in record.scores:
+            raise InputError("damaged: it has no scores.")
+        return StoredRun(folder, record)
 
 
 def load_runs(results: Path) -> tuple[list[StoredRun], list[str]]:

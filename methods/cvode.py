@@ -42,9 +42,9 @@ class Cvode(Method):
     cpu_only = True
     uses_examples = False
 
-    rtol: Annotated[float, Field(ge=1e-13, lt=1)] = 1e-5
+    rtol: Annotated[float, Field(ge=1e-13, lt=1)] = 1e-6
     #: The share of its typical size below which a species' tolerance is absolute.
-    floor: Annotated[float, Field(gt=0)] = 1e-2
+    floor: Annotated[float, Field(gt=0)] = 1e-4
 
     def build(self, task: EmulateTask) -> Emulator:
         return SolvesEach(task, self.rtol, self.floor)

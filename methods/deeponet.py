@@ -39,11 +39,11 @@ class DeepOnet(Method):
     track = "emulate"
     profiles: ClassVar[Profiles] = {"smoke": {"steps": 30}}
 
-    hidden: Hidden = "64x3"
+    hidden: Hidden = "96x4"
     modes: Annotated[int, Field(ge=1, le=2000)] = 128
-    steps: PositiveInt = 40_000
+    steps: PositiveInt = 20_000
     batch: PositiveInt = 256
-    learning_rate: PositiveFloat = 1e-2
+    learning_rate: PositiveFloat = 5e-3
 
     def build(self, task: EmulateTask) -> BranchAndModes:
         return BranchAndModes(task, self.hidden, self.modes)
@@ -93,5 +93,5 @@ def _solve_last_layer(model: BranchAndModes, x: Tensor, wanted: Tensor) -> None:
         normal, features.T @ (wanted - model.mode_weights(x)).double()
     ).float()
     weight, bias = model.last.parameters()
-    weight += step[:-1].T
-    bias += step[-1]
+    weight.add_(step[:-1].T)
+    bias.add_(step[-1])

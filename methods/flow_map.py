@@ -1,5 +1,6 @@
 import itertools
 import math
+from collections.abc import Iterator
 from typing import ClassVar
 
 import numpy as np
@@ -15,8 +16,12 @@ from methods.parts.step_map import StepMap
 from problems.tasks import EmulateTask
 
 WARM_UP = 0.02
-#: Errors in a species' logarithm count this much, beside those in shares of its peak.
-RELATIVE_WEIGHT = 0.1
+#: At first only errors in the stretched states count. Those in shares of a peak, which grow
+#: exponentially with them, come in over this share of the steps.
+PLAIN_ERRORS_BY = 0.5
+#: From this share of the steps on, half of the states are the network's own last step, so that it
+#: learns to mend its errors.
+OWN_STATES_FROM = 0.3
 #: The share of the examples that is one step of the grid; the others have any length.
 ON_THE_GRID = 0.5
 #: Pairs are drawn for this many steps at once.
@@ -31,7 +36,7 @@ class FlowMap(Method):
     profiles: ClassVar[Profiles] = {"smoke": {"steps": 10}}
 
     hidden: Hidden = "64x4"
-    steps: PositiveInt = 24_000
+    steps: PositiveInt = 16_000
     batch: PositiveInt = 256
     learning_rate: PositiveFloat = 5e-3
 
@@ -43,33 +48,28 @@ class FlowMap(Method):
         return StepMap(task, self.hidden)
 
     def fit(self, task: EmulateTask, monitor: Monitor) -> StepMap:
-        pairs = Pairs(model := self.build(task), np.random.default_rng(monitor.seed))
-        model.to(monitor.device)
-        weights = torch.tensor(loss_weights(task), device=monitor.device)
-        relative = RELATIVE_WEIGHT * model.moves / model.half_width[: len(weights)]
-        descent = Descent(model.parameters())
+        model = self.build(task).to(monitor.device)
+        pairs = Pairs(model, np.random.default_rng(monitor.seed))
+        batches = pairs.batches(self.batch, min(STEPS_PER_DRAW, self.steps))
+        plain = torch.tensor(loss_weights(task), device=monitor.device)
+        stretched = model.moves / model.half_width[: len(plain)]
+        descent, half = Descent(model.parameters()), slice(self.batch // 2)
         for step in monitor.steps(self.steps, model):
-            if step % STEPS_PER_DRAW == 0:
-                drawn = pairs.draw(self.batch * min(STEPS_PER_DRAW, self.steps))
-                batches = zip(
-                    *(part.to(monitor.device).split(self.batch) for part in drawn), strict=True
-                )
-            before, y, parameters, gap, dt, wanted = next(batches)
-            # Half of the states are the network's own last step, so it learns to mend its errors.
-            with torch.no_grad():
-                half = len(y) // 2
-                own = model.advance(before[:half], parameters[:half], gap[:half])[0]
-                y = torch.cat([own, y[half:]])
-            new = model.advance(y, parameters, dt)[0]
+            progress = step / self.steps
+            before, y, parameters, gap, dt, wanted, lengths = next(batches)
+            if progress >= OWN_STATES_FROM:
+                with torch.no_grad():
+                    y[half] = model.advance(before[half], parameters[half], gap[half]).state
+            new = model.advance(y, parameters, dt)
             errors = [
-                (new - wanted) * weights,
-                (model.stretched(new) - model.stretched(wanted)) * relative,
+                (new.state - wanted) * (plain * min(progress / PLAIN_ERRORS_BY, 1) ** 2),
+                (new.raw - model.stretched(wanted)) * stretched,
             ]
-            loss = torch.cat(errors, dim=1).norm(dim=1).mean()
+            sizes = torch.cat(errors, dim=1).norm(dim=1) / lengths.sqrt()
+            # The mean keeps the many easy steps free of bias; the squares heed the few hard ones.
+            loss = sizes.mean() + sizes.square().mean().sqrt()
             monitor.log(loss.item())
-            rate = rate_factor("cosine", step / self.steps) * min(
-                (step + 1) / (WARM_UP * self.steps), 1
-            )
+            rate = rate_factor("cosine", progress) * min((step + 1) / (WARM_UP * self.steps), 1)
             descent.step(loss, self.learning_rate * rate)
         return model
 
@@ -81,7 +81,12 @@ class Pairs:
         self.model, self.generator, self.task = model, generator, model.task
         self.parameters = self.task.starts(self.task.box.names, self.task.train.values)[1]
 
-    def draw(self, count: int) -> list[Tensor]:
+    def batches(self, size: int, at_once: int) -> Iterator[tuple[Tensor, ...]]:
+        while True:
+            parts = (part.to(self.model.floor.device) for part in self._draw(size * at_once))
+            yield from zip(*(part.split(size) for part in parts), strict=True)
+
+    def _draw(self, count: int) -> list[Tensor]:
         model, times, states = self.model, self.task.times, self.task.train.states
         random = self.generator
         rows, now = random.integers(len(states), size=count), self._starts(count)
@@ -94,11 +99,13 @@ class Pairs:
         )
         parts = [states[rows, before], states[rows, now], self.parameters[rows][:, model.varied]]
         parts += [times[now] - times[before], ends - times[now], self._at(rows, ends)]
-        return [torch.tensor(part) for part in parts]
+        # A rollout adds up its steps' errors, so a long step may be off by more than a short one.
+        lengths = (np.interp(ends, times, np.arange(len(times))) - now).clip(min=0.3)
+        return [torch.tensor(part) for part in [*parts, lengths]]
 
     def _starts(self, count: int) -> np.ndarray:
         """Early ones more often, as their errors last longest."""
-        return (self.generator.random(count) ** 1.5 * (len(self.task.times) - 1)).astype(int)
+        return (self.generator.random(count) ** 2 * (len(self.task.times) - 1)).astype(int)
 
     def _at(self, rows: np.ndarray, t: np.ndarray) -> np.ndarray:
         """By cubics through four points of the grid, in the network's stretched states."""

@@ -20,7 +20,7 @@ Kinds = dict[str, type[Method]]
 def all_methods(plugins: Sequence[Plugin] = ()) -> Kinds:
     found = dict(_installed())
     for plugin in plugins:
-        with located(plugin.path):
+        with located(plugin.given):
             _add(found, plugin_methods(plugin))
     return dict(sorted(found.items()))
 

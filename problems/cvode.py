@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from problems.products import SumsOfProducts
-from problems.solvers import MAX_STEPS, SolverError
+from problems.solvers import SolverError, step_cap
 from problems.system import Compiled
 
 
@@ -20,7 +20,8 @@ def compile_cvode(
     # CasADi takes one absolute tolerance, so each species is scaled to make that its own.
     scale = atol / rtol
     system = {"t": t, "x": x, "p": p, "ode": rhs.of_symbols(t, x * scale, p) / scale}
-    options: dict[str, Any] = {"reltol": rtol, "abstol": rtol, "max_num_steps": MAX_STEPS}
+    options: dict[str, Any] = {"reltol": rtol, "abstol": rtol}
+    options["max_num_steps"] = step_cap(times, rtol, max_step)
     options |= {"disable_internal_warnings": True, "show_eval_warnings": False}
     if math.isfinite(max_step):
         options["max_step_size"] = max_step
@@ -29,10 +30,11 @@ def compile_cvode(
     # It reads and writes these arrays in place; converting CasADi's own would double the time.
     start, values = np.empty(species), np.empty(parameters)
     states = np.empty((len(times), species))
+    buffer: Any  # CasADi's stubs give the C++ signatures
     buffer, evaluate = integrator.buffer()
-    buffer.set_arg(integrator.index_in("x0"), memoryview(start))
-    buffer.set_arg(integrator.index_in("p"), memoryview(values))
-    buffer.set_res(integrator.index_out("xf"), memoryview(states[1:].reshape(-1)))
+    buffer.set_arg(integrator.index_in("x0"), start.data)
+    buffer.set_arg(integrator.index_in("p"), values.data)
+    buffer.set_res(integrator.index_out("xf"), states[1:].reshape(-1).data)
 
     def solve(initial: np.ndarray, parameters: np.ndarray) -> np.ndarray:
         states[0] = start[:] = initial / scale

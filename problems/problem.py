@@ -168,16 +168,16 @@ class Problem:
         return np.minimum(start + np.geomspace(first - start, end - start, count), end)
 
     def _key(self, conditions: Conditions | None) -> str:
-        return f"{self.hash_on('solve')} {self.definition.guessed} {sorted((conditions or {}).items())}"
+        values = self.definition.guessed | dict(conditions or {})
+        return f"{self.hash_on('solve')} {sorted(values.items())}"
 
     def _tracks(self) -> tuple[Track, ...]:
         definition = self.definition
+        values = "a value for each parameter" if definition.guessed else None
         needs = {
-            "solve": "a value for each parameter" if definition.guessed else None,
+            "solve": values,
             "learn": None if definition.learn else "a [learn] table",
-            "emulate": None
-            if definition.emulate and not definition.guessed
-            else "an [emulate] table and a value for each parameter",
+            "emulate": values if definition.emulate else "an [emulate] table",
         }
         for track in definition.tracks:
             if needs[track]:

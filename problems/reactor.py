@@ -11,7 +11,7 @@ import numpy as np
 from problems.errors import import_extra
 from problems.gas import Coefficients, coefficients, open_gas, plain_message
 from problems.gas_table import Gas
-from problems.solvers import MAX_STEPS, SolverError
+from problems.solvers import SolverError, step_cap
 from problems.system import Array, Compiled, System, laws_conserved_by
 
 GAS_CONSTANT = 8314.46261815324
@@ -86,7 +86,7 @@ class Reactor(System):
         cantera, gas = import_extra("cantera", "cantera"), open_gas(self.gas)
         reactor = cantera.IdealGasConstPressureReactor(gas, clone=False)
         network = cantera.ReactorNet([reactor])
-        network.rtol, network.max_steps = rtol, MAX_STEPS
+        network.rtol, network.max_steps = rtol, step_cap(times, rtol, max_step)
         network.atol = max(atol[1:].min(), 1e-26)  # it takes one for all species
         network.max_time_step = max_step if math.isfinite(max_step) else 0
         applied = np.ones(len(self._multipliers))

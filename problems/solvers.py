@@ -40,6 +40,11 @@ class Piece:
     max_step: float
 
 
+def step_cap(times: np.ndarray, rtol: float, max_step: float) -> int:
+    """For a compiled solver, between two outputs. At a loose tolerance a stall shows early."""
+    return int(min(300 * rtol**-0.3 + 2 * np.diff(times).max() / max_step, MAX_STEPS))
+
+
 def smooth_pieces(model: Model, end: float) -> list[tuple[float, float]]:
     """A solver restarts at each switch: it can neither miss one nor stall on it."""
     switches = model.system.switch_times(model.t_start, end)

@@ -6,13 +6,14 @@ from contextlib import redirect_stdout
 
 import torch
 
-from harness.case import make_case
+from harness.case import Order, make_case
 from harness.catalog import load_problems
 from harness.contract_check import ContractCheck
 from harness.report.text import print_table
 from methods.contract import DivergedError, Method, OutOfBudgetError
 from methods.plugins import Plugin
 from methods.registry import all_methods, find_method, plugin_methods
+from problems.errors import located
 from problems.problem import Problem
 
 
@@ -36,9 +37,11 @@ def _rows(kind: type[Method], problems: Sequence[Problem]) -> list[list[str]]:
     """On the smallest problem that the method takes and gets through."""
     verdict = f"not checked: no problem is on the {kind.track} track"
     for problem in (problem for problem in problems if kind.track in problem.tracks):
-        case = make_case(problem, kind.track, {})
-        try:
+        with located(f"settings of {kind.name}"):
             method = kind(**kind.profiles.get("smoke", {}))
+        wants_auto_qss = method.wants_auto_qss(problem.definition.qss)
+        case = make_case(Order(problem, kind.track, True, wants_auto_qss))
+        try:
             if reason := method.declines(case.task):
                 verdict = f"not checked: {reason}"
                 continue

@@ -1,45 +1,108 @@
-"""The `leaderboard` command, which `run` ends with too."""
+"""The `leaderboard` and `report` commands. `run` ends with the first."""
 
-from collections.abc import Collection, Sequence
+import tempfile
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from harness import store
-from harness.processes import usable_cores
 from harness.report import tables as formats
+from harness.report.cells import COLUMNS, LABELS
+from harness.report.figures import write_figures
 from harness.report.leaderboard import Table, current_runs, make_tables
-from harness.report.text import csv_text, message
-from problems.errors import InputError
+from harness.report.text import csv_text, message, terminal_width
+from problems.errors import InputError, located, require_known
+
+FORMATS = ("text", "markdown", "latex", "csv")
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Nothing means all."""
+
+    problems: Sequence[str] = ()
+    methods: Sequence[str] = ()
+    tracks: Sequence[str] = ()
+
+    def of(self, runs: Sequence[store.StoredRun]) -> list[store.StoredRun]:
+        kept = list(runs)
+        for field, names in (
+            ("problem", self.problems),
+            ("method", self.methods),
+            ("track", self.tracks),
+        ):
+            if wanted := {name.lower() for name in names}:
+                require_known(
+                    field, wanted, sorted({getattr(r.record, field).lower() for r in runs})
+                )
+                kept = [run for run in kept if getattr(run.record, field).lower() in wanted]
+        if not kept:
+            raise InputError("no stored run matches all of --problem, --method and --track.")
+        return kept
 
 
 def publish(
-    folders: Sequence[Path],
+    runs: Sequence[store.StoredRun],
     out: Path | None,
-    figures: bool,
+    figure_formats: Sequence[str] = (),
     only: Collection[store.StoredRun] | None = None,
+    code_now: Mapping[str, str] | None = None,
 ) -> list[Table]:
     """Writes the files, and returns the tables to show: with `only`, those that hold its runs."""
-    runs = runs_in(folders)
-    tables = shown = make_tables(runs)
+    tables = shown = make_tables(runs, code_now)
     if only is not None:
         wanted = {(run.record.problem, run.record.track) for run in only}
         shown = [table for table in tables if (table.problem, table.track) in wanted]
-    if out is None:
-        return shown
-    store.replace_file(out / "runs.csv", csv_text(*formats.run_rows(runs, out)).encode())
-    store.replace_file(
-        out / "leaderboard.csv", csv_text(*formats.leaderboard_rows(tables)).encode()
-    )
-    store.replace_file(out / "leaderboard.md", formats.markdown(tables).encode())
-    if figures:
-        from harness.report.figures import write_figures  # seaborn takes a second to import
-
-        write_figures(shown, out / "figures", usable_cores())
-    message(f"Results are in {out}.")
+    if out is not None:
+        store.replace_file(out / "runs.csv", csv_text(*formats.run_rows(runs, out)).encode())
+        store.replace_file(out / "leaderboard.csv", written(tables, "csv").encode())
+        store.replace_file(out / "leaderboard.md", written(tables, "markdown").encode())
+        for suffix in figure_formats:
+            write_figures(shown, out / "figures", suffix)
+        message(f"Results are in {out}.")
     return shown
 
 
+def write_report(folders: Sequence[Path], selection: Selection, out: Path | None) -> Path:
+    from harness.report.page import html_page
+
+    if out is None and len(folders) > 1:
+        raise InputError("say where the report of several folders goes, with --out DIR.")
+    tables, path = make_tables(selection.of(runs_in(folders))), (out or folders[0]) / "report.html"
+    with tempfile.TemporaryDirectory() as scratch:
+        is_whole = len(folders) == 1 and not selection.methods
+        figures = folders[0] / "figures" if is_whole else Path(scratch)
+        write_figures(tables, figures, "png")
+        store.replace_file(path, html_page(tables, figures).encode())
+    return path
+
+
+def chosen_columns(texts: Sequence[str]) -> list[str]:
+    """The columns that name a row always stay."""
+    names = [name.strip().lower() for text in texts for name in text.split(",")]
+    with located("--column"):
+        require_known("column", names, COLUMNS)
+    return list(dict.fromkeys([*LABELS, *names])) if names else []
+
+
+def written(tables: Sequence[Table], form: str = "text", columns: Sequence[str] = ()) -> str:
+    match form:
+        case "markdown":
+            return formats.markdown(tables, columns)
+        case "latex":
+            return formats.latex(tables, columns)
+        case "csv":
+            return csv_text(*formats.leaderboard_rows(tables, columns))
+    return formats.terminal_text(tables, terminal_width(), columns)
+
+
 def runs_in(folders: Sequence[Path]) -> list[store.StoredRun]:
-    return current_runs(run for folder in folders for run in _readable_runs(folder))
+    """The current ones."""
+    stored = [run for folder in folders for run in _readable_runs(folder)]
+    runs = current_runs(stored)
+    if superseded := len(stored) - len(runs):
+        message(f"Left out {superseded} superseded run(s), which stay on disk.")
+    return runs
 
 
 def _readable_runs(folder: Path) -> list[store.StoredRun]:

@@ -1,102 +1,169 @@
 """The `run` command."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import closing
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
-
-from harness import environment, store
+from harness import cluster, environment, pool, store
 from harness.catalog import Unavailable
-from harness.plan import Request, Run, make_plan
-from harness.pool import run_all
-from harness.record import Record, label
-from harness.run import Outcome
+from harness.code_hash import code_hash, plugins_of
+from harness.commands.ranking import publish, runs_in
+from harness.plan import Entry, Plan, Request, make_plan, prepare_runs
+from harness.progress import Watch, stderr_console
+from harness.record import Record
+from harness.report.leaderboard import Table, current_runs, make_tables
+from harness.report.tables import terminal_text
+from harness.run import Outcome, Run
 from methods.contract import Method
+from methods.plugins import Plugin
+from methods.registry import all_methods
 from problems.readers.toml import to_toml
 
+HANG_SECONDS = 1800.0
+#: With --max-seconds, a run may be silent for this much longer than its budget.
+GRACE_SECONDS = 15.0
 
-def run_benchmark(
-    request: Request, out: Path, jobs: int | None, command: str
-) -> list[store.StoredRun]:
-    console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
-    with console.status("Checking the request and solving the references"):
-        plan = make_plan(request, jobs or environment.default_jobs("cpu"))
-    runs = plan.runs
-    store.prepare(out)
-    device = "cuda" if any(run.device == "cuda" for run in runs) else "cpu"
-    jobs = min(jobs or environment.default_jobs(device), len(runs))
-    console.print(f"{len(runs)} run(s) on {device}, {jobs} at a time")
-    # Hashed now: the code may be edited while the runs go on.
-    code_hashes = {type(run.method): environment.code_hash(type(run.method)) for run in runs}
 
-    done = [
-        store.save_run(out, _skipped(*entry, plan.profile, command), {}) for entry in plan.skipped
-    ]
-    for problem in dict.fromkeys(entry[0] for entry in plan.skipped):
-        console.print(f"{problem.name}: skipped: {problem.reason}")
-    for run, outcome in _outcomes(runs, jobs, console):
-        record = _record(run, outcome, jobs, code_hashes[type(run.method)], command)
-        files = {store.PROBLEM: to_toml(run.case.definition).encode(), **outcome.files}
-        stored = store.save_run(out, record, files)
-        done.append(stored)
-        console.print(
-            f"[{len(done) - len(plan.skipped)}/{len(runs)}] {_describe(run)}: {_verdict(stored)}"
-        )
+@dataclass(frozen=True)
+class Means:
+    """The options of `run` that change no result."""
+
+    jobs: int | None = None
+    scheduler: str | None = None
+    force: bool = False
+    hang_seconds: float | None = None
+    max_memory: float | None = None
+
+    def limits(self, max_seconds: float | None) -> pool.Limits:
+        usual = max_seconds + GRACE_SECONDS if max_seconds else HANG_SECONDS
+        return pool.Limits(self.hang_seconds or usual, self.max_memory)
+
+
+def run_and_publish(
+    request: Request, out: Path, means: Means, command: str, figures: bool
+) -> tuple[list[store.StoredRun], list[Table]]:
+    """The request's runs, and the tables that hold them."""
+    code_now = {
+        name: code_hash(kind, request.plugins)
+        for name, kind in all_methods(request.plugins).items()
+    }
+    runs = _run_missing(request, out, means, command)
+    return runs, publish(runs_in([out]), out, ["png"] * figures, runs, code_now)
+
+
+def _run_missing(request: Request, out: Path, means: Means, command: str) -> list[store.StoredRun]:
+    """All of the request's runs, those from before included."""
+    plan = make_plan(request, is_remote=bool(means.scheduler))
+    earlier = current_runs(store.load_runs(out)[0])
+    # A failure may have been the machine's, so it is tried again.
+    usable = {r.record.key: r for r in earlier if r.record.status != "failed" and not means.force}
+    done = [usable[entry.key] for entry in plan.entries if entry.key in usable]
+    entries = [entry for entry in plan.entries if entry.key not in usable]
+    console = stderr_console()
+    if done:
+        console.print(f"{len(done)} run(s) are done already; --force runs them again.")
+
+    with console.status("Solving the references"):
+        runs = prepare_runs(entries, means.jobs or environment.default_jobs("cpu"))
+    left = Counter(map(_table_and_seed, entries))
+    with ExitStack() as stack:
+        records = [run.record for run in earlier]
+        watch, outcomes = carry_out(entries, runs, request.plugins, means, stack, records)
+        store.prepare(out)
+        done += _skipped_runs(plan, out, usable, command)
+        for index, outcome in outcomes:
+            entry, run = entries[index], runs[index]
+            record = _record(entry, run, outcome, watch.jobs, request.plugins, command)
+            files = {store.PROBLEM: to_toml(run.case.definition).encode(), **outcome.files}
+            done.append(stored := store.save_run(out, record, files))
+            watch.say(index, verdict(stored.record, stored.folder))
+            left[table := _table_and_seed(entry)] -= 1
+            if watch.open and not left[table] and entry.seed == request.seeds[0]:
+                own = [r for r in done if (r.record.problem, r.record.track) == table[:2]]
+                width = console.width if console.is_terminal else None
+                watch.console.print(f"\nSo far:\n{terminal_text(make_tables(own), width)}")
     return done
 
 
-def _outcomes(runs: Sequence[Run], jobs: int, console: Console) -> Iterator[tuple[Run, Outcome]]:
-    name = TextColumn("{task.description}", markup=False)
-    columns = (name, BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
-    progress = Progress(
-        *columns,
-        console=console,
-        transient=True,
-        refresh_per_second=4,
-        disable=not console.is_terminal,
-    )
-    with progress, closing(run_all(runs, jobs)) as events:
-        whole = progress.add_task("all runs", total=len(runs))
-        bars = {}
-        for index, event in events:
-            if index not in bars:
-                bars[index] = progress.add_task(_describe(runs[index]), total=1)
-            if isinstance(event, Outcome):
-                progress.remove_task(bars.pop(index))
-                progress.advance(whole)
-                yield runs[index], event
-            else:
-                progress.update(bars[index], completed=event)
+def carry_out(
+    entries: Sequence[Entry],
+    runs: Sequence[Run],
+    plugins: Sequence[Plugin],
+    means: Means,
+    stack: ExitStack,
+    earlier: Sequence[Record] = (),
+) -> tuple[Watch, Iterator[tuple[int, Outcome]]]:
+    """The runs start when their outcomes are asked for, and `stack` ends any that are left."""
+    device = "cuda" if any(run.device == "cuda" for run in runs) else "cpu"
+    limits = means.limits(max((run.max_seconds or 0 for run in runs), default=0))
+    if means.scheduler and runs:
+        client = stack.enter_context(cluster.connect(means.scheduler))
+        jobs = sum(client.nthreads().values()) or 1
+        events = cluster.run_all(client, runs, plugins, limits)
+    else:
+        jobs = min(means.jobs or environment.default_jobs(device), len(runs))
+        events = pool.run_all(runs, jobs, plugins, limits)
+    watch = Watch(entries, jobs, earlier)
+    if runs:
+        watch.console.print(f"{len(runs)} run(s) on {device}, {jobs} at a time")
+    return watch, stack.enter_context(closing(watch.outcomes(events)))
 
 
-def _record(run: Run, outcome: Outcome, jobs: int, code_hash: str, command: str) -> Record:
+def verdict(record: Record, folder: Path) -> str:
+    if record.status == "ok":
+        text = f"nrmse_major {record.scores['nrmse_major']:.1e} in {record.seconds:.3g} s"
+        return f"{text}; {record.reason}" if record.reason else text
+    trace = folder / store.TRACEBACK
+    return f"{record.status}: {record.reason}" + (f" (see {trace})" if trace.exists() else "")
+
+
+def _table_and_seed(entry: Entry) -> tuple[str, str, int]:
+    return entry.problem.name, entry.method.track, entry.seed
+
+
+def _record(
+    entry: Entry, run: Run, outcome: Outcome, jobs: int, plugins: Sequence[Plugin], command: str
+) -> Record:
+    method = entry.method
+    fields = {"versions": environment.versions()} | outcome.fields
+    if "hardware" not in fields:  # a worker on another machine gives its own
+        fields["hardware"] = environment.hardware(entry.device)
     return Record(
         created=datetime.now(UTC),
         command=command,
-        problem=run.case.definition.name,
-        source=run.case.source,
-        changes=dict(run.case.changes),
+        problem=entry.problem.name,
+        source=entry.problem.source,
+        changes=dict(entry.changes),
         stiffness=run.case.stiffness,
-        track=run.case.track,
-        in_sample=run.case.track == "learn" and run.case.unseen is None,
-        method=run.method.name,
-        plugins=[plugin.path.name for plugin in run.plugins],
-        profile=run.profile,
-        settings=run.method.model_dump(mode="json"),
-        chosen=list(run.chosen),
-        seed=run.seed,
-        device=run.device,
-        hardware=environment.hardware(run.device),
+        track=method.track,
+        in_sample=method.track == "learn" and run.case.unseen is None,
+        method=method.name,
+        plugins=[plugin.given for plugin in plugins_of(type(method), plugins)],
+        profile=entry.profile,
+        settings=method.model_dump(mode="json"),
+        chosen=list(entry.chosen),
+        seed=entry.seed,
+        max_seconds=entry.max_seconds,
+        device=entry.device,
         jobs=jobs,
-        versions=environment.versions(),
-        problem_hash=run.case.problem_hash,
+        problem_hash=entry.problem_hash,
         data_hash=run.case.data_hash,
-        code_hash=code_hash,
-        **outcome.fields,
+        code_hash=entry.code_hash,
+        key=entry.key,
+        **fields,
     )
+
+
+def _skipped_runs(
+    plan: Plan, out: Path, usable: Mapping[str, store.StoredRun], command: str
+) -> list[store.StoredRun]:
+    for problem in dict.fromkeys(entry[0] for entry in plan.skipped):
+        stderr_console().print(f"{problem.name}: skipped: {problem.reason}")
+    records = [_skipped(*entry, plan.profile, command) for entry in plan.skipped]
+    return [usable.get(record.key) or store.save_run(out, record, {}) for record in records]
 
 
 def _skipped(
@@ -122,19 +189,5 @@ def _skipped(
         problem_hash="",
         data_hash="",
         code_hash="",
+        key=f"{problem.name} {kind.name} {profile} {seed}",
     )
-
-
-def _describe(run: Run) -> str:
-    chosen = label({name: getattr(run.method, name) for name in run.chosen})
-    parts = [run.case.definition.name, label(run.case.changes), run.method.name, chosen]
-    return " ".join([*filter(None, parts), f"seed {run.seed}"])
-
-
-def _verdict(stored: store.StoredRun) -> str:
-    record = stored.record
-    if record.status == "ok":
-        verdict = f"nrmse_major {record.scores['nrmse_major']:.1e} in {record.seconds:.3g} s"
-        return f"{verdict}; {record.reason}" if record.reason else verdict
-    trace = stored.folder / store.TRACEBACK
-    return f"{record.status}: {record.reason}" + (f" (see {trace})" if trace.exists() else "")

@@ -1,7 +1,9 @@
-"""Figures that compare rows by their medians: error against cost, and against stiffness."""
+"""Figures that compare rows by their medians: error against cost, speed and stiffness."""
 
 from harness.report.leaderboard import Contest, Row, Table, grouped
 from harness.report.style import Style
+
+MATCHED = "CVODE at the same error"
 
 
 def work_precision(title: str, contest: Contest) -> bytes | None:
@@ -15,6 +17,24 @@ def work_precision(title: str, contest: Contest) -> bytes | None:
         return None
     labels = ("seconds, training and prediction", contest.ranked_by)
     return Style(title, list(lines), with_markers=True).log_plot(lines, labels)
+
+
+def against_speed(title: str, contest: Contest) -> bytes | None:
+    """Each emulator, and CVODE at the tolerances that match them."""
+    rows = sorted((row for row in contest.rows if row.median("speedup")), key=lambda row: row.name)
+    if not rows:
+        return None
+
+    def points(own: list[Row], cost: str) -> tuple[list[float | None], list[float | None]]:
+        own = sorted(own, key=lambda row: row.median("nrmse_major") or 0)
+        return [row.median(cost) for row in own], [row.median("nrmse_major") for row in own]
+
+    lines = {
+        name: points(own, "seconds_per_trajectory") for name, own in grouped(rows, _family).items()
+    }
+    style = Style(title, list(lines), with_markers=True, guides=[MATCHED])
+    lines[MATCHED] = points(rows, "solver_seconds")
+    return style.log_plot(lines, ("seconds per trajectory", "nrmse_major"))
 
 
 def against_stiffness(title: str, table: Table) -> bytes | None:

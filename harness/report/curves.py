@@ -9,7 +9,7 @@ import pandas as pd
 from harness import store
 from harness.report.leaderboard import Contest, Row
 from harness.report.style import Style
-from harness.report.trajectories import trajectory_figures
+from harness.report.trajectories import read_all, trajectory_figures
 
 #: A solver this accurate would only hide the reference line.
 INVISIBLE_ERROR = 1e-3
@@ -32,7 +32,9 @@ def curve_figures(title: str, contest: Contest) -> Iterator[tuple[str, bytes]]:
         }
 
     def histories(file: str) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-        tables = {name: pd.read_csv(path).to_numpy(float) for name, path in having(file).items()}
+        tables = read_all(
+            having(file), lambda path: pd.read_csv(path).to_numpy(float).reshape(-1, 2)
+        )
         return {name: (table[:, 0], table[:, 1]) for name, table in tables.items()}
 
     if paths := having(store.PREDICTIONS):

@@ -1,15 +1,19 @@
 """Groups runs into rows and rows into tables, and ranks the rows."""
 
+import bisect
 import json
 import math
+import os
 import statistics
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 from harness.record import Record, label
 from harness.store import StoredRun
+
+TRACK_ORDER = {"solve": 0, "learn": 1}
 
 Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)
@@ -28,6 +32,8 @@ class Row:
     runs: list[StoredRun]
     settings: str = ""
     rank: int | None = None
+    #: Whether the method's code has changed since.
+    is_outdated: bool = False
 
     @property
     def record(self) -> Record:
@@ -55,6 +61,11 @@ class Row:
         """The median cost of the finished runs."""
         costs = [run.record.seconds or 0 for run in self.finished]
         return statistics.median(costs) if costs else None
+
+    def median(self, score: str) -> float | None:
+        """Over the runs that have the score, for one that does not rank."""
+        values = [run.record.scores[score] for run in self.runs if score in run.record.scores]
+        return statistics.median(values) if values else None
 
     def median_run(self, score: str) -> StoredRun:
         return sorted(self.runs, key=lambda run: score_of(run.record, score))[len(self.runs) // 2]
@@ -86,29 +97,52 @@ def score_of(record: Record, score: str) -> float:
 
 
 def current_runs(runs: Iterable[StoredRun]) -> list[StoredRun]:
-    """A repeated run replaces its predecessor in the tables: it is not one more seed."""
-    latest = {}
-    for run in sorted(runs, key=lambda run: run.record.created):
+    """Without the superseded ones. A repeated run is not one more seed.
+
+    Within a folder, the newest run also decides which definition of a problem counts, and which
+    code of a method on that problem.
+    """
+    ordered = sorted(runs, key=lambda run: run.record.created)
+    folders = [os.path.dirname(run.folder) for run in ordered]  # noqa: PTH120 (pathlib is slow)
+    definitions, codes, latest = {}, {}, {}
+    for run, folder in zip(ordered, folders, strict=True):
         r = run.record
-        latest[r.problem, r.problem_hash, _setup(r), r.seed] = run
-    # A problem that lacked its library has no hash, and any real run of it replaces those rows.
-    loaded = {run.record.problem for run in latest.values() if run.record.problem_hash}
-    kept = [r for r in latest.values() if r.record.problem_hash or r.record.problem not in loaded]
-    return sorted(kept, key=lambda run: _reading_order(run.record))
+        definitions[folder, _origin(r)] = r.problem_hash
+        codes[folder, r.problem, r.method] = r.code_hash
+    loaded = {run.record.problem for run in ordered if run.record.problem_hash}
+    for run, folder in zip(ordered, folders, strict=True):
+        r = run.record
+        if not r.problem_hash:  # it lacked its library, and any real run replaces those rows
+            is_current = r.problem not in loaded
+        else:
+            is_current = (
+                definitions[folder, _origin(r)] == r.problem_hash
+                and codes[folder, r.problem, r.method] == r.code_hash
+            )
+        if is_current:
+            latest[r.problem, r.problem_hash, _setup(r), r.code_hash, r.seed] = run
+    return sorted(latest.values(), key=lambda run: _reading_order(run.record))
 
 
-def make_tables(runs: Iterable[StoredRun]) -> list[Table]:
+def make_tables(
+    runs: Sequence[StoredRun], code_now: Mapping[str, str] | None = None
+) -> list[Table]:
+    """`code_now` has the hashes of the methods that are at hand."""
     tables = []
     by_table = grouped(runs, lambda run: (run.record.problem, run.record.track))
     for (problem, track), own in by_table.items():
         variants = grouped(own, lambda run: run.record.problem_hash)
         labels = {key: label(found[0].record.changes) for key, found in variants.items()}
-        contests = []
+        uses, contests = Counter(labels.values()), []
         for key, found in variants.items():
-            is_ambiguous = list(labels.values()).count(labels[key]) > 1
+            is_ambiguous = uses[labels[key]] > 1
             variant = f"{labels[key]} definition={key[:6]}".strip() if is_ambiguous else labels[key]
             contests.append(_contest(variant, found))
         tables.append(Table(problem, track, contests))
+    records = sorted((run.record for run in runs), key=lambda record: record.created)
+    newest = {r.method: r.code_hash for r in records if r.code_hash} | dict(code_now or {})
+    for row in (row for table in tables for row in table.rows if not row.is_skipped):
+        row.is_outdated = row.record.code_hash != newest.get(row.record.method)
     return tables
 
 
@@ -121,13 +155,20 @@ def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list
 
 def _setup(record: Record) -> tuple[str, ...]:
     settings = json.dumps(record.settings, sort_keys=True)
-    return record.method, record.profile, settings, record.device, record.hardware
+    budget = str(record.max_seconds)
+    return record.method, record.profile, settings, budget, record.device, record.hardware
+
+
+def _origin(record: Record) -> tuple[object, ...]:
+    """How the user named the problem."""
+    source = os.path.normpath(record.source)
+    return record.problem, source, record.track, *sorted(record.changes.items())
 
 
 def _reading_order(record: Record) -> tuple[object, ...]:
     changes = sorted(record.changes.items())
-    is_later_track = record.track != "solve"
-    return record.problem, is_later_track, record.track, changes, _setup(record), record.seed
+    track = TRACK_ORDER.get(record.track, len(TRACK_ORDER))
+    return record.problem, track, record.track, changes, _setup(record), record.seed
 
 
 def _contest(variant: str, runs: list[StoredRun]) -> Contest:
@@ -137,8 +178,9 @@ def _contest(variant: str, runs: list[StoredRun]) -> Contest:
     rows = [Row(own) for own in by_row.values()]
     _label(rows)
     spreads = [(row, row.spread(score)) for row in rows if not row.is_skipped]
+    highs = sorted(own.high for _, own in spreads)
     for row, own in spreads:
-        row.rank = 1 + sum(other.high < own.low for _, other in spreads)
+        row.rank = 1 + bisect.bisect_left(highs, own.low)
     rows.sort(key=lambda row: (row.is_skipped, row.rank or 0, row.spread(score).median))
     return Contest(variant, score, rows)
 
@@ -147,7 +189,8 @@ def _label(rows: list[Row]) -> None:
     for row in rows:
         profile = "" if row.record.profile == "standard" else f"profile={row.record.profile}"
         chosen = max((run.record.settings_label for run in row.runs), key=len)
-        row.settings = f"{profile} {chosen}".strip()
+        budget = label({"max-seconds": row.record.max_seconds}) if row.record.max_seconds else ""
+        row.settings = " ".join(filter(None, [profile, budget, chosen]))
     # Rows that would look alike say what sets them apart.
     for twins in grouped(rows, lambda row: row.name).values():
         for field, width in (("device", None), ("hardware", None), ("code_hash", 6)):

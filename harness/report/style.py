@@ -84,7 +84,7 @@ class Style:
         figure.legend(handles, labels, loc="lower center", ncols=columns, frameon=False)
         figure.suptitle(literal(self.title), y=1 - 0.1 / figure.get_figheight())
         buffer = io.BytesIO()
-        figure.savefig(buffer, format="png", dpi=100)
+        figure.savefig(buffer, dpi=100)
         return buffer.getvalue()
 
 

@@ -3,13 +3,23 @@
 import csv
 import io
 import re
+import shutil
 import sys
 from collections.abc import Iterable, Sequence
 
-from rich import box
-from rich.console import Console
-from rich.table import Column, Table
-from rich.text import Text
+_LATEX = str.maketrans(
+    {character: rf"\{character}" for character in "#$%&_{}"}
+    # In braces, as a row that starts with one of these would change the line break before it.
+    | {character: f"{{{character}}}" for character in "[]*"}
+    | {
+        character: rf"\text{name}{{}}"
+        for character, name in zip(
+            "\\~^|<>",
+            ("backslash", "asciitilde", "asciicircum", "bar", "less", "greater"),
+            strict=True,
+        )
+    }
+)
 
 
 def csv_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
@@ -36,32 +46,61 @@ def markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
 
-def print_table(
+def latex_text(text: str) -> str:
+    return " ".join(text.split()).translate(_LATEX)
+
+
+def latex_table(caption: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [" & ".join(map(latex_text, row)) + r" \\" for row in [header, *rows]]
+    return "\n".join(
+        [
+            *(r"\begin{table}[htbp]", r"\centering\footnotesize"),
+            rf"\caption{{{latex_text(caption)}}}",
+            rf"\begin{{tabular}}{{{'l' * max(len(header), 1)}}}",
+            *(r"\toprule", lines[0], r"\midrule", *lines[1:], r"\bottomrule"),
+            *(r"\end{tabular}", r"\end{table}", ""),
+        ]
+    )
+
+
+def plain_table(
     title: str,
     header: Sequence[str],
     rows: Sequence[Sequence[str]],
-    caption: str = "",
+    below: Sequence[str] = (),
+    width: int | None = None,
     spare: Sequence[str] = (),
-) -> None:
-    """The `spare` columns are left out one by one until the rest fit the terminal."""
-    # A pipe or a file has no width, so its rows stay on one line each.
-    console = Console(width=None if sys.stdout.isatty() else 1000)
-    columns = {name: [row[index] for row in rows] for index, name in enumerate(header)}
+) -> str:
+    """The `spare` columns are left out one by one until the rest fit the width."""
+    columns = {
+        name: [_printable(row[i]) for row in [header, *rows]] for i, name in enumerate(header)
+    }
+    widths = {name: max(map(len, cells)) for name, cells in columns.items()}
     for name in spare:
-        widths = [max(map(len, [own, *cells])) + 2 for own, cells in columns.items()]
-        if sum(widths) - 2 > console.width:
-            columns.pop(name, None)
-    table = Table(
-        *(Column(Text(name), overflow="fold") for name in columns),
-        box=box.SIMPLE_HEAD,
-        show_edge=False,
-        pad_edge=False,
-        collapse_padding=True,
+        if width and sum(widths.values()) + 2 * len(widths) - 2 > width:
+            widths.pop(name, None)
+    padded = [[cell.ljust(size) for cell in columns[name]] for name, size in widths.items()]
+    head, *lines = ["  ".join(row).rstrip() for row in zip(*padded, strict=True)] or [""]
+    rule = "-" * min(max(map(len, [head, *lines])), width or 1000)
+    return "\n".join([_printable(title), head, rule, *lines, *map(_printable, below), "", ""])
+
+
+def _printable(text: str) -> str:
+    """A terminal would obey control characters."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
+
+
+def terminal_width() -> int | None:
+    """A pipe or a file has none."""
+    return shutil.get_terminal_size().columns if sys.stdout.isatty() else None
+
+
+def print_table(
+    title: str, header: Sequence[str], rows: Sequence[Sequence[str]], caption: str = ""
+) -> None:
+    sys.stdout.write(
+        plain_table(title, header, rows, [caption] if caption else [], terminal_width())
     )
-    for row in zip(*columns.values(), strict=True):
-        table.add_row(*map(Text, row))
-    console.print(Text(title, style="bold"), table, sep="\n")
-    console.print(Text(f"{caption}\n" if caption else ""))
 
 
 def message(text: str) -> None:

@@ -1,17 +1,24 @@
 """Figures with a panel per species, or per learned parameter, over time."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import zlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeVar
+from zipfile import BadZipFile
 
 import numpy as np
 from matplotlib.ticker import NullLocator
 
 from harness import store
 from harness.report.style import COLUMNS, HELD_OUT, OBSERVED, REFERENCE, Style, literal
+from harness.report.text import message
+from problems.definition import Definition
 from problems.readers.load import read_definition
 
 PANELS_PER_PAGE = 24
+
+Content = TypeVar("Content")
 
 #: By name: times, and values with a column per panel.
 Curves = Mapping[str, tuple[np.ndarray, np.ndarray]]
@@ -28,9 +35,32 @@ def trajectory_figures(
     style: Style, paths: Mapping[str, Path], floors: Mapping[str, str]
 ) -> Iterator[tuple[str, bytes]]:
     """`floors` names, for each reduced solution to draw, a row that has it."""
-    runs = {name: dict(np.load(path)) for name, path in paths.items()}
+    runs = read_all(paths, lambda path: dict(np.load(path)))
+    for problem in read_all(
+        paths, lambda path: read_definition(path.with_name(store.PROBLEM)), most=1
+    ).values():
+        if runs:
+            yield from _figures(style, problem, runs, floors)
+
+
+def read_all(
+    paths: Mapping[str, Path], read: Callable[[Path], Content], most: int | None = None
+) -> dict[str, Content]:
+    """A damaged file is named, and costs only its own curve."""
+    found: dict[str, Content] = {}
+    for name, path in paths.items():
+        try:
+            if len(found) != most:
+                found[name] = read(path)
+        except (OSError, ValueError, EOFError, BadZipFile, zlib.error) as error:
+            message(f"Left out of the figures: {path.parent}: {error}")
+    return found
+
+
+def _figures(
+    style: Style, problem: Definition, runs: Mapping[str, dict], floors: Mapping[str, str]
+) -> Iterator[tuple[str, bytes]]:
     first = next(iter(runs.values()))
-    problem = read_definition(next(iter(paths.values())).with_name(store.PROBLEM))
     is_log = problem.t_first is not None
     origin = problem.t_start if is_log else 0
     unit = f" ({problem.time_unit})" if problem.time_unit else ""
@@ -44,7 +74,8 @@ def trajectory_figures(
     states = {REFERENCE: first["reference"]}
     states |= {floor: runs[name]["reduced"] for floor, name in floors.items() if name in runs}
     states |= {name: arrays["predicted"] for name, arrays in runs.items()}
-    for index, caption in enumerate(first.get("captions", [""])):
+    captions = first.get("captions", [""])
+    for index, caption in enumerate(captions):
         rows = slice(index * len(times), (index + 1) * len(times))
         curves = {name: (times, values[rows]) for name, values in states.items()}
         for name, key in ((OBSERVED, "observed"), (HELD_OUT, "held_out")):
@@ -55,8 +86,22 @@ def trajectory_figures(
         for page, start in enumerate(range(0, len(species), PANELS_PER_PAGE), 1):
             shown = slice(start, start + PANELS_PER_PAGE)
             part = {name: (t, values[:, shown]) for name, (t, values) in curves.items()}
-            kind = f"species{page if page > 1 else ''}{f'-{index + 1}' if caption else ''}"
+            kind = f"species{page if page > 1 else ''}{f'-{index + 1}' * (len(captions) > 1)}"
             yield kind, _panels(own_style, species[shown], part, axis)
+
+    for name, arrays in runs.items():
+        if "worst_predicted" in arrays:
+            curves = {
+                REFERENCE: (times, arrays["worst_reference"]),
+                name: (times, arrays["worst_predicted"]),
+            }
+            own_style = replace(
+                style, title=f"{style.title}, worst case: {arrays['worst_caption']}"
+            )
+            yield (
+                f"worst_{store.slug(name)}",
+                _panels(own_style, species[:PANELS_PER_PAGE], curves, axis),
+            )
 
     if learners := {name: a for name, a in runs.items() if "parameter_names" in a}:
         first = next(iter(learners.values()))

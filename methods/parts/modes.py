@@ -1,4 +1,4 @@
-"""Trajectories as the initial values plus a sum of fixed modes, whose weights follow the conditions.
+"""Trajectories as the initial values plus fixed modes, whose weights follow the conditions.
 
 Every mode conserves what the system does, and so does any sum of them.
 """
@@ -61,7 +61,7 @@ class PrincipalModes:
 
 
 class ModalEmulator(Emulator):
-    """The whole prediction is one product: [moving initial values, 1, weights] @ modes."""
+    """The whole prediction is one product: [weights, 1, moving initial values] @ modes."""
 
     modes: Tensor
     edges: Tensor
@@ -95,7 +95,7 @@ class ModalEmulator(Emulator):
             -1, changes.shape[1], -1
         )
         mean = changes[:1] + torch.tensor(np.where(is_moving, 0, self.task.initial))
-        self.modes = torch.cat([starts, mean, changes[1:]]).to(self.modes)
+        self.modes = torch.cat([changes[1:], mean, starts]).to(self.modes)
 
     def scaled(self, values: Tensor) -> Tensor:
         low, high = self.edges
@@ -104,8 +104,9 @@ class ModalEmulator(Emulator):
     def features(self, values: Tensor) -> Tensor:
         weights = self.mode_weights(self.scaled(values).to(self.modes.dtype))
         starts = self.task.moving_starts(self.task.box.names, values) if self.moving else {}
-        columns = [*(starts[name] for name in self.moving), torch.ones_like(values[:, 0])]
-        return torch.cat([torch.stack(columns, dim=1).to(weights.dtype), weights], dim=1)
+        columns = [torch.ones_like(values[:, 0]), *(starts[name] for name in self.moving)]
+        # The large terms come last, which lessens the rounding in single precision.
+        return torch.cat([weights, torch.stack(columns, dim=1).to(weights.dtype)], dim=1)
 
     @torch.inference_mode()
     def predict_many(self, times: np.ndarray, values: np.ndarray) -> np.ndarray:

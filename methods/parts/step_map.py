@@ -1,5 +1,8 @@
 """A network from a state and a time step to the next state."""
 
+import math
+from typing import NamedTuple
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -15,13 +18,22 @@ DEEPEST = 1e-8
 LONGEST = 4
 #: A state counts as in range up to this share beyond that of the training states.
 SLACK = 0.02
+OVERSHOOT = 0.01
+
+
+class Step(NamedTuple):
+    state: Tensor
+    #: The stretched state as the network gave it, before the conservation laws.
+    raw: Tensor
+    #: The network's inputs, which lie in [-1, 1] where it was trained.
+    inputs: Tensor
 
 
 class StepMap(Stepper):
     """Works on z = asinh(y / floor), in which traces that will grow keep their digits.
 
-    Each species moves by an amplitude times dt / (dt + time scale), both from the network, so the
-    move vanishes with dt and levels off when the species has relaxed.
+    Each species moves by a fast and a slow term, each an amplitude times dt / (dt + time scale)
+    from the network. So a move vanishes with dt, and levels off once the species has relaxed.
     """
 
     floor: Tensor
@@ -60,7 +72,7 @@ class StepMap(Stepper):
         self.register_buffer("moves", torch.tensor(is_moving * 1.0))
         laws = task.system.conservation_laws
         self.register_buffer("laws", torch.tensor(laws[(laws * is_moving).any(axis=1)]))
-        self.network = perceptron(len(low), hidden, 2 * count, nn.SiLU)
+        self.network = perceptron(len(low), hidden, 4 * count, nn.SiLU)
         with torch.no_grad():
             for weight in self.network[-1].parameters():
                 weight.mul_(0.01)
@@ -70,19 +82,25 @@ class StepMap(Stepper):
         x = y / self.floor
         return (x.abs() + (x * x + 1).sqrt()).log() * torch.where(x < 0, -1, 1)
 
-    def advance(self, y: Tensor, parameters: Tensor, dt: Tensor) -> tuple[Tensor, Tensor]:
-        """The next state, and the network's inputs, which lie in [-1, 1] where it was trained."""
+    def advance(self, y: Tensor, parameters: Tensor, dt: Tensor) -> Step:
         z = self.stretched(y)
         inputs = (self._unscaled_inputs(z, parameters, dt) - self.centre) / self.half_width
-        amplitude, speed = self.network(inputs.float()).chunk(2, dim=1)
-        share = torch.sigmoid(4 * speed + (dt / self.longest).log().float()[:, None] + 2)
-        move = (amplitude * share).double() * (4 * self.half_width[: y.shape[1]] * self.moves)
-        grown = (z + move.clamp(-50, 50)).exp()
+        outputs = self.network(inputs.float()).unflatten(1, (2, 2, -1))
+        lengths = torch.stack([dt / self.shortest, dt / self.longest], dim=1).log().float()
+        # Time scales stay near the trained steps: far from them a term would get no gradient.
+        decades = math.log(self.longest / self.shortest) + 1
+        speeds = decades * torch.tanh(outputs[:, 1] * (4 / decades))
+        moves = outputs[:, 0] * torch.sigmoid(speeds + lengths[:, :, None])
+        move = moves.sum(dim=1).double() * (2 * self.half_width[: y.shape[1]] * self.moves)
+        # No step leads far out of the trained range. The gradient passes, to lead it back.
+        centre, reach = self.centre[: y.shape[1]], (1 + OVERSHOOT) * self.half_width[: y.shape[1]]
+        held = (z + move).clamp(z.minimum(centre - reach), z.maximum(centre + reach))
+        grown = (held.detach() + (move - move.detach())).exp()
         new = y + self.moves * (self.floor * (grown - 1 / grown) / 2 - y)
-        return self._conserving(y, new), inputs
+        return Step(self._conserving(y, new), z + move, inputs)
 
     def forward(self, state: Tensor, parameters: Tensor, dt: Tensor) -> tuple[Tensor, Tensor]:
-        new, inputs = self.advance(state, parameters, dt)
+        new, _, inputs = self.advance(state, parameters, dt)
         return new, (~(inputs.abs() <= 1 + SLACK)).long().sum(dim=1) == 0
 
     @torch.inference_mode()
@@ -91,7 +109,9 @@ class StepMap(Stepper):
             self._tensor(part).split(CHUNK) for part in (states, parameters[:, self.varied], dt)
         )
         return (
-            torch.cat([self.advance(*part)[0] for part in zip(*parts, strict=True)]).cpu().numpy()
+            torch.cat([self.advance(*part).state for part in zip(*parts, strict=True)])
+            .cpu()
+            .numpy()
         )
 
     @torch.inference_mode()
@@ -108,9 +128,9 @@ class StepMap(Stepper):
             y, own = self._tensor(initial[rows]), self._tensor(parameters[rows][:, self.varied])
             one, path = torch.ones_like(y[:, 0]), [y]
             for dt in np.diff(nodes):
-                path.append(self.advance(path[-1], own, one * dt)[0])
+                path.append(self.advance(path[-1], own, one * dt).state)
             for column, (node, rest) in enumerate(zip(last, times - nodes[last], strict=True)):
-                y = self.advance(path[node], own, one * rest)[0] if rest > 0 else path[node]
+                y = self.advance(path[node], own, one * rest).state if rest > 0 else path[node]
                 states[rows, column] = y.cpu().numpy()
         return states
 

@@ -1,4 +1,4 @@
-"""Matches the headings of a table of measurements to time and species."""
+"""Matches the headings of a table to the names of a problem."""
 
 import re
 from collections import defaultdict
@@ -32,17 +32,28 @@ LONGEST_HEADING = 300
 
 
 class Headers:
+    """Of measurements: the time and the species."""
+
+    allows_one_column = False
+
     def __init__(self, definition: Definition) -> None:
         self.definition = definition
-        self.by_folded = defaultdict(list, {name: ["t"] for name in _TIME_NAMES})
-        for name in definition.species:
-            self.by_folded[_folded(name)].append(name)
+        self.valid = dict.fromkeys(self.names())
+        self.by_folded = defaultdict(
+            list, {name: ["t"] for name in _TIME_NAMES if "t" in self.valid}
+        )
+        for name in self.valid:
+            if name != "t":
+                self.by_folded[_folded(name)].append(name)
+
+    def names(self) -> list[str]:
+        return ["t", *self.definition.species]
 
     def recognised(self, cells: Sequence[str]) -> int:
         return sum(bool(self._meanings(cell)[0]) for cell in cells)
 
     def resolve(self, header: Sequence[str], has_numbers: Sequence[bool]) -> dict[int, str]:
-        """`t` or a species, by column. Columns of remarks, and row numbers, are left out."""
+        """The names by column. Columns of remarks, and row numbers, are left out."""
         found: dict[int, str] = {}
         for index, heading in enumerate(header):
             names, unit = self._meanings(heading)
@@ -59,10 +70,8 @@ class Headers:
                 self._check_unit(heading, names[0], unit)
                 found[index] = names[0]
             elif has_numbers[index] and (heading or index):
-                error = unknown_name("column", heading[:60], ["t", *self.definition.species])
+                error = unknown_name("column", heading[:60], self.valid)
                 raise InputError(f"{error} Rename or remove the column.")
-        if "t" not in found.values():
-            raise InputError("it has no time column; head one t or time.")
         return found
 
     def _meanings(self, heading: str) -> tuple[list[str], str]:
@@ -71,7 +80,7 @@ class Headers:
         matches = filter(None, (pattern.fullmatch(heading) for pattern in _WITH_UNIT))
         for text, unit in [(heading, ""), *((match[1], match[2]) for match in matches)]:
             for name in (text, text.removeprefix("[").removesuffix("]")):
-                if name == "t" or name in self.definition.species:
+                if name in self.valid:
                     return [name], unit
                 if names := self.by_folded.get(_folded(name)):
                     return names, unit
@@ -79,13 +88,29 @@ class Headers:
 
     def _check_unit(self, heading: str, name: str, unit: str) -> None:
         key = "time_unit" if name == "t" else "unit"
-        stated = getattr(self.definition, key)
+        stated = getattr(self.definition, key) if name in ("t", *self.definition.species) else ""
         is_temperature = name != "t" and _unit(unit) in ("k", "°c")
         if stated and unit and _unit(stated) != _unit(unit) and not is_temperature:
             raise InputError(
                 f"the heading '{heading}' is in {unit}, but the problem's {key} is {stated}. "
                 "Nothing is converted; make the two the same."
             )
+
+
+class ConditionHeaders(Headers):
+    allows_one_column = True
+
+    def names(self) -> list[str]:
+        emulate = self.definition.emulate
+        return list(
+            dict.fromkeys([*(emulate.vary if emulate else ()), *self.definition.changeable])
+        )
+
+    def _check_unit(self, heading: str, name: str, unit: str) -> None:
+        wanted = {"temperature": "k", "T": "k", "pressure": "pa"}.get(name)
+        if self.definition.cantera and wanted and unit and _unit(unit) != wanted:
+            raise InputError(f"the heading '{heading}' is in {unit}; give it in {wanted.title()}.")
+        super()._check_unit(heading, name, unit)
 
 
 def _folded(name: str) -> str:

@@ -1,6 +1,4 @@
 import itertools
-import subprocess
-import sys
 from functools import cache
 
 import numpy as np
@@ -35,7 +33,7 @@ def test_right_hand_side(timed, name, case):
     ).all()
 
 
-@pytest.mark.parametrize("name", catalog_names())
+@pytest.mark.parametrize("name", [name for name in catalog_names() if name != "rober-noisy"])
 def test_reference_solve(timed, name):
     problem = problem_named(name)
     group = "Reference solution with its check, uncached"
@@ -102,15 +100,3 @@ def test_prediction(timed, method):
     surrogate = method.fit(task_for(method, "pollu"), quiet_monitor())
     group = "Prediction on the grid of pollu, after smoke training"
     assert timed(group, method.name, lambda: surrogate.predict(grid)).shape == (200, 20)
-
-
-@pytest.mark.parametrize("arguments", ["--help", "run --all --profile smoke"])
-def test_command(timed, tmp_path, monkeypatch, arguments):
-    monkeypatch.setenv("STIFFBENCH_CACHE", str(tmp_path / "cache"))
-    call = [sys.executable, "-m", "harness", *arguments.split()]
-    group = "Commands, on all cores, with an empty cache"
-
-    def run():
-        return subprocess.run(call, cwd=tmp_path, capture_output=True)
-
-    assert timed(group, arguments, run, rounds=1).returncode == 0

@@ -60,7 +60,7 @@ class TestRunAll:
     def test_figures_are_drawn(self, everything):
         drawn = {path.stem for path in everything[1].glob("figures/*.png")}
         assert drawn >= {"pollu_solve_species", "rober_solve_loss", "rober_learn_parameters"}
-        assert "orego_solve_work-precision" in drawn
+        assert drawn >= {"orego_solve_work-precision", "pollu_emulate_speed"}
 
     def test_a_run_stores_what_repeats_it(self, everything):
         out = everything[1]
@@ -95,6 +95,18 @@ class TestRunAll:
         skipped = folder["lotka-volterra", "stiff-pinn"]
         assert "skipped" in cli("predict", skipped, "--times", "1").refusal()
 
+    def test_the_same_command_again_runs_nothing(self, cli, everything):
+        result, out = everything
+        before = {
+            path: path.stat().st_mtime_ns for path in [*out.glob("runs/*"), *out.glob("figures/*")]
+        }
+        assert cli("run", "--all", *SMOKE, "--out", out).out == result.out
+        assert {
+            path: path.stat().st_mtime_ns for path in [*out.glob("runs/*"), *out.glob("figures/*")]
+        } == before
+        assert "So far:" in result.err
+        assert " left]" in result.err
+
 
 def test_list_names_every_problem_and_method(cli):
     assert set(cli("list").out.split()) >= {*catalog_names(), *all_methods()}
@@ -105,7 +117,19 @@ def test_a_seed_fixes_the_numbers_and_a_later_command_only_adds(cli, tmp_path):
     cli(*call, "--seeds", 2, "--jobs", 2, "--out", tmp_path, "--no-figures")
     first = runs(tmp_path)
     before = {path: path.read_bytes() for path in tmp_path.glob("runs/*/*")}
-    cli(*call, "--first-seed", 1, "--seeds", 2, "--jobs", 1, "--out", tmp_path, "--no-figures")
+    cli(
+        *call,
+        "--first-seed",
+        1,
+        "--seeds",
+        2,
+        "--force",
+        "--jobs",
+        1,
+        "--out",
+        tmp_path,
+        "--no-figures",
+    )
     second = runs(tmp_path)
 
     assert list(second.seed) == [0, 1, 2] * 2
@@ -182,7 +206,7 @@ def test_runs_that_go_wrong_do_not_stop_the_others(cli, tmp_path):
         ("--method pinn --track learn", "on the solve track"),
         ("--problem rober --param K1=1", "Did you mean 'k1'"),
         ("--problem rober --param k1=fast", "not a finite number"),
-        ("--problem rober --param A=-1", "greater than or equal to 0"),
+        ("--problem rober --param A=-1", "-1 is negative"),
         ("--problem rober --param A=0", "no species changes"),
         ("--all --seeds 0", "--seeds"),
     ],

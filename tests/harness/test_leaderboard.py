@@ -59,19 +59,21 @@ def test_a_repeated_run_replaces_its_predecessor_but_stays_on_disk(add, board, t
     assert len(list((tmp_path / "runs").iterdir())) == 3
 
 
-@pytest.mark.parametrize("field", ["hardware", "device", "profile", "problem_hash"])
-def test_runs_that_are_not_alike_are_never_pooled(add, board, field):
+@pytest.mark.parametrize("field", ["hardware", "device", "profile", "problem_hash", "code_hash"])
+def test_merged_runs_that_are_not_alike_are_never_pooled(add, cli, tmp_path, field):
     add("m", [1, 1])
-    add("m", [2], **{field: "other"})
-    rows = board()
+    (other := tmp_path / "other").mkdir()
+    (tmp_path / "runs").rename(other / "runs")
+    add("m", [2], **{field: "changed"})
+    rows = cli("leaderboard", tmp_path, other, "--format", "csv").csv().fillna("")
     assert sorted(rows["runs"]) == [1, 2]
     assert len(set(rows["parameters"] + rows["settings"])) == 2
 
 
-def test_seeds_from_different_code_are_never_pooled(add, board):
-    add("m", [1, 1])
-    add("m", [2], code_hash="edited")
-    assert list(board()["settings"]) == ["code_hash=x", "code_hash=edited"]
+def test_a_row_from_before_an_edit_says_so(add, board):
+    add("m", [1], problem="one")
+    add("m", [2], problem="two", code_hash="edited")
+    assert list(board()["notes"]) == ["from an earlier version of the code", ""]
 
 
 def test_names_stay_text(add, cli, board, tmp_path):

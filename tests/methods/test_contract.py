@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from samples import CHAIN, ENZYME, FAULTY, quiet_monitor, run_here
+from samples import DECAY, ENZYME, FAULTY, quiet_monitor, run_here
 
 from methods.dopri5 import Dopri5
 from methods.registry import all_methods
@@ -13,10 +13,14 @@ from problems.tasks import make_task
 every_method = pytest.mark.parametrize("kind", all_methods().values(), ids=all_methods())
 
 
+def problem_for(kind):
+    return DECAY if kind.track == "emulate" else ENZYME
+
+
 def smoke(kind):
     """An explicit solver is given the reduced system, where it can finish."""
-    method = kind(qss="auto") if kind is Dopri5 else kind(**kind.profiles.get("smoke", {}))
-    if reason := method.declines(make_task(load_problem(ENZYME), kind.track)):
+    method = kind(qss="listed") if kind is Dopri5 else kind(**kind.profiles.get("smoke", {}))
+    if reason := method.declines(make_task(load_problem(problem_for(kind)), kind.track)):
         pytest.skip(reason)
     return method
 
@@ -24,13 +28,13 @@ def smoke(kind):
 @every_method
 def test_a_built_in_method_keeps_the_contract(cli, kind):
     smoke(kind)
-    result = cli("check", "--method", kind.name, "--problem", CHAIN, "--problem", ENZYME)
+    result = cli("check", "--method", kind.name, "--problem", DECAY, "--problem", ENZYME)
     assert (result.code, result.out.count(" kept")) == (0, 4), result.out
 
 
 @every_method
 def test_a_prediction_starts_at_the_initial_values(kind):
-    task = make_task(load_problem(ENZYME), kind.track)
+    task = make_task(load_problem(problem_for(kind)), kind.track)
     surrogate = smoke(kind).fit(task, quiet_monitor())
     np.testing.assert_allclose(surrogate.predict(np.zeros(1))[0], task.initial, atol=1e-7)
 
@@ -57,6 +61,9 @@ def test_the_check_names_the_broken_promise(cli, method, promise):
 def test_cuda_agrees_with_the_cpu(kind):
     if kind.cpu_only:
         pytest.skip("it runs on the CPU only")
-    cpu, cuda = (run_here(ENZYME, smoke(kind), device=device).fields for device in ("cpu", "cuda"))
+    cpu, cuda = (
+        run_here(problem_for(kind), smoke(kind), device=device, profile="smoke").fields
+        for device in ("cpu", "cuda")
+    )
     assert cuda["status"] == "ok", cuda["reason"]
     assert cuda["scores"]["rmse"] == pytest.approx(cpu["scores"]["rmse"], rel=0.05, abs=1e-6)

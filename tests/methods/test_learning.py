@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from samples import CHAIN, ROOT, chain_solution, one_reaction, run_here
+from samples import CHAIN, DATA, chain_solution, one_reaction, run_here
 from scipy import optimize
 
 from harness import store
@@ -96,13 +96,9 @@ def test_the_anchored_gradient_is_that_of_a_free_run(problem_from):
     assert model.offset.grad.item() == pytest.approx((loss(1e-6) - loss(0)) / 1e-6, rel=1e-3)
 
 
-def test_hybrid_node_copes_with_noise_and_an_unobserved_stiff_species(problem_file):
-    text = (
-        ROOT / "problems/catalog/rober.toml"
-    ).read_text() + 'noise = 0.02\nobserved = ["A", "C"]'
-    assert (
-        run_here(problem_file(text), HybridNode(steps=300)).fields["scores"]["nrmse_major"] < 1e-2
-    )
+def test_hybrid_node_copes_with_noise_and_an_unobserved_stiff_species():
+    fields = run_here(DATA / "rober-unobserved.toml", HybridNode(steps=300)).fields
+    assert fields["scores"]["nrmse_major"] < 1e-2
 
 
 def test_the_corrective_term_stands_in_for_a_missing_reaction(problem_file):

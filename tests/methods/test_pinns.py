@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from samples import CHAIN, INTERMEDIATE, one_reaction, quiet_monitor, run_here
+from samples import CHAIN, DATA, INTERMEDIATE, quiet_monitor, run_here
 
 from methods.adaptive_pinn import AdaptivePinn
 from methods.parts.descent import Descent
@@ -88,11 +88,9 @@ def test_preconditioning_solves_a_full_stiff_system(problem):
     assert scores["nrmse_major"] < 2e-2
 
 
-def test_preconditioned_growth_from_a_seed_does_not_collapse(problem_file):
-    path = problem_file(
-        one_reaction('equation = "-> x", rate = "x * (1 - x)"', "x = 0.01", "t_end = 10")
-    )
-    assert run_here(path, PreconditionedPinn(**SHORT)).fields["scores"]["nrmse_major"] < 2e-2
+def test_preconditioned_growth_from_a_seed_does_not_collapse():
+    fields = run_here(DATA / "logistic.toml", PreconditionedPinn(**SHORT)).fields
+    assert fields["scores"]["nrmse_major"] < 2e-2
 
 
 def test_the_preconditioner_is_the_inverse_factor_of_i_plus_a_a_transposed():

@@ -41,7 +41,7 @@ def test_a_file_as_users_type_it_gives_the_same_solution(cli, problem_file, rety
         ),
         (
             one_reaction(STEP, species="A = -1\nB = 0", rest=K1),
-            "species: A: input should be greater",
+            "species: A: -1 is negative",
         ),
         (one_reaction(STEP, species="A = 1", rest=K1), "reaction 1 (A -> B): unknown species 'B'"),
         (one_reaction(STEP, rest="[parameters]\nK1 = 1"), "Did you mean 'K1'"),
@@ -71,4 +71,4 @@ def test_a_problem_stored_with_a_run_is_the_same_problem(problem_from, source):
     problem = load_problem(source)
     stored = problem_from(to_toml(problem.definition))
     assert stored.definition == problem.definition
-    assert stored.fingerprint == problem.fingerprint
+    assert stored.hash_on("learn") == problem.hash_on("learn")

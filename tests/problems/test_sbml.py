@@ -165,7 +165,7 @@ def test_a_model_with_no_state_still_has_a_reference(cli, model):
     assert list(cli("reference", path, "--times", "1,2").csv().S) == [2, 4]
 
 
-EVENT = '<event useValuesFromTriggerTime="true"><trigger initialValue="true" persistent="true"/></event>'
+EVENT = '<event useValuesFromTriggerTime="true"/>'
 
 
 @pytest.mark.parametrize(

@@ -1,17 +1,10 @@
 import pickle
-import struct
 
 import numpy as np
-from samples import one_reaction
+from samples import holds, one_reaction
 
 from problems.problem import load_problem
 from problems.tasks import learn_task, solve_task
-
-
-def holds(task, value):
-    """Whether a float is anywhere inside the task, as a Python or a NumPy number."""
-    content = pickle.dumps(task)
-    return any(struct.pack(order, value) in content for order in ("<d", ">d"))
 
 
 def test_the_solve_task_has_rounded_hints_and_no_solution():

@@ -1,5 +1,7 @@
 """Problems and runs that several test files use."""
 
+import pickle
+import struct
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +15,10 @@ from problems.problem import load_problem
 ROOT = Path(__file__).parents[2]
 DATA = ROOT / "tests" / "data"
 CHAIN = DATA / "chain.toml"
+DECAY = DATA / "decay.toml"
 ENZYME = DATA / "enzyme.toml"
 FAULTY = Path(__file__).with_name("faulty_methods.py")
+TROUBLED = Path(__file__).with_name("troubled_methods.py")
 INTERMEDIATE = DATA / "intermediate.toml"
 
 
@@ -26,6 +30,12 @@ def chain_solution(t, k1=1.0, k2=0.5):
 
 def one_reaction(reaction, species="A = 1.0\nB = 0.0", top="t_end = 1.0", rest=""):
     return f"{top}\nreactions = [{{ {reaction} }}]\n[species]\n{species}\n{rest}\n"
+
+
+def holds(task, value):
+    """Whether a float is anywhere inside the task, as a Python or a NumPy number."""
+    content = pickle.dumps(task)
+    return any(struct.pack(order, value) in content for order in ("<d", ">d"))
 
 
 def run_here(problem, method, seed=100, device="cpu", profile="standard"):

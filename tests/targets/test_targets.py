@@ -17,7 +17,7 @@ from harness.store import load_runs
 
 PUBLISHED = ROOT / "results" / "published"
 OWN = os.environ.get("STIFFBENCH_RESULTS")
-FOLDERS = [Path(OWN)] if OWN else [PUBLISHED, PUBLISHED / "chain"]
+FOLDERS = [Path(OWN)] if OWN else [PUBLISHED, PUBLISHED / "cases"]
 
 TARGETS = [
     ("rober", "stiff-pinn", "", "A", 1e-4),
@@ -33,6 +33,18 @@ TARGETS = [
     ("pollu", "preconditioned-pinn", "", "nrmse_major", 2e-3),
     *((name, "elm-pinn", "", "nrmse_all", 1e-7) for name in ("rober", "pollu", "hires")),
     *((name, "elm-pinn", "", "nrmse_all", 1e-4) for name in ("orego", "e5", "lotka-volterra")),
+    ("h2-ignition", "elm-pinn", "", "nrmse_major", 1e-4),
+    ("rober-unobserved", "hybrid-node", "", "nrmse_major", 1e-2),
+    ("intermediate", "stiff-pinn", "", "nrmse_major", 5e-3),
+    ("logistic", "preconditioned-pinn", "", "nrmse_major", 1e-2),
+    ("rober", "deeponet", "", "nrmse_major", 2e-4),
+    ("pollu", "deeponet", "", "nrmse_major", 1e-3),
+    ("h2-ignition", "deeponet", "", "nrmse_major", 1e-2),
+    *(
+        (name, method, "", "conservation_error", 1e-6)
+        for name in ("rober", "pollu", "h2-ignition")
+        for method in ("deeponet", "flow-map")
+    ),
 ]
 
 

@@ -1,0 +1,65 @@
+"""The `export` command."""
+
+import json
+import logging
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+
+from harness import store
+from harness.commands.solutions import stored_surrogate
+from harness.report.text import message
+from methods.parts.emulator import Emulator
+from methods.plugins import Plugin
+from problems.errors import InputError, import_extra, located
+from problems.problem import Problem
+
+
+def export_onnx(folder: Path, path: Path, plugins: Sequence[Plugin]) -> None:
+    onnx = import_extra("onnx", "onnx")
+    import_extra("onnxscript", "onnx")
+    problem, surrogate = stored_surrogate(folder, plugins)
+    with located(folder):
+        if not isinstance(surrogate, Emulator):
+            raise InputError("only an emulator can be exported; name a run of the emulate track.")
+        export = surrogate.exported()
+    dimensions = {name: torch.export.Dim(name) for _, name in export.inputs.values()}
+    for library in ("torch.onnx", "onnxscript", "onnx_ir"):
+        logging.getLogger(library).setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"):
+        program = torch.onnx.export(
+            export.module.eval(),
+            tuple(example for example, _ in export.inputs.values()),
+            input_names=list(export.inputs),
+            output_names=export.outputs,
+            dynamic_shapes=[{0: dimensions[name]} for _, name in export.inputs.values()],
+            verbose=False,
+            # Its rules round a constant within 1e-8 of 0 or 1, and traces are smaller.
+            optimize=False,
+        )
+    assert program is not None
+    model = program.model_proto
+    for node in model.graph.node:
+        node.ClearField("metadata_props")  # stack traces, with the paths of this machine
+    record = store.load_run(folder).record
+    scores = {name: value for name, value in record.scores.items() if name.startswith("nrmse")}
+    facts = {"method": record.method, "scores": scores, **_about(problem), **export.metadata}
+    onnx.helper.set_model_props(model, {name: json.dumps(value) for name, value in facts.items()})
+    store.replace_file(path, model.SerializeToString())
+    message(f"Wrote {path}.")
+
+
+def _about(problem: Problem) -> dict[str, object]:
+    definition, model = problem.definition, problem.model
+    amounts = definition.unit or ("mass fraction" if definition.cantera else "")
+    units = {name: "K" if name == model.temperature else amounts for name in model.species}
+    return {
+        "problem": problem.name,
+        "species": model.species,
+        "units": {"t": definition.time_unit} | units,
+        "conditions": list(problem.emulate.vary),
+        "valid_range": {name: own.range for name, own in problem.emulate.vary.items()},
+        "time_range": [model.t_start, model.t_end],
+    }

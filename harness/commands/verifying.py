@@ -1,0 +1,96 @@
+"""The `verify` command."""
+
+import math
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from typing import Any
+
+from harness import environment, store
+from harness.code_hash import code_hash
+from harness.commands.running import Means, carry_out
+from harness.plan import Entry, prepare_runs, resolve_device
+from harness.record import Record
+from harness.report.text import print_table
+from methods.plugins import Plugin
+from methods.registry import find_method
+from problems.errors import InputError, located
+from problems.problem import Problem, load_problem
+
+COMPARED = ("nrmse_major", "nrmse_all", "nrmse_unseen", "nrmse_outside")
+#: Below this, two errors differ by the reference's own.
+NEGLIGIBLE = 1e-10
+
+
+def verify(
+    runs: Sequence[store.StoredRun], plugins: Sequence[Plugin], means: Means, rtol: float
+) -> bool:
+    """Whether some were checked, and none differs. Nothing is stored."""
+    verdicts, entries, problems = {}, {}, dict[tuple[str, str], Problem]()
+    for run in runs:
+        try:
+            entries[run.folder] = _entry(run, plugins, problems)
+        except InputError as error:
+            verdicts[run.folder] = f"not checked: {error}"
+    records, folders, wanted = (
+        {run.folder: run.record for run in runs},
+        list(entries),
+        list(entries.values()),
+    )
+    prepared = prepare_runs(wanted, means.jobs or environment.default_jobs("cpu"))
+    with ExitStack() as stack:
+        watch, outcomes = carry_out(wanted, prepared, plugins, means, stack, list(records.values()))
+        for index, outcome in outcomes:
+            folder = folders[index]
+            verdicts[folder] = _compared(records[folder], wanted[index], outcome.fields, rtol)
+            watch.say(index, verdicts[folder])
+
+    same, different = (
+        sum(v.startswith(word) for v in verdicts.values()) for word in ("reproduces", "differs")
+    )
+    summary = f"{same} reproduce, {different} differ, {len(runs) - same - different} not checked."
+    print_table(
+        "Verification", ["run", "verdict"], [[f.name, verdicts[f]] for f in records], summary
+    )
+    return bool(same) and not different
+
+
+def _entry(
+    run: store.StoredRun, plugins: Sequence[Plugin], problems: dict[tuple[str, str], Problem]
+) -> Entry:
+    record = run.record
+    if record.status == "skipped":
+        raise InputError("it was skipped.")
+    if record.max_seconds and (record.reason or record.status != "ok"):
+        raise InputError("the clock ended it, and would not do so at the same step again.")
+    kind = find_method(record.method, plugins)
+    with located("settings"):
+        method = kind(**record.settings)
+    if (key := (record.problem, record.problem_hash)) not in problems:
+        problems[key] = load_problem(run.folder / store.PROBLEM)
+    setup = tuple(record.chosen), record.profile, record.seed, resolve_device(record.device), None
+    return Entry(problems[key], record.changes, method, *setup, code_hash(kind, plugins))
+
+
+def _compared(record: Record, entry: Entry, fields: Mapping[str, Any], rtol: float) -> str:
+    changes = {
+        "code": entry.code_hash != record.code_hash,
+        "library versions": environment.versions() != record.versions,
+        "hardware": environment.hardware(entry.device) != record.hardware,
+    }
+    changed = ", ".join(name for name, is_changed in changes.items() if is_changed)
+    context = f" (with other {changed})" if changed else ""
+    if fields["status"] == "skipped":
+        return f"not checked: {fields['reason']}"
+    if fields["status"] != record.status:
+        return f"differs: {record.status}, and now {fields['status']}{context}"
+    scores = fields.get("scores", {})
+    pairs = {
+        name: (record.scores[name], scores.get(name, math.nan))
+        for name in COMPARED
+        if name in record.scores
+    }
+    for name, (then, now) in pairs.items():
+        if not math.isclose(then, now, rel_tol=rtol, abs_tol=NEGLIGIBLE):
+            return f"differs: {name} was {then:.6g}, and is now {now:.6g}{context}"
+    is_exact = all(then == now for then, now in pairs.values())
+    return f"reproduces{' exactly' * is_exact}{context}"

@@ -1,0 +1,50 @@
+"""Follows a module's imports through the code beside it, without running any."""
+
+import ast
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+
+
+def imported_sources(
+    path: Path, text: str, root: Path, within: str | None = None
+) -> dict[str, str]:
+    """The texts of the modules under `root` that it needs, by their paths from there.
+
+    `within` limits them to one package.
+    """
+    found: dict[str, str] = {}
+    waiting = [(path, text)]
+    while waiting:
+        path, text = waiting.pop()
+        for name in _imported_names(text, path.relative_to(root).parts[:-1]):
+            if within not in (None, name[0]):
+                continue
+            for file in (
+                root.joinpath(*name).with_suffix(".py"),
+                root.joinpath(*name, "__init__.py"),
+            ):
+                if (key := file.relative_to(root).as_posix()) not in found and file.is_file():
+                    found[key] = file.read_text(encoding="utf-8-sig", errors="replace")
+                    waiting.append((file, found[key]))
+    return found
+
+
+@cache
+def _imported_names(text: str, package: tuple[str, ...]) -> set[tuple[str, ...]]:
+    """With the packages above each."""
+    return {name[:end] for name in _names(text, package) for end in range(1, len(name) + 1)}
+
+
+def _names(text: str, package: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
+    try:
+        tree = ast.parse(text)
+    except (SyntaxError, ValueError):
+        return  # running it gives the message
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (tuple(alias.name.split(".")) for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            base = package[: len(package) + 1 - node.level] if node.level else ()
+            module = tuple(node.module.split(".")) if node.module else ()
+            yield from ((*base, *module, alias.name) for alias in node.names)

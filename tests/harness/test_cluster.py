@@ -1,0 +1,72 @@
+"""A real Dask scheduler and two workers, on loopback."""
+
+import json
+import os
+import shutil
+
+import pandas as pd
+import psutil
+import pytest
+from commands import is_alive, start, until
+from samples import CHAIN, TROUBLED
+
+pytest.importorskip("distributed")
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    """The address, and the workers."""
+    (home := tmp_path / "elsewhere").mkdir()
+    options = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
+    options += ("--scheduler-file", file := home / "scheduler.json")
+    started = [start("scheduler", "--port", 0, *options, module="dask", cwd=home)]
+    try:
+        until(lambda: file.exists() and file.read_text().rstrip().endswith("}"))
+        for number in (1, 2):
+            environment = os.environ | {"WORKER": str(number), "STIFFBENCH_CACHE": str(home)}
+            started.append(
+                start("worker", "--nthreads", 1, *options, module="dask", cwd=home, env=environment)
+            )
+        yield json.loads(file.read_text())["address"], started[1:]
+    finally:
+        for process in started:
+            kill_with_children(process)
+
+
+def kill_with_children(process, only_dask=False):
+    if process.poll() is None:
+        children = psutil.Process(process.pid).children(recursive=not only_dask)
+        process.kill()
+        for child in children:
+            if is_alive(child.pid):
+                child.kill()
+    process.wait()
+
+
+def test_scores_equal_a_local_runs_though_a_worker_is_killed(cli, cluster, tmp_path):
+    address, workers = cluster
+    (gate := tmp_path / "gate").touch()
+    (mine := tmp_path / "mine").mkdir()
+    files = shutil.copy(CHAIN, mine), shutil.copy(TROUBLED, mine)
+    call = ("run", "--method", "pinn", "--method", "waits", "--seeds", 2, "--no-figures")
+    call += ("--profile", "smoke", "--device", "cpu", "--set", f"gate={gate}")
+    remote = ("--scheduler", address, "--out", tmp_path / "remote")
+    command = start(*call, "--problem", files[0], "--plugin", files[1], *remote)
+
+    _, run, _, worker = until(lambda: list(tmp_path.glob("gate-*")))[0].name.split("-")
+    shutil.rmtree(mine)  # so the run that is repeated can use nothing but what it was sent
+    kill_with_children(workers[int(worker) - 1], only_dask=True)
+    until(lambda: not is_alive(int(run)))
+    gate.unlink()
+    message = command.communicate(timeout=120)[1]
+    assert command.returncode == 0, message
+
+    cli(*call, "--problem", CHAIN, "--plugin", TROUBLED, "--out", tmp_path / "local")
+    theirs, ours = (pd.read_csv(tmp_path / name / "runs.csv") for name in ("remote", "local"))
+    assert list(theirs.status) == ["ok"] * 4
+    assert list(theirs.rmse) == list(ours.rmse)
+
+
+def test_a_malformed_address_is_refused(cli, tmp_path):
+    call = ("run", "--problem", CHAIN, "--method", "constant", "--out", tmp_path)
+    assert "Check the address" in cli(*call, "--scheduler", "nonsense://127.0.0.1:1").refusal()

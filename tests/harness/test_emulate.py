@@ -1,0 +1,171 @@
+"""The emulate track, on a problem with a closed form."""
+
+import json
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from samples import DECAY, ENZYME, chain_solution, holds, run_here
+
+import stiffbench
+from harness import metrics
+from harness.case import Order, make_case
+from methods.cvode import Cvode
+from methods.flow_map import FlowMap
+from problems.answer import Answer
+from problems.examples import ExampleSets
+from problems.problem import load_problem
+
+pytestmark = pytest.mark.xdist_group("emulate")
+
+
+def closed_form(times, a, k1):
+    return a * chain_solution(np.asarray(times, float), k1, 0.25)
+
+
+@pytest.fixture(scope="module")
+def runs(cli, tmp_path_factory):
+    out = tmp_path_factory.mktemp("emulate")
+    settings = ("--set", "steps=1500", "--set", "hidden=32x2", "--device", "cpu")
+    result = cli("run", "--problem", DECAY, "--track", "emulate", *settings, "--out", out)
+    assert result.code == 0, result.err
+    assert (out / "figures" / "decay_emulate_speed.png").exists()
+    table = pd.read_csv(out / "runs.csv").set_index("method")
+    return table.assign(folder=[out / run for run in table.run])
+
+
+def test_conditions_are_disjoint_space_filling_and_solved_right():
+    sets = ExampleSets(load_problem(DECAY))
+    inside = np.concatenate([sets.values[part] for part in ("train", "validation", "test")])
+    assert len(np.unique(inside, axis=0)) == 280
+    assert sets.box.contains(inside).all()
+    assert not sets.box.contains(sets.values["outside"]).all(axis=1).any()
+    counts = np.histogram(np.log2(sets.values["train"][:, 1]), bins=8, range=(-1, 1))[0]
+    assert np.ptp(counts) <= 2
+    examples = sets.generate("test")
+    expected = [closed_form(sets.times, *row) for row in examples.values]
+    np.testing.assert_allclose(examples.states, expected, atol=1e-7)
+
+
+def test_the_task_holds_no_test_trajectory():
+    case = make_case(Order(load_problem(DECAY), "emulate"))
+    assert holds(case.task, case.task.train.states[3, 9, 0])
+    assert not any(holds(case.task, a.states[9, 0]) for a in (case.answer, case.unseen))
+
+
+def test_each_method_is_accurate_and_conserves(runs):
+    limits = {"cvode": 1e-4, "interpolation": 1e-5, "deeponet": 3e-3, "flow-map": 5e-2}
+    assert (runs.nrmse_major < pd.Series(limits)[runs.index]).all(), runs.nrmse_major
+    assert (runs.conservation_error < 1e-6).all()
+    assert (runs.nrmse_major <= runs.nrmse_worst).all()
+    assert runs.nrmse_outside["deeponet"] > runs.nrmse_major["deeponet"]
+
+
+def test_speed_figures_follow_from_the_timings(runs):
+    np.testing.assert_allclose(runs.speedup, runs.solver_seconds / runs.seconds_per_trajectory)
+    for row in runs.itertuples():
+        saving = row.solver_seconds - row.seconds_per_trajectory
+        cost = row.data_seconds + row.train_seconds
+        assert str(row.break_even) == (str(int(np.ceil(cost / saving))) if saving > 0 else "never")
+    assert runs.solver_rtol["interpolation"] < runs.solver_rtol["flow-map"]
+    assert list(runs.step_speedup.dropna().index) == ["flow-map"]
+
+
+@pytest.mark.parametrize(
+    "text", ["A,k1\n0.7,1.5\n1.2,0.6\n", "My runs\n\nK1;a (mM)\n1,5;0,7\n0,6;1,2"]
+)
+def test_predict_takes_a_table_of_conditions_and_any_times(cli, runs, tmp_path, text):
+    (tmp_path / "mine.csv").write_text(text)
+    call = ("predict", runs.folder["interpolation"], "--conditions", tmp_path / "mine.csv")
+    table = cli(*call, "--times", "3.3,0,0.004").csv()
+    assert list(table.trajectory) == [1, 1, 1, 2, 2, 2]
+    expected = [closed_form([3.3, 0, 0.004], *row) for row in ((0.7, 1.5), (1.2, 0.6))]
+    np.testing.assert_allclose(table[list("ABC")], np.concatenate(expected), atol=5e-5)
+    assert len(cli(*call).csv()) == 2 * 60
+
+
+def test_predict_refuses_what_is_out_of_range(cli, runs, tmp_path):
+    call = ("predict", runs.folder["deeponet"], "--times", "1")
+    (path := tmp_path / "mine.csv").write_text("A\n1\n1.6\n")
+    assert "line 3: A = 1.6 is outside" in cli(*call, "--conditions", path).refusal()
+    assert len(cli(*call, "--conditions", path, "--extrapolate").csv()) == 2
+    assert "outside the range" in cli(*call, "--param", "k1=3").refusal()
+    assert "varied condition 'B'" in cli(*call, "--param", "B=3").refusal()
+
+
+def exported(cli, folder, path):
+    runtime = pytest.importorskip("onnxruntime")
+    result = cli("export", folder, "--onnx", path)
+    assert result.code == 0, result.err
+    assert sys.prefix.encode() not in path.read_bytes()
+    session = runtime.InferenceSession(path)
+    metadata = session.get_modelmeta().custom_metadata_map
+    return session, {name: json.loads(text) for name, text in metadata.items()}
+
+
+def test_an_exported_deeponet_gives_what_predict_does(cli, runs, tmp_path):
+    session, metadata = exported(cli, runs.folder["deeponet"], tmp_path / "model.onnx")
+    assert (metadata["species"], metadata["units"]["A"]) == (list("ABC"), "mM")
+    assert metadata["valid_range"] == {"A": [0.5, 1.5], "k1": [0.5, 2]}
+    conditions = pd.DataFrame({"A": np.linspace(0.5, 1.6, 7), "k1": 1.3})
+    times = np.array([0, 0.003, 2.2, 10])
+    states, in_range = session.run(None, {"conditions": conditions.to_numpy(), "times": times})
+    ours = stiffbench.predict(
+        runs.folder["deeponet"], times, conditions=conditions, extrapolate=True
+    )
+    np.testing.assert_allclose(states.reshape(-1, 3), ours[list("ABC")], atol=1e-5)
+    assert list(in_range) == [True] * 6 + [False]
+
+
+def test_an_exported_flow_map_rolls_out_as_predict_does(cli, runs, tmp_path):
+    session, metadata = exported(cli, runs.folder["flow-map"], tmp_path / "model.onnx")
+    assert metadata["parameters"] == ["k1"]
+    conditions = pd.DataFrame({"A": np.linspace(0.6, 1.4, 7), "k1": 1.3})
+    ours = stiffbench.predict(runs.folder["flow-map"], conditions=conditions)
+    inputs = {"state": np.outer(conditions.A, [1, 0, 0]), "parameters": np.full((7, 1), 1.3)}
+    for dt in np.diff(ours.t.unique(), prepend=0):
+        inputs["state"], in_range = session.run(None, inputs | {"dt": np.full(7, dt)})
+        assert in_range.all()
+    np.testing.assert_allclose(
+        inputs["state"], ours.groupby("trajectory").last()[list("ABC")], atol=1e-4
+    )
+    inputs["state"][0, 0], inputs["parameters"][1] = 9, 9
+    dt = np.array([0.1, 0.1, 50, 0.1, 0.1, 0.1, 0.1])
+    assert list(session.run(None, inputs | {"dt": dt})[1]) == [False] * 3 + [True] * 4
+
+
+def test_only_neural_emulators_are_exported(cli, runs, tmp_path):
+    pytest.importorskip("onnxscript")
+    assert (
+        "only deeponet" in cli("export", runs.folder["cvode"], "--onnx", tmp_path / "x").refusal()
+    )
+
+
+def test_rates_that_depend_on_time(problem_file):
+    path = problem_file(ENZYME.read_text() + "[emulate]\nvary = { S = [0.5, 1.5] }")
+    assert run_here(path, Cvode(), profile="smoke").fields["scores"]["nrmse_major"] < 1e-3
+    assert run_here(path, FlowMap(), profile="smoke").fields["status"] == "skipped"
+
+
+def test_the_error_in_ignition_delay(problem_from):
+    text = 't_end = 10\ntemperature = "T"\nreactions = []\nspecies = { T = 300 }'
+    times, model = np.linspace(0, 10, 1001), problem_from(text).model
+    true, late = (300 + 1000 / (1 + np.exp(20 * (delay - times[:, None]))) for delay in (4, 4.2))
+    answer = Answer(model, times, true, trajectory=np.zeros(1001, int))
+    assert metrics.emulation_scores(answer, late)["delay_error"] == pytest.approx(0.05, rel=1e-3)
+    assert metrics.emulation_scores(answer, 0 * late)["delay_error"] == np.inf
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("A = [0.5, 1.5]", "a = [0.5, 1.5]", "Did you mean 'A'"),
+        ("[0.5, 1.5]", "[1.5, 0.5]", "lower value first"),
+        ("[0.5, 1.5]", "[-1, 1]", "negative"),
+        ("[0.5, 2.0]", "[0, 2.0]", "log scale needs positive"),
+        ("points = 60\n", "points = 100000\n", "numbers; lower train"),
+    ],
+)
+def test_a_faulty_table_is_refused(cli, problem_file, old, new, cause):
+    assert cause in cli("inspect", problem_file(DECAY.read_text().replace(old, new))).refusal()
