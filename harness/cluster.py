@@ -26,7 +26,7 @@ QUEUED = 8
 def connect(address: str) -> Any:
     distributed = import_extra("distributed", "cluster")
     try:
-        client = distributed.Client(address, timeout=CONNECTION_SECONDS, set_as_default=False)
+        client = distributed.Client(address, timeout=CONNECTION_SECONDS)
     except (OSError, ValueError) as error:
         raise InputError(f"--scheduler {address}: {error}. Check the address.") from None
     if not client.nthreads():

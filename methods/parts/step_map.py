@@ -101,7 +101,8 @@ class StepMap(Stepper):
 
     def forward(self, state: Tensor, parameters: Tensor, dt: Tensor) -> tuple[Tensor, Tensor]:
         new, _, inputs = self.advance(state, parameters, dt)
-        return new, (~(inputs.abs() <= 1 + SLACK)).long().sum(dim=1) == 0
+        faults = (~(inputs.abs() <= 1 + SLACK)).long().sum(dim=1) + (dt < 0).long()
+        return new, faults == 0
 
     @torch.inference_mode()
     def step_many(self, states: np.ndarray, parameters: np.ndarray, dt: np.ndarray) -> np.ndarray:

@@ -18,6 +18,8 @@ SEPARATORS = ("\t", ";", ",", "|", " ")
 EMPTY = {"", "-", "--", "na", "n/a", "#n/a", "nan", "null", "none", "nd", "n.d."}
 
 _NUMBER = re.compile(r"[-+]?(?:[0-9]+(?:[.,][0-9]*)?|[.,][0-9]+)(?:[ed][-+]?[0-9]+)?")
+#: Not a spreadsheet's error, such as #DIV/0! or #N/A.
+_COMMENT = re.compile(r"#(?!(?:[A-Z/0]+[!?]|N/?[AV]|#{2,})$)")
 _GROUPED = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 _AS_TYPED = str.maketrans("\N{NO-BREAK SPACE}\N{MINUS SIGN}\N{EN DASH}", " --")
 
@@ -42,7 +44,7 @@ def read_numbers(path: Path, headers: Headers) -> tuple[dict[str, list[float]], 
     if rows and not any(
         _NUMBER.match(cell) for cell in rows[0][1]
     ):  # units, on a line of their own
-        units = [unit.strip("()[] ") for unit in rows.pop(0)[1]]
+        units = [unit.strip("()[]- ") for unit in rows.pop(0)[1]]
         header = [f"{a} ({b})" if a and b else a for a, b in zip(header, units, strict=False)]
 
     columns = [[cells[index].lower() for _, cells in rows] for index in range(len(header))]
@@ -71,7 +73,7 @@ def _find_table(text: str, headers: Headers) -> tuple[str, list[str], list[Row]]
             f"no line is a header. Head columns with names among: {', '.join(headers.valid):.200}."
         )
     below = [row for row in _rows(text, separator) if row[0] > line]
-    return separator, header, [row for row in below if not row[1][0].startswith("#")]
+    return separator, header, [row for row in below if not _COMMENT.match(row[1][0])]
 
 
 def _rows(text: str, separator: str) -> Iterator[Row]:
@@ -90,6 +92,7 @@ def _require_clear_decimals(cells: Sequence[str], separator: str) -> None:
     """1,230 could be a thousand times 1.230."""
     numbers = [cell for cell in cells if _NUMBER.fullmatch(cell)]
     commas, points = ([cell for cell in numbers if mark in cell] for mark in ",.")
+    points = [cell for cell in points if "e" not in cell]  # in 2.5e7 the point groups nothing
     could_group = commas and separator != ";" and all(map(_GROUPED.fullmatch, commas))
     if commas and (points or could_group):
         seen = (

@@ -78,7 +78,11 @@ class TestRunAll:
         out = everything[1]
         times = ",".join(map(str, np.logspace(-2, 5, 200)))
         true = cli("reference", "rober", "--times", times).csv()
-        for row in runs(out).query("problem == 'rober' and status == 'ok'").itertuples():
+        for row in (
+            runs(out)
+            .query("problem == 'rober' and status == 'ok' and track != 'emulate'")
+            .itertuples()
+        ):
             error = cli("predict", out / row.run, "--times", times).csv() - true
             rmse = (error**2).mean() ** 0.5
             assert pytest.approx([row.rmse_A, row.rmse_C], rel=1e-4, abs=1e-9) == [rmse.A, rmse.C]

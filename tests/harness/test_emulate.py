@@ -164,8 +164,13 @@ def test_the_error_in_ignition_delay(problem_from):
         ("[0.5, 1.5]", "[1.5, 0.5]", "lower value first"),
         ("[0.5, 1.5]", "[-1, 1]", "negative"),
         ("[0.5, 2.0]", "[0, 2.0]", "log scale needs positive"),
-        ("points = 60\n", "points = 100000\n", "numbers; lower train"),
+        ("train = 200", "train = 100000", "numbers; lower train"),
     ],
 )
 def test_a_faulty_table_is_refused(cli, problem_file, old, new, cause):
-    assert cause in cli("inspect", problem_file(DECAY.read_text().replace(old, new))).refusal()
+    assert (
+        cause
+        in cli(
+            "inspect", problem_file(DECAY.read_text().replace("= 60", "= 600").replace(old, new))
+        ).refusal()
+    )

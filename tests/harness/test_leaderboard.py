@@ -65,9 +65,9 @@ def test_merged_runs_that_are_not_alike_are_never_pooled(add, cli, tmp_path, fie
     (other := tmp_path / "other").mkdir()
     (tmp_path / "runs").rename(other / "runs")
     add("m", [2], **{field: "changed"})
-    rows = cli("leaderboard", tmp_path, other, "--format", "csv").csv().fillna("")
+    rows = cli("leaderboard", tmp_path, other, "--format", "csv").csv()
     assert sorted(rows["runs"]) == [1, 2]
-    assert len(set(rows["parameters"] + rows["settings"])) == 2
+    assert len(rows[["parameters", "settings"]].drop_duplicates()) == 2
 
 
 def test_a_row_from_before_an_edit_says_so(add, board):

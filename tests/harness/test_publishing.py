@@ -1,3 +1,4 @@
+import re
 import shlex
 import shutil
 import subprocess
@@ -43,8 +44,11 @@ def test_a_damaged_file_costs_only_its_own_curve(cli, results, tmp_path):
     shutil.copytree(results / "runs", tmp_path / "runs")
     for path in tmp_path.glob("runs/chain_constant*/predictions.npz"):
         path.write_bytes(path.read_bytes()[:100])
-    result = cli("leaderboard", tmp_path)
+    result = cli(
+        "leaderboard", tmp_path, "--problem", "chain", "--track", "solve", "--out", tmp_path
+    )
     assert (result.code, "chain_constant" in result.err) == (0, True)
+    assert list(tmp_path.glob("figures/*species.png"))
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
@@ -78,7 +82,7 @@ def test_the_report_works_offline_in_a_browser(cli, results, tmp_path):
 
         table = page.locator("table").nth(1)
         for expected in (["rtol=1e-9", "rtol=0.001", ""], ["", "rtol=0.001", "rtol=1e-9"]):
-            table.get_by_role("button", name="rmse", exact=True).click()
+            table.locator("button", has_text=re.compile("^rmse$")).click()
             assert table.locator("td.settings").all_inner_texts() == expected
         table.locator("summary").last.click()
         command = table.locator("dd.command").last.inner_text()

@@ -61,7 +61,7 @@ def test_expressions_have_their_usual_value(text, expected, library):
         ("sqrt(-1)", "finite real"),
         ("9^9^9^9^9", "finite real"),
         ("(" * 500 + "x" + ")" * 500, "nests deeper"),
-        ("x+" * 6000 + "x", "characters"),
+        ("x+" * 60_000 + "x", "characters"),
     ],
 )
 def test_faulty_expressions_are_refused_with_the_cause(text, cause):

@@ -66,6 +66,7 @@ def test_a_table_as_spreadsheets_save_it_gives_the_same_readings(measured, text)
         ("t (h),A\n1,2\n", "time_unit is min"),
         ("t,A\n99,2\n", "outside the span"),
         ("t,A\n,2\n", "no time"),
+        ("t,A\n1,2\n#DIV/0!,3\n", "line 3, column t"),
         pytest.param("t,A\n" + "1,2\n" * 200_000, "300,000 cells", id="huge"),
     ],
 )

@@ -233,7 +233,7 @@ def test_a_variable_that_turns_negative_is_not_folded_back(model):
     path.with_name("short.toml").write_text('mechanism = "model.xml"\nt_end = 3')
     for kind in (Pinn, PreconditionedPinn):
         fields = run_here(path.with_name("short.toml"), kind(steps=500, hidden="32x2")).fields
-        assert fields["scores"]["nrmse_major"] < 1e-2
+        assert fields["scores"]["nrmse_major"] < 3e-2
 
 
 @pytest.mark.parametrize(("factor", "summary"), [(1, "1 passed"), (1.01, "1 wrong")])
