@@ -6,6 +6,7 @@ import tempfile
 import warnings
 from collections import deque
 from collections.abc import Sequence
+from concurrent.futures import CancelledError
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -35,6 +36,13 @@ def connect(address: str) -> Any:
 
 
 def run_all(client: Any, runs: Sequence[Run], plugins: Sequence[Plugin], limits: Limits) -> Events:
+    try:
+        yield from _events(client, runs, plugins, limits)
+    except (OSError, CancelledError):
+        raise InputError("the scheduler is gone; the same command does the rest.") from None
+
+
+def _events(client: Any, runs: Sequence[Run], plugins: Sequence[Plugin], limits: Limits) -> Events:
     distributed = import_extra("distributed", "cluster")
     waiting, active = deque(enumerate(runs)), dict[Any, int]()
     while waiting or active:
@@ -49,9 +57,7 @@ def run_all(client: Any, runs: Sequence[Run], plugins: Sequence[Plugin], limits:
             distributed.wait(list(active), timeout=5, return_when="FIRST_COMPLETED")
         for future in [future for future in active if future.done()]:
             if future.cancelled():
-                raise InputError(
-                    "the scheduler is gone. Run the same command again to do the rest."
-                )
+                raise CancelledError
             try:
                 outcome = future.result()
             except Exception as error:  # Dask has already tried it on other workers

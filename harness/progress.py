@@ -78,7 +78,7 @@ class Watch:
         if not self.open:
             return ""
         means = {key: statistics.fmean(own) for key, own in self.durations.items()}
-        now, seconds = time.monotonic(), 0.0
+        now, seconds = time.monotonic(), 1.0
         for index in self.open:
             expected = next(
                 means[key] for key in (*_kind(self.entries[index]), None) if key in means

@@ -16,22 +16,29 @@ class SolvesEach(Emulator):
         super().__init__(task)
         self.rtol = rtol
         self.register_buffer("atol", torch.tensor(rtol * floor * task.typical_size))
-        self._solvers: dict[bytes, Compiled] = {}
+        self._solvers: dict[tuple[bytes, float], Compiled] = {}
 
     def predict_many(self, times: np.ndarray, values: np.ndarray) -> np.ndarray:
-        task, stops = self.task, np.union1d(self.task.t_start, times)
-        initial, parameters = task.starts(task.box.names, values)
+        stops = np.union1d(self.task.t_start, times)
+        initial, parameters = self.task.starts(self.task.box.names, values)
         if len(stops) == 1:
             return initial[:, None]
-        if (key := stops.tobytes()) not in self._solvers:
-            atol = self.get_buffer("atol").numpy()
-            self._solvers = {key: task.system.compiled(stops, self.rtol, atol, task.step_bound)}
-        try:
-            return np.array(
-                [states[-len(times) :] for states in map(self._solvers[key], initial, parameters)]
-            )
-        except SolverError as error:
-            raise DivergedError(str(error)) from None
+        starts = zip(initial, parameters, strict=True)
+        return np.array([self._solve(stops, *start)[-len(times) :] for start in starts])
+
+    def _solve(self, stops: np.ndarray, initial: np.ndarray, parameters: np.ndarray) -> np.ndarray:
+        """CVODE fails on the odd condition, and a user would then tighten the tolerance."""
+        for share in (1, 0.1, 0.01):
+            if (key := (stops.tobytes(), share)) not in self._solvers:
+                rtol, atol = share * self.rtol, share * self.get_buffer("atol").numpy()
+                self._solvers[key] = self.task.system.compiled(
+                    stops, rtol, atol, self.task.step_bound
+                )
+            try:
+                return self._solvers[key](initial, parameters)
+            except SolverError as error:
+                fault = error
+        raise DivergedError(str(fault))
 
 
 class Cvode(Method):

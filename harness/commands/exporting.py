@@ -19,7 +19,7 @@ from problems.problem import Problem
 
 def export_onnx(folder: Path, path: Path, plugins: Sequence[Plugin]) -> None:
     onnx = import_extra("onnx", "onnx")
-    import_extra("onnxscript", "onnx")
+    optimizer = import_extra("onnxscript.optimizer", "onnx")
     problem, surrogate = stored_surrogate(folder, plugins)
     with located(folder):
         if not isinstance(surrogate, Emulator):
@@ -40,6 +40,8 @@ def export_onnx(folder: Path, path: Path, plugins: Sequence[Plugin]) -> None:
             optimize=False,
         )
     assert program is not None
+    optimizer.fold_constants(program.model)
+    optimizer.remove_unused_nodes(program.model)
     model = program.model_proto
     for node in model.graph.node:
         node.ClearField("metadata_props")  # stack traces, with the paths of this machine

@@ -8,7 +8,13 @@ import pytest
 from samples import DATA
 
 FOLDERS = sorted(DATA.glob("format-*"))
-RUNS = [path.parent for folder in FOLDERS for path in sorted(folder.glob("runs/*/predictions.npz"))]
+#: What `predict` printed, for runs whose stored predictions are of other conditions.
+PRINTED = sorted(DATA.glob("format-*/printed/*.csv"))
+RUNS = [
+    path.parent
+    for path in sorted(DATA.glob("format-*/runs/*/predictions.npz"))
+    if path.parent.name not in {printed.stem for printed in PRINTED}
+]
 
 
 @pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
@@ -25,3 +31,9 @@ def test_stored_weights_repeat_their_prediction(cli, run):
     table = cli("predict", run, "--times", ",".join(map(str, stored["times"]))).csv()
     peak = np.abs(stored["predicted"]).max(axis=0).clip(min=1e-300)
     np.testing.assert_allclose(table.iloc[:, 1:] / peak, stored["predicted"] / peak, atol=1e-4)
+
+
+@pytest.mark.parametrize("printed", PRINTED, ids=lambda printed: printed.stem)
+def test_stored_emulators_repeat_their_prediction(cli, printed):
+    table = cli("predict", printed.parent.parent / "runs" / printed.stem, "--times", "0.5,5").csv()
+    pd.testing.assert_frame_equal(table, pd.read_csv(printed), atol=1e-4)
