@@ -1,6 +1,7 @@
 """What a table shows, as text, whatever its format."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 from harness.report.leaderboard import Contest, Row, Spread, Table
@@ -66,10 +67,13 @@ def has_score(contest: Contest, row: Row, score: str) -> bool:
 
 def notes(row: Row) -> str:
     found = ["from an earlier version of the code"] if row.is_outdated else []
+    said: dict[str, dict[str, None]] = defaultdict(dict)
     for record in (run.record for run in row.runs):
         status = "" if record.status == "ok" else f"{record.status}: "
         found += [f"{status}{record.reason:.200}"] if record.reason else []
-        found += [f"{name}: {text}" for name, text in record.notes.items()]
+        for name, text in record.notes.items():
+            said[name][text] = None
+    found += [f"{name}: {' or '.join(texts)}" for name, texts in said.items()]
     return "; ".join(dict.fromkeys(found))
 
 

@@ -63,8 +63,8 @@ class Row:
         return statistics.median(costs) if costs else None
 
     def median(self, score: str) -> float | None:
-        """Over the runs that have the score, for one that does not rank."""
-        values = [run.record.scores[score] for run in self.runs if score in run.record.scores]
+        """Over the finished runs that have the score, for one that does not rank."""
+        values = [run.record.scores[score] for run in self.finished if score in run.record.scores]
         return statistics.median(values) if values else None
 
     def median_run(self, score: str) -> StoredRun:

@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 import seaborn as sns
+from matplotlib import rcParams
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from PIL import Image
 
 REFERENCE, OBSERVED, HELD_OUT = "reference", "observed", "held out"
 DASHES = [(4, 2), (1.5, 1.5), (6, 2, 1.5, 2), (2.5, 2.5)]
@@ -30,10 +32,11 @@ class Style:
 
     def look(self, name: str) -> dict[str, Any]:
         if name == REFERENCE:
-            return {"color": "0.75", "linewidth": 4}
+            return {"color": "0.75", "linewidth": 4, "zorder": 1.7}
         if name in (OBSERVED, HELD_OUT):
-            face = "0.1" if name == OBSERVED else "white"
-            return {"color": "0.1", "linestyle": "", "marker": "o", "markersize": 3.5, "mfc": face}
+            face = "0.45" if name == OBSERVED else "white"
+            dots = {"linestyle": "", "marker": "o", "markersize": 3.5, "zorder": 1.8}
+            return dots | {"color": "0.1", "mfc": face}
         if name in self.guides:
             dashes = [(1, 0), *DASHES][self.guides.index(name) % (len(DASHES) + 1)]
             return {"color": "0.1", "linewidth": 0.8, "dashes": dashes}
@@ -85,7 +88,14 @@ class Style:
         figure.suptitle(literal(self.title), y=1 - 0.1 / figure.get_figheight())
         buffer = io.BytesIO()
         figure.savefig(buffer, dpi=100)
-        return buffer.getvalue()
+        return _with_palette(buffer) if rcParams["savefig.format"] == "png" else buffer.getvalue()
+
+
+def _with_palette(png: io.BytesIO) -> bytes:
+    """A third of the size, which counts where a report embeds every figure."""
+    image = Image.open(png).convert("RGB").quantize(128, Image.Quantize.MAXCOVERAGE)
+    image.save(smaller := io.BytesIO(), "png")
+    return smaller.getvalue()
 
 
 def _legend_columns(width: float, names: Sequence[str]) -> int:

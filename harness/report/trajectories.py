@@ -123,6 +123,8 @@ def _panels(
         if axis.is_log:
             axes.set_xscale("log")
             axes.xaxis.set_minor_locator(NullLocator())
+        else:
+            axes.locator_params(axis="x", nbins=4)
         if index >= len(titles) - COLUMNS:
             axes.set_xlabel(literal(axis.label))
         else:
