@@ -92,8 +92,8 @@ class Style:
 
 
 def _with_palette(png: io.BytesIO) -> bytes:
-    """A third of the size, which counts where a report embeds every figure."""
-    image = Image.open(png).convert("RGB").quantize(128, Image.Quantize.MAXCOVERAGE)
+    """Under half of the size, which counts where a report embeds every figure."""
+    image = Image.open(png).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE)
     image.save(smaller := io.BytesIO(), "png")
     return smaller.getvalue()
 
