@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from types import ModuleType
+from unittest import mock
 
 from methods.sources import imported_sources
 from problems.errors import InputError, located
@@ -55,7 +56,8 @@ class Plugin:
             module = sys.modules[name] = ModuleType(name)
             module.__file__ = str(self.path)
             try:
-                with explained():
+                # Python would take a helper's cached bytecode after an edit within the second.
+                with explained(), mock.patch.object(sys, "dont_write_bytecode", True):
                     exec(compile(self.text, self.path, "exec"), vars(module))
             except InputError:
                 del sys.modules[name]

@@ -40,7 +40,7 @@ def test_figures_come_as_pdf(cli, results, tmp_path):
     assert [path.read_bytes()[:4] for path in figures] == [b"%PDF"] * 2
 
 
-def test_a_damaged_file_costs_only_its_own_curve(cli, results, tmp_path):
+def test_a_damaged_file_is_named_and_the_other_figures_are_drawn(cli, results, tmp_path):
     shutil.copytree(results / "runs", tmp_path / "runs")
     for path in tmp_path.glob("runs/chain_constant*/predictions.npz"):
         path.write_bytes(path.read_bytes()[:100])
@@ -48,7 +48,7 @@ def test_a_damaged_file_costs_only_its_own_curve(cli, results, tmp_path):
         "leaderboard", tmp_path, "--problem", "chain", "--track", "solve", "--out", tmp_path
     )
     assert (result.code, "chain_constant" in result.err) == (0, True)
-    assert list(tmp_path.glob("figures/*species.png"))
+    assert list(tmp_path.glob("figures/*work-precision.png"))
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
