@@ -8,13 +8,15 @@ from itertools import starmap
 
 import numpy as np
 
-from harness.processes import in_parallel
+from harness.execution.processes import in_parallel
 from harness.report.leaderboard import grouped
 from problems.answer import Answer
-from problems.definition import Definition, Track
-from problems.examples import ExampleSets, Mapper
+from problems.data.examples import ExampleSets, Mapper, emulate_task
+from problems.data.hints import solve_task
+from problems.data.observations import learn_task, observe
 from problems.problem import Problem
-from problems.tasks import EmulateTask, LearnTask, Task, emulate_task, learn_task, solve_task
+from problems.schema.definition import Definition, Track
+from problems.tasks import EmulateTask, LearnTask, Task
 
 
 @dataclass(frozen=True)
@@ -86,7 +88,7 @@ def make_case(order: Order, mapper: Mapper = starmap) -> Case:
     if order.track == "solve":
         return case(task=solve_task(problem, order.with_auto_qss), answer=problem.answer())
     if order.track == "learn":
-        observations, true = problem.observations, problem.true_parameters()
+        observations, true = observe(problem), problem.true_parameters()
         return case(
             task=learn_task(problem),
             answer=observations.answer,
@@ -101,3 +103,10 @@ def make_case(order: Order, mapper: Mapper = starmap) -> Case:
         answer=sets.answer(test),
         unseen=sets.answer(sets.generate("outside")),
     )
+
+
+def make_task(problem: Problem, track: Track) -> Task:
+    """On `emulate` it has few examples: enough to build a surrogate, not to train it well."""
+    if track == "emulate":
+        return emulate_task(ExampleSets(problem, few=True))
+    return solve_task(problem) if track == "solve" else learn_task(problem)

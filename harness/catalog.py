@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from problems.definition import END, TRACKS, Track
 from problems.errors import MissingExtraError
 from problems.problem import Problem, catalog_names, in_catalog, load_problem
 from problems.readers.toml import read_table
+from problems.schema.definition import END, TRACKS, Track
 
 
 @dataclass(frozen=True)

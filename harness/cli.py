@@ -99,7 +99,7 @@ def run(
     if not (everything or problem or method or track):
         raise InputError("say what to run: --all, or --problem, --method or --track.")
 
-    from harness import processes
+    from harness.execution import processes
 
     processes.context()  # the workers' imports now overlap with ours
 

@@ -12,17 +12,17 @@ import torch
 
 from harness.case import Order, make_cases
 from harness.catalog import Unavailable, load_problems
-from harness.code_hash import code_hash
-from harness.environment import versions
+from harness.execution.code_hash import code_hash
+from harness.execution.environment import versions
 from harness.options import crossed
 from harness.run import Run
 from methods.contract import Method
 from methods.plugins import Plugin
 from methods.registry import all_methods, find_method
-from problems.definition import END, TRACKS
 from problems.errors import InputError, located, require_known, unknown_name
 from problems.problem import Problem
-from problems.system import Conditions
+from problems.schema.definition import END, TRACKS
+from problems.schema.values import Conditions
 
 PROFILES = ("smoke", "standard", "paper")
 DEVICES = ("auto", "cpu", "cuda")

@@ -12,7 +12,7 @@ from harness.record import label
 from methods.contract import Surrogate
 from methods.parts.emulator import Emulator
 from problems.answer import Answer
-from problems.system import Conditions
+from problems.schema.values import Conditions
 from problems.tasks import EmulateTask, LearnTask
 
 MOST_SHOWN_EXPERIMENTS = 6

@@ -14,7 +14,7 @@ import torch
 from harness import metrics, store
 from harness import monitor as histories
 from harness.case import Case
-from harness.environment import peak_memory_mb
+from harness.execution.environment import peak_memory_mb
 from harness.monitor import Clock, RunMonitor
 from harness.predictions import curves, predictions
 from harness.report.text import csv_text
@@ -22,7 +22,7 @@ from harness.speed import Race
 from methods.contract import DivergedError, Method, OutOfBudgetError, Surrogate
 from methods.parts.emulator import Emulator
 from problems.answer import Answer
-from problems.auto_qss import reduced_solution
+from problems.qssa.floor import reduced_solution
 from problems.tasks import EmulateTask
 
 

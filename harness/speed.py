@@ -14,8 +14,9 @@ import numpy as np
 from harness.case import Case
 from harness.predictions import values_of
 from methods.parts.emulator import Emulator, Stepper
-from problems.examples import typical_sizes
-from problems.solvers import SolverError
+from problems.solvers.compiled import compiled_solver
+from problems.solvers.work import SolverError
+from problems.tasks import typical_sizes
 
 LARGEST_BATCH = 10_000
 #: A batch grows no further once it takes this long, or would hold this many numbers.
@@ -75,7 +76,9 @@ class Race:
 
     def _trajectories(self, rtol: float, atol: np.ndarray) -> Callable[[], np.ndarray]:
         task, grid = self.task, self.case.grid
-        solve = task.system.compiled(np.union1d(task.t_start, grid), rtol, atol, task.step_bound)
+        solve = compiled_solver(
+            task.system, np.union1d(task.t_start, grid), rtol, atol, task.step_bound
+        )
         return lambda: np.array(list(map(solve, self.initial, self.parameters)))[:, -len(grid) :]
 
     def _step_scores(self, surrogate: Stepper) -> dict[str, float]:
@@ -87,7 +90,9 @@ class Race:
 
         def restarted(rtol: float, atol: np.ndarray) -> Callable[[], np.ndarray]:
             system = self.task.system
-            solvers = [system.compiled(np.array([0, gap]), rtol, atol, math.inf) for gap in gaps]
+            solvers = [
+                compiled_solver(system, np.array([0, gap]), rtol, atol, math.inf) for gap in gaps
+            ]
             return lambda: np.array(
                 [
                     [y[-1] for y in map(solve, states, self.parameters)]

@@ -10,8 +10,10 @@ import numpy as np
 from pydantic import Field
 
 from methods.contract import DivergedError, Method, Surrogate
-from problems.solvers import INSTALL_ASSIMULO, SolverError, has_assimulo, integrate, load_assimulo
-from problems.system import Conditions, Model
+from problems.kinetics.system import Model
+from problems.schema.values import Conditions
+from problems.solvers.integrate import INSTALL_ASSIMULO, has_assimulo, integrate, load_assimulo
+from problems.solvers.work import SolverError
 from problems.tasks import SolveTask
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 
 from methods.contract import Method, Surrogate
-from problems.system import Conditions
+from problems.schema.values import Conditions
 from problems.tasks import SolveTask
 
 

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from pydantic import BaseModel, ConfigDict
 
-from problems.definition import Track
-from problems.system import Conditions
+from problems.schema.definition import Track
+from problems.schema.values import Conditions
 
 #: Settings by the name of the profile that sets them.
 Profiles = Mapping[str, Mapping[str, Any]]

@@ -6,8 +6,8 @@ from pydantic import Field
 
 from methods.contract import DivergedError, Method
 from methods.parts.emulator import Emulator
-from problems.solvers import SolverError
-from problems.system import Compiled
+from problems.solvers.compiled import Compiled, compiled_solver
+from problems.solvers.work import SolverError
 from problems.tasks import EmulateTask
 
 
@@ -31,8 +31,8 @@ class SolvesEach(Emulator):
         for share in (1, 0.1, 0.01):
             if (key := (stops.tobytes(), share)) not in self._solvers:
                 rtol, atol = share * self.rtol, share * self.get_buffer("atol").numpy()
-                self._solvers[key] = self.task.system.compiled(
-                    stops, rtol, atol, self.task.step_bound
+                self._solvers[key] = compiled_solver(
+                    self.task.system, stops, rtol, atol, self.task.step_bound
                 )
             try:
                 return self._solvers[key](initial, parameters)

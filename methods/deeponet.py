@@ -5,13 +5,11 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from methods.contract import Method, Monitor, Profiles
-from methods.parts.descent import Descent, rate_factor
+from methods.parts.descent import Descent
+from methods.parts.emulation.modes import ModalEmulator, PrincipalModes
 from methods.parts.emulator import Export
-from methods.parts.modes import ModalEmulator, PrincipalModes
 from methods.parts.networks import Hidden, perceptron
 from problems.tasks import EmulateTask
-
-WARM_UP = 0.02
 
 
 class BranchAndModes(ModalEmulator):
@@ -62,17 +60,15 @@ class DeepOnet(Method):
         model.set_modes(principal.physical(count) * sizes)
         wanted, shares = (principal.train / spread).to(x), (spread / spread.norm()).to(x)
 
-        descent = Descent(model.parameters())
-        for step in monitor.steps(self.steps, model):
+        def loss_at(step: int) -> Tensor:
             rows = torch.randint(len(x), (self.batch,))
-            loss = (
-                (model.mode_weights(x[rows]) - wanted[rows]) * shares
-            ).square().sum() / self.batch
-            monitor.log(loss.item())
-            rate = rate_factor("cosine", step / self.steps) * min(
-                (step + 1) / (WARM_UP * self.steps), 1
-            )
-            descent.step(loss.sqrt(), self.learning_rate * rate)
+            errors = (model.mode_weights(x[rows]) - wanted[rows]) * shares
+            squares = errors.square().sum() / self.batch
+            monitor.log(squares.item())
+            return squares.sqrt()
+
+        descent = Descent(model.parameters(), self.steps, self.learning_rate)
+        descent.train(monitor.steps(self.steps, model), loss_at, monitor)
 
         with torch.no_grad():
             _solve_last_layer(model, x, wanted)

@@ -7,11 +7,11 @@ from pydantic import PositiveInt
 
 from methods.classical import Classical, SolvesOnDemand
 from methods.contract import Monitor, Profiles, Surrogate
-from methods.parts.explicit import dopri5
 from methods.parts.qss_setting import chosen_species, is_automatic, note_choice, why_no_reduction
-from problems.qssa import Reduction
-from problems.reduced import reduced_model
-from problems.system import Model
+from methods.parts.runge_kutta import dopri5
+from problems.kinetics.system import Model
+from problems.qssa.reduced_system import reduced_model
+from problems.qssa.reduction import Reduction
 from problems.tasks import SolveTask
 
 

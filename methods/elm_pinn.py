@@ -7,10 +7,10 @@ from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor
 
 from methods.contract import DivergedError, Method, Monitor, OutOfBudgetError, Surrogate
-from methods.parts.random_features import Features, Fit, WindowFitter
+from methods.parts.pinn.random_features import Features, Fit, WindowFitter
 from problems.errors import InputError
-from problems.solvers import interior, smooth_pieces
-from problems.system import Conditions
+from problems.schema.values import Conditions
+from problems.solvers.pieces import interior, smooth_pieces
 from problems.tasks import SolveTask
 
 #: The residual grows about as this power of a window's width.

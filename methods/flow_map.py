@@ -9,13 +9,12 @@ from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor
 
 from methods.contract import Method, Monitor, Profiles
-from methods.parts.descent import Descent, rate_factor
+from methods.parts.descent import Descent
+from methods.parts.emulation.step_map import StepMap
 from methods.parts.emulator import loss_weights
 from methods.parts.networks import Hidden
-from methods.parts.step_map import StepMap
 from problems.tasks import EmulateTask
 
-WARM_UP = 0.02
 #: At first only errors in the stretched states count. Those in shares of a peak, which grow
 #: exponentially with them, come in over this share of the steps.
 PLAIN_ERRORS_BY = 0.5
@@ -53,8 +52,9 @@ class FlowMap(Method):
         batches = pairs.batches(self.batch, min(STEPS_PER_DRAW, self.steps))
         plain = torch.tensor(loss_weights(task), device=monitor.device)
         stretched = model.moves / model.half_width[: len(plain)]
-        descent, half = Descent(model.parameters()), slice(self.batch // 2)
-        for step in monitor.steps(self.steps, model):
+        half = slice(self.batch // 2)
+
+        def loss_at(step: int) -> Tensor:
             progress = step / self.steps
             before, y, parameters, gap, dt, wanted, lengths = next(batches)
             if progress >= OWN_STATES_FROM:
@@ -69,8 +69,10 @@ class FlowMap(Method):
             # The mean keeps the many easy steps free of bias; the squares heed the few hard ones.
             loss = sizes.mean() + sizes.square().mean().sqrt()
             monitor.log(loss.item())
-            rate = rate_factor("cosine", progress) * min((step + 1) / (WARM_UP * self.steps), 1)
-            descent.step(loss, self.learning_rate * rate)
+            return loss
+
+        descent = Descent(model.parameters(), self.steps, self.learning_rate)
+        descent.train(monitor.steps(self.steps, model), loss_at, monitor)
         return model
 
 

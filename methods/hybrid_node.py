@@ -1,20 +1,20 @@
 import itertools
 import math
 from collections.abc import Iterator
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import torch
 from pydantic import PositiveFloat, PositiveInt
 from torch import nn
 
 from methods.contract import Method, Monitor, Profiles
-from methods.parts.anchored import AnchoredShooting
-from methods.parts.descent import Descent, Schedule, rate_factor
-from methods.parts.first_fit import fit_constants
-from methods.parts.guarded import GuardedTraining, Move
-from methods.parts.hybrid import HybridModel
+from methods.parts.descent import Descent, Schedule
+from methods.parts.learning.free_run_loss import AnchoredShooting
+from methods.parts.learning.hybrid_model import HybridModel
+from methods.parts.learning.shooting import MultipleShooting, Shooting, SingleShooting
+from methods.parts.learning.starting_point import fit_constants
+from methods.parts.learning.training import GuardedTraining, Phase
 from methods.parts.networks import Hidden, perceptron, spread_units
-from methods.parts.shooting import MultipleShooting, Shooting, SingleShooting
 from problems.tasks import LearnTask
 
 #: The first steps fit each unknown as a constant, fast, so the network learns only what varies.
@@ -79,23 +79,17 @@ class HybridNode(Method):
             shooting = AnchoredShooting(model)
             tries = itertools.islice(steps, math.ceil(SEARCH_SHARE * self.steps))
             fit_constants(model, (step for step, _ in zip(tries, taken, strict=False)))
-        GuardedTraining(shooting, monitor).run(steps, self.steps, self._plan(model, next(taken)))
+        GuardedTraining(shooting, monitor, self.steps).run(steps, *self._phases(model, next(taken)))
         return model
 
-    def _plan(self, model: HybridModel, first: int) -> Iterator[Move]:
-        remaining = self.steps - first
-        if self.as_tutorial:
-            everything = Descent(model.parameters(), clip=math.inf, eps=1e-8)
-        else:
-            everything = Descent(model.parameters())
-            constants, count = (
-                Descent([model.offset]),
-                0 if first else min(CONSTANT_STEPS, remaining // 2),
-            )
-            for step in range(count):
-                rate = CONSTANT_RATE * rate_factor("cosine", step / count)
-                yield Move(constants, rate, CALIBRATE_AT_FIRST)
-            remaining -= count
-        for step in range(remaining):
-            rate = self.learning_rate * rate_factor(self.schedule, step / remaining)
-            yield Move(everything, rate, CALIBRATE_LATER)
+    def _phases(self, model: HybridModel, taken: int) -> Iterator[Phase]:
+        left = self.steps - taken
+        if not (taken or self.as_tutorial):
+            count = min(CONSTANT_STEPS, left // 2)
+            constants = Descent([model.offset], count, CONSTANT_RATE, warm_up_steps=0)
+            yield Phase(constants, CALIBRATE_AT_FIRST)
+            left -= count
+        plain_adam: dict[str, Any] = {"clip": math.inf, "eps": 1e-8} if self.as_tutorial else {}
+        plan = left, self.learning_rate, self.schedule
+        everything = Descent(model.parameters(), *plan, warm_up_steps=0, **plain_adam)
+        yield Phase(everything, CALIBRATE_LATER)

@@ -1,5 +1,5 @@
 from methods.contract import Method, Monitor
-from methods.parts.hybrid import HybridModel
+from methods.parts.learning.hybrid_model import HybridModel
 from problems.tasks import LearnTask
 
 

@@ -9,7 +9,7 @@ from pydantic import Field
 from torch import Tensor
 
 from methods.contract import Method, Monitor
-from methods.parts.modes import ModalEmulator, PrincipalModes
+from methods.parts.emulation.modes import ModalEmulator, PrincipalModes
 from problems.tasks import EmulateTask
 
 HIGHEST_DEGREE = 30

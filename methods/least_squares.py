@@ -7,9 +7,9 @@ from pydantic import PositiveInt
 from torch import Tensor
 
 from methods.contract import DivergedError, Method, Monitor, Profiles, Surrogate
-from methods.parts.constants import ConstantsFit, simulate
-from problems.solvers import SolverError
-from problems.system import Conditions
+from methods.parts.learning.constants_fit import ConstantsFit, simulate
+from problems.schema.values import Conditions
+from problems.solvers.work import SolverError
 from problems.tasks import LearnTask
 
 

@@ -1,5 +1,3 @@
-from collections.abc import Iterator
-from itertools import islice
 from typing import ClassVar
 
 import numpy as np
@@ -9,10 +7,10 @@ from scipy import interpolate
 from torch import Tensor, nn
 
 from methods.contract import Method, Monitor, Profiles
-from methods.parts.anchored import AnchoredShooting
-from methods.parts.descent import Descent, rate_factor
-from methods.parts.guarded import GuardedTraining, Move
-from methods.parts.learned import LearnedModel
+from methods.parts.descent import Descent
+from methods.parts.learning.free_run_loss import AnchoredShooting
+from methods.parts.learning.learned_model import LearnedModel
+from methods.parts.learning.training import GuardedTraining, Phase
 from methods.parts.networks import Hidden, perceptron
 from problems.tasks import LearnTask
 
@@ -20,6 +18,7 @@ from problems.tasks import LearnTask
 SLOPE_SHARE, SLOPE_RATE = 0.4, 1e-2
 SLOPE_POINTS = 200
 CALIBRATE_EVERY = 50
+WARM_UP_STEPS = 50
 
 
 class BlackBox(LearnedModel):
@@ -94,21 +93,19 @@ class NeuralOde(Method):
         t, y, known, slopes = (model.tensor(part) for part in _spline_slopes(model))
         is_learned = model.unit_rates > 0
         wanted = (slopes / model.unit_rates)[:, is_learned].asinh()
-        descent = Descent(model.parameters())
-        for step in islice(steps, count):
+
+        def slope_loss(step: int) -> Tensor:
             loss = nn.functional.huber_loss(model.output(t, y, known)[:, is_learned], wanted)
             monitor.log(loss.item())
-            descent.step(loss, SLOPE_RATE * rate_factor("cosine", step / count))
-        shooting = AnchoredShooting(model, grow_horizon=False)
-        plan = self._plan(model, self.steps - count)
-        GuardedTraining(shooting, monitor).run(steps, self.steps, plan)
-        return model
+            return loss
 
-    def _plan(self, model: BlackBox, count: int) -> Iterator[Move]:
-        descent = Descent(model.parameters())
-        for step in range(count):
-            share = rate_factor("cosine", step / count) * min((step + 1) / 50, 1)
-            yield Move(descent, self.learning_rate * share, CALIBRATE_EVERY)
+        descent = Descent(model.parameters(), count, SLOPE_RATE, warm_up_steps=0)
+        descent.train(steps, slope_loss, monitor)
+        left = self.steps - count
+        descent = Descent(model.parameters(), left, self.learning_rate, warm_up_steps=WARM_UP_STEPS)
+        training = GuardedTraining(AnchoredShooting(model, grow_horizon=False), monitor, self.steps)
+        training.run(steps, Phase(descent, CALIBRATE_EVERY))
+        return model
 
 
 def _spline_slopes(model: BlackBox) -> list[np.ndarray]:

@@ -1,26 +1,16 @@
-from typing import Annotated, Any, ClassVar, Literal
+from typing import ClassVar
 
-from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt
-
-from methods.contract import Method, Monitor, Profiles
-from methods.parts.ansatz import AuthorsTrajectory, StretchedTrajectory, Trajectory
-from methods.parts.descent import Schedule
-from methods.parts.networks import Curve, GeluCurve, Hidden
+from methods.contract import Monitor, Profiles
+from methods.parts.networks import Curve, GeluCurve
+from methods.parts.pinn.settings import PinnSettings
+from methods.parts.pinn.trajectory import AuthorsTrajectory, StretchedTrajectory, Trajectory
 from methods.parts.trainer import Trainer
 from problems.errors import require_known
-from problems.qssa import Reduction
+from problems.qssa.reduction import Reduction
 from problems.tasks import SolveTask
 
 
-def _weights(value: Any) -> Any:
-    """On the command line they are written `A:10;C:100`."""
-    if not isinstance(value, str):
-        return value
-    pairs = [pair.rpartition(":") for pair in value.split(";") if value != "none"]
-    return {name.strip(): weight for name, _, weight in pairs}
-
-
-class Pinn(Method):
+class Pinn(PinnSettings):
     """The regular PINN: a network of time minimises the residual of the full system.
 
     The other PINNs subclass it, and so share its network, trainer and budget.
@@ -45,23 +35,6 @@ class Pinn(Method):
             "loss_scale": 1e5,
         },
     }
-
-    hidden: Hidden = "128x3"
-    steps: PositiveInt = 10_000
-    points: Annotated[int, Field(ge=2, le=1_000_000)] = 2500
-    batch: PositiveInt = 128
-    learning_rate: PositiveFloat = 3e-3
-    schedule: Schedule = "cosine"
-    formulation: Literal["stretched", "authors"] = "stretched"
-    spacing: Literal["stretched", "logarithmic", "linear"] = "stretched"
-    precondition: bool = False
-    #: With `precondition`: evaluate the kinetics where the fast directions have settled.
-    settle: bool = True
-    learned_slope: bool = False
-    beta1: Annotated[float, Field(ge=0, lt=1)] = 0.9
-    weight_decay: NonNegativeFloat = 0.0
-    loss_scale: PositiveFloat = 1.0
-    species_weights: Annotated[dict[str, PositiveFloat], BeforeValidator(_weights)] = Field({})
 
     def check(self, task: SolveTask) -> None:
         super().check(task)

@@ -9,8 +9,8 @@ from importlib import metadata
 import methods
 from methods.contract import Method
 from methods.plugins import Plugin, explained
-from problems.definition import TRACKS
 from problems.errors import InputError, located, require_known, unknown_name
+from problems.schema.definition import TRACKS
 
 ENTRY_POINTS = "stiffbench.methods"
 

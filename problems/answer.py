@@ -8,7 +8,8 @@ from functools import cached_property
 import numpy as np
 
 from problems.errors import InputError
-from problems.system import Conditions, Model
+from problems.kinetics.system import Model
+from problems.schema.values import Conditions
 
 MAJOR_SHARE = 0.01
 #: A species with less than this share of its initial value left at every scored time is used up.

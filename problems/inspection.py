@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from scipy import optimize
 
-from problems.auto_qss import qss_floor, short_lived
-from problems.dynamics import fastest_rates, lifetimes
+from problems.kinetics.time_scales import fastest_rates, lifetimes
 from problems.problem import Problem
+from problems.qssa.choice import short_lived
+from problems.qssa.floor import qss_floor
 
 SHOWN_TIMES = 8
 

@@ -8,22 +8,23 @@ from pathlib import Path
 import numpy as np
 
 from problems.answer import Answer
-from problems.assembly import assemble, assemble_withheld
-from problems.auto_qss import choose_qss
-from problems.definition import END, TRACKS, Definition, Track
-from problems.dynamics import fastest_rates
-from problems.emulate_table import Emulate
 from problems.errors import InputError, located, require_known, unknown_name
-from problems.examples import MOST_NUMBERS
-from problems.learn_table import Learn
-from problems.observations import Observations, observe
-from problems.parameters import Parameters
+from problems.kinetics.assembly import assemble, assemble_withheld
+from problems.kinetics.parameters import Parameters
+from problems.kinetics.system import Model
+from problems.kinetics.time_scales import fastest_rates
+from problems.qssa.choice import choose_qss
 from problems.readers.load import SBML_SUFFIXES, read_definition
-from problems.reference import reference_solution
-from problems.system import Conditions, Model
+from problems.schema.definition import END, TRACKS, Definition, Track
+from problems.schema.emulate import Emulate
+from problems.schema.learn import Learn
+from problems.schema.values import Conditions
+from problems.solvers.reference import reference_solution
 
 CATALOG = Path(__file__).parent / "catalog"
 STIFFNESS_SAMPLES = 50
+#: In all example trajectories together.
+MOST_NUMBERS = 100_000_000
 
 
 def catalog_names() -> list[str]:
@@ -89,10 +90,6 @@ class Problem:
     @cached_property
     def withheld_model(self) -> Model:
         return assemble_withheld(self.definition)
-
-    @cached_property
-    def observations(self) -> Observations:
-        return observe(self)
 
     @cached_property
     def survey_times(self) -> np.ndarray:

@@ -5,20 +5,14 @@ A task holds no problem name, no reference solution and no withheld value.
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from problems.box import Box
-from problems.definition import Track
 from problems.errors import InputError, require_known
-from problems.examples import Examples, ExampleSets, typical_sizes
-from problems.learn_table import Unknown
-from problems.observations import Experiment
-from problems.system import Conditions, Model
-
-if TYPE_CHECKING:
-    from problems.problem import Problem
+from problems.kinetics.system import Model
+from problems.schema.learn import Unknown
+from problems.schema.values import Conditions
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +33,15 @@ class SolveTask(Model):
     @property
     def typical_size(self) -> np.ndarray:
         return typical_sizes(self, self.peak)
+
+
+@dataclass(frozen=True)
+class Experiment:
+    conditions: Conditions
+    #: In order. A time that was measured more than once is repeated.
+    times: np.ndarray
+    #: One row per time and one column per species, with NaN where nothing was observed.
+    observations: np.ndarray
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,6 +101,16 @@ class LearnTask(Model):
             raise InputError(f"{name} is learned, so it cannot be set.")
 
 
+@dataclass(frozen=True)
+class Examples:
+    #: A row of conditions per trajectory.
+    values: np.ndarray
+    #: With shape (trajectories, times, species).
+    states: np.ndarray
+    #: The CPU time that generating them took.
+    seconds: float
+
+
 @dataclass(frozen=True, kw_only=True)
 class EmulateTask(Model):
     """The equations, a range of conditions, and example trajectories from inside it."""
@@ -128,51 +141,7 @@ class EmulateTask(Model):
 Task = SolveTask | LearnTask | EmulateTask
 
 
-def make_task(problem: "Problem", track: Track, with_auto_qss: bool = False) -> Task:
-    """On `emulate` it has few examples: enough to build a surrogate, not to train it well."""
-    if track == "emulate":
-        return emulate_task(ExampleSets(problem, few=True))
-    return solve_task(problem, with_auto_qss) if track == "solve" else learn_task(problem)
-
-
-def solve_task(problem: "Problem", with_auto_qss: bool = False) -> SolveTask:
-    model = problem.model
-    states = problem.solution_at(np.union1d(problem.survey_times, problem.grid))
-    return SolveTask(
-        **vars(model),
-        t_first=float(problem.grid[problem.grid > model.t_start][0]),
-        peak=nearest_power_of_ten(np.abs(states).max(axis=0)),
-        change=nearest_power_of_ten(np.abs(states - model.initial).max(axis=0)),
-        qss=tuple(problem.definition.qss),
-        auto_qss=problem.auto_qss if with_auto_qss else (),
-    )
-
-
-def emulate_task(sets: ExampleSets) -> EmulateTask:
-    return EmulateTask(
-        **vars(sets.problem.model),
-        box=sets.box,
-        times=sets.times,
-        is_logarithmic=sets.problem.definition.t_first is not None,
-        train=sets.generate("train"),
-        validation=sets.generate("validation"),
-    )
-
-
-def learn_task(problem: "Problem") -> LearnTask:
-    learn, species = problem.learn, problem.model.species
-    return LearnTask(
-        **vars(problem.withheld_model),
-        unknowns=learn.unknown,
-        experiments=problem.observations.experiments,
-        is_incomplete=bool(learn.missing_reactions),
-        is_exact=not learn.is_measured and not learn.noise,
-        sigma=np.array([learn.sigma.get(name, np.inf) for name in species])
-        if learn.sigma
-        else None,
-    )
-
-
-def nearest_power_of_ten(values: np.ndarray) -> np.ndarray:
-    with np.errstate(divide="ignore"):  # zero stays zero
-        return 10.0 ** np.round(np.log10(values))
+def typical_sizes(model: Model, peak: np.ndarray) -> np.ndarray:
+    """What absolute tolerances refer to: the peak, or a smaller seed. Never zero."""
+    peak = np.where(peak > 0, np.maximum(peak, model.system.resolution), peak.max() or 1.0)
+    return np.where(model.initial > 0, np.minimum(peak, model.initial), peak)

@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 
 from problems.errors import InputError
-from problems.parameters import Parameters
+from problems.kinetics.parameters import Parameters
 from problems.problem import load_problem
-from problems.readers.sbml import our_name
+from problems.readers.sbml.translation import our_name
 
 
 def verdict(path: Path, case: str) -> tuple[str, str]:

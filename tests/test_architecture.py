@@ -18,7 +18,7 @@ def nodes(package):
     ("package", "forbidden"),
     [
         ("problems", ("methods", "harness")),
-        ("methods", ("harness", "problems.problem", "problems.reference")),
+        ("methods", ("harness", "problems.problem", "problems.solvers.reference")),
     ],
 )
 def test_imports_point_one_way(package, forbidden):

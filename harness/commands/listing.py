@@ -8,8 +8,8 @@ from harness.report.text import print_table
 from methods.contract import Method
 from methods.plugins import Plugin
 from methods.registry import all_methods
-from problems.definition import TRACKS
 from problems.problem import Problem
+from problems.schema.definition import TRACKS
 
 
 def show_catalog(plugins: Sequence[Plugin]) -> None:

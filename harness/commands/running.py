@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from harness import cluster, environment, pool, store
+from harness import store
 from harness.catalog import Unavailable
-from harness.code_hash import code_hash, plugins_of
 from harness.commands.ranking import publish, runs_in
+from harness.execution import cluster, environment, workers
+from harness.execution.code_hash import code_hash, plugins_of
+from harness.execution.progress import Watch, stderr_console
 from harness.plan import Entry, Plan, Request, make_plan, prepare_runs
-from harness.progress import Watch, stderr_console
 from harness.record import Record
 from harness.report.leaderboard import Table, current_runs, make_tables
 from harness.report.tables import terminal_text
@@ -37,9 +38,9 @@ class Means:
     hang_seconds: float | None = None
     max_memory: float | None = None
 
-    def limits(self, max_seconds: float | None) -> pool.Limits:
+    def limits(self, max_seconds: float | None) -> workers.Limits:
         usual = max_seconds + GRACE_SECONDS if max_seconds else HANG_SECONDS
-        return pool.Limits(self.hang_seconds or usual, self.max_memory)
+        return workers.Limits(self.hang_seconds or usual, self.max_memory)
 
 
 def run_and_publish(
@@ -105,7 +106,7 @@ def carry_out(
         events = cluster.run_all(client, runs, plugins, limits)
     else:
         jobs = min(means.jobs or environment.default_jobs(device), len(runs))
-        events = pool.run_all(runs, jobs, plugins, limits)
+        events = workers.run_all(runs, jobs, plugins, limits)
     watch = Watch(entries, jobs, earlier)
     if runs:
         watch.console.print(f"{len(runs)} run(s) on {device}, {jobs} at a time")

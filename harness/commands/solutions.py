@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from harness import store
+from harness.case import make_task
 from problems.errors import InputError, located
 from problems.problem import Problem, load_problem
-from problems.readers.measurements import read_conditions
-from problems.system import Conditions
-from problems.tasks import EmulateTask, SolveTask, make_task
+from problems.readers.tables.measurements import read_conditions
+from problems.schema.values import Conditions
+from problems.tasks import EmulateTask, SolveTask
 
 if TYPE_CHECKING:  # imported when needed, so that `reference` starts without torch
     from methods.contract import Surrogate

@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
 
-from harness import environment, store
-from harness.code_hash import code_hash
+from harness import store
 from harness.commands.running import Means, carry_out
+from harness.execution import environment
+from harness.execution.code_hash import code_hash
 from harness.plan import Entry, prepare_runs, resolve_device
 from harness.record import Record
 from harness.report.text import print_table

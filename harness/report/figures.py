@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from harness import store
-from harness.processes import in_parallel, usable_cores
+from harness.execution.processes import in_parallel, usable_cores
 from harness.report.leaderboard import Table
 
 

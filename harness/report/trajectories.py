@@ -13,8 +13,8 @@ from matplotlib.ticker import NullLocator
 from harness import store
 from harness.report.style import COLUMNS, HELD_OUT, OBSERVED, REFERENCE, Style, literal
 from harness.report.text import message
-from problems.definition import Definition
 from problems.readers.load import read_definition
+from problems.schema.definition import Definition
 
 PANELS_PER_PAGE = 24
 

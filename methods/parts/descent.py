@@ -1,23 +1,23 @@
-"""Gradient descent as every trainer here does it."""
+"""The one loop of gradient descent, which every trainer here runs."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 from typing import Literal
 
 import torch
 from torch import Tensor
 
-Schedule = Literal["cosine", "constant", "tenth-at-half"]
+from methods.contract import DivergedError, Monitor
 
+Schedule = Literal["cosine", "constant", "tenth-at-half"]
+#: From the monitor's step to what is minimised. It logs the loss that the run should show.
+Loss = Callable[[int], Tensor]
+
+#: The learning rate usually rises over this share of the steps, so the first ones break nothing.
+WARM_UP = 0.02
 #: Training stops after this many steps in a row whose gradient is not finite.
 PATIENCE = 50
-
-
-def rate_factor(schedule: Schedule, progress: float) -> float:
-    """The learning rate's share of its first value, with `progress` from 0 to 1."""
-    if schedule == "cosine":
-        return (1 + math.cos(math.pi * progress)) / 2
-    return 0.1 if schedule == "tenth-at-half" and progress >= 0.5 else 1.0
 
 
 class Descent:
@@ -26,29 +26,55 @@ class Descent:
     def __init__(
         self,
         weights: Iterable[Tensor],
+        count: int,
+        rate: float,
+        schedule: Schedule = "cosine",
         *,
+        warm_up_steps: float | None = None,
         clip: float = 1.0,
         eps: float = 1e-15,  # Adam's usual 1e-8 would swamp the gradients of a small loss
         beta1: float = 0.9,
         weight_decay: float = 0.0,
     ) -> None:
         self.weights = [weight for weight in weights if weight.requires_grad]
-        self.clip = clip
+        self.count, self.rate, self.schedule, self.clip = count, rate, schedule, clip
+        self.warm_up_steps = WARM_UP * count if warm_up_steps is None else warm_up_steps
         self.adam = torch.optim.Adam(
             self.weights, betas=(beta1, 0.999), eps=eps, weight_decay=weight_decay, fused=True
         )
-        self.skipped_in_a_row = 0
+        #: A factor on the rate, which a trainer may lower while its model is in trouble.
+        self.pace = 1.0
+        self.taken = self.skipped_in_a_row = 0
 
-    @property
-    def is_stuck(self) -> bool:
-        return self.skipped_in_a_row >= PATIENCE
+    def train(self, steps: Iterator[int], loss_at: Loss, monitor: Monitor) -> None:
+        """A breakdown ends it with a reason, and what it has by then is scored."""
+        try:
+            self.resume(steps, loss_at)
+        except DivergedError as error:
+            monitor.stopped(f"stopped at step {self.taken - 1}, as {error}")
+
+    def resume(self, steps: Iterator[int], loss_at: Loss) -> None:
+        """Takes the steps that are left of its count. A breakdown raises `DivergedError`."""
+        for step in islice(steps, self.count - self.taken):
+            rate = self.rate * self._rate_factor()
+            self.taken += 1
+            self._move(loss_at(step), rate)
+            if self.skipped_in_a_row >= PATIENCE:
+                raise DivergedError("the gradient is not finite")
 
     def forget(self) -> None:
         """Drop the momentum, which led to a breakdown."""
         self.adam.state.clear()
         self.skipped_in_a_row = 0
 
-    def step(self, loss: Tensor, learning_rate: float) -> None:
+    def _rate_factor(self) -> float:
+        progress, warmth = self.taken / self.count, (self.taken + 1) / max(self.warm_up_steps, 1)
+        if self.schedule == "cosine":
+            return (1 + math.cos(math.pi * progress)) / 2 * min(warmth, 1)
+        is_cut = self.schedule == "tenth-at-half" and progress >= 0.5
+        return (0.1 if is_cut else 1.0) * min(warmth, 1)
+
+    def _move(self, loss: Tensor, rate: float) -> None:
         self.adam.zero_grad()
         loss.backward(inputs=self.weights)
         gradients = [weight.grad for weight in self.weights if weight.grad is not None]
@@ -60,5 +86,5 @@ class Descent:
         self.skipped_in_a_row = 0
         if size > self.clip:
             torch.nn.utils.clip_grads_with_norm_(self.weights, self.clip, norm, foreach=True)
-        self.adam.param_groups[0]["lr"] = learning_rate
+        self.adam.param_groups[0]["lr"] = rate * self.pace
         self.adam.step()

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from methods.contract import Surrogate
 from problems.errors import InputError
-from problems.system import Conditions
+from problems.schema.values import Conditions
 from problems.tasks import EmulateTask
 
 #: A species counts fully in a loss if its change is at least this share of the largest change.

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from methods.contract import Monitor
 from problems.errors import require_known
-from problems.qssa import Reduction
+from problems.qssa.reduction import Reduction
 from problems.tasks import SolveTask
 
 

@@ -1,19 +1,16 @@
 """The trainer that all PINNs share. A new PINN overrides `sample` or `loss`."""
 
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from methods.contract import Monitor
-from methods.parts.ansatz import Trajectory
-from methods.parts.descent import Descent, rate_factor
-from methods.parts.preconditioner import Preconditioner
-
-if TYPE_CHECKING:
-    from methods.pinn import Pinn
+from methods.parts.descent import Descent
+from methods.parts.pinn.preconditioner import Preconditioner
+from methods.parts.pinn.settings import PinnSettings
+from methods.parts.pinn.trajectory import Trajectory
 
 HUBER_WIDTH = 0.1
 #: The horizon starts at this share of the points, and reaches them all after this share of steps.
@@ -21,12 +18,10 @@ FIRST_HORIZON, HORIZON_RAMP = 0.3, 0.6
 #: Where a reduced system is singular at the start, collocation begins at this share of the first
 #: scored time. Any nearer, a few huge gradients would drown all others.
 CLEAR_OF_SINGULARITY = 0.1
-#: The learning rate rises over this share of the steps, so the first ones throw no species below 0.
-WARM_UP = 0.02
 
 
 class Trainer:
-    def __init__(self, settings: "Pinn", trajectory: Trajectory, monitor: Monitor) -> None:
+    def __init__(self, settings: PinnSettings, trajectory: Trajectory, monitor: Monitor) -> None:
         self.settings = settings
         self.monitor = monitor
         self.trajectory = trajectory.to(monitor.device)
@@ -52,6 +47,10 @@ class Trainer:
         )
         self.descent = Descent(
             trajectory.parameters(),
+            settings.steps,
+            settings.learning_rate,
+            settings.schedule,
+            warm_up_steps=0 if self.as_authors else None,
             clip=math.inf if self.as_authors else 1.0,
             eps=1e-8 if self.as_authors else 1e-15,
             beta1=settings.beta1,
@@ -59,24 +58,16 @@ class Trainer:
         )
 
     def train(self) -> Trajectory:
-        for step in self.monitor.steps(self.settings.steps, self.trajectory):
-            self.monitor.log(self.step(step))
-            if self.descent.is_stuck:
-                self.monitor.stopped(f"stopped at step {step}, as the gradient is not finite")
-                break
+        steps = self.monitor.steps(self.settings.steps, self.trajectory)
+        self.descent.train(steps, self.loss_at, self.monitor)
         return self.trajectory
 
-    def step(self, step: int) -> float:
-        """Returns the plain sum of the species' losses, which is comparable between PINNs."""
-        settings = self.settings
+    def loss_at(self, step: int) -> Tensor:
         if self.preconditioner:
             self.preconditioner.refresh_if_due(step)
         terms = self.species_losses(self.residuals(self.sample(step)))
-        rate = settings.learning_rate * rate_factor(settings.schedule, step / settings.steps)
-        if not self.as_authors:
-            rate *= min((step + 1) / (WARM_UP * settings.steps), 1.0)
-        self.descent.step(self.loss(terms, step), rate)
-        return terms.sum().item()
+        self.monitor.log(terms.sum().item())  # the plain sum is comparable between PINNs
+        return self.loss(terms, step)
 
     def sample(self, step: int) -> Tensor:
         """Indices into `times`. Early times come first: later ones depend on them."""

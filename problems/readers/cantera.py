@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from problems.errors import InputError, located
-from problems.gas import cantera_errors, coefficients, open_gas
-from problems.gas_table import Gas, GasAndConditions, Mixture
-from problems.reactor import multiplier_name
+from problems.kinetics.gas_coefficients import cantera_errors, coefficients, open_gas
+from problems.kinetics.reactor import multiplier_name
 from problems.readers.files import require_readable
+from problems.schema.gas import Gas, GasAndConditions, Mixture
 
 _AMOUNT = r"([^\s,;:][^\s:]*)\s*:\s*([^\s,;]+)"
 

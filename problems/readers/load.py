@@ -4,12 +4,12 @@ import re
 from pathlib import Path
 from typing import Any
 
-from problems.definition import END, Definition
 from problems.errors import InputError, located, require_known
 from problems.readers.cantera import cantera_table
-from problems.readers.measurements import read_measurements
-from problems.readers.sbml import sbml_table
+from problems.readers.sbml.translation import sbml_table
+from problems.readers.tables.measurements import read_measurements
 from problems.readers.toml import read_table
+from problems.schema.definition import END, Definition
 
 SBML_SUFFIXES = (".xml", ".sbml")
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import tomli_w
 
-from problems.definition import Definition
 from problems.errors import InputError
 from problems.readers.files import read_text
-from problems.tables import lower_keys
+from problems.schema.definition import Definition
+from problems.schema.values import lower_keys
 
 #: What pasting from a paper or a web page puts in place of a space or a minus.
 _AS_TYPED = str.maketrans("\N{NO-BREAK SPACE}\N{MINUS SIGN}\N{EN DASH}", " --")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.environment import hardware, versions
+from harness.execution.environment import hardware, versions
 from harness.report.leaderboard import grouped
 from harness.report.text import markdown_table
 

@@ -9,8 +9,8 @@ from samples import quiet_monitor
 
 from methods.classical import ScipyRadau
 from methods.elm_pinn import ElmPinn
+from problems.data.hints import solve_task
 from problems.problem import load_problem
-from problems.tasks import solve_task
 
 
 @cache

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from problems.reference import checked_solution
+from problems.solvers.reference import checked_solution
 
 cantera = pytest.importorskip("cantera")
 

@@ -6,12 +6,12 @@ import pytest
 import torch
 from samples import quiet_monitor
 
+from harness.case import make_task
 from methods.parts.descent import Descent
-from methods.parts.shooting import MultipleShooting
+from methods.parts.learning.shooting import MultipleShooting
 from methods.registry import all_methods, find_method
 from problems.problem import catalog_names, load_problem
-from problems.reference import checked_solution
-from problems.tasks import make_task
+from problems.solvers.reference import checked_solution
 
 problem_named = cache(load_problem)
 
@@ -46,7 +46,7 @@ def pinn_steps(method, name):
     steps = itertools.count(method.steps // 2)
 
     def hundred_steps():  # so that work done every so many steps is counted
-        return [trainer.step(next(steps)) for _ in range(100)]
+        trainer.descent.resume(itertools.islice(steps, 100), trainer.loss_at)
 
     hundred_steps()
     return hundred_steps
@@ -63,13 +63,12 @@ def test_pinn_step(timed, name, method):
 def test_hybrid_step(timed, name):
     method = find_method("hybrid-node")(steps=300)
     model = method.fit(task_for(method, name), quiet_monitor())
-    shooting, descent = MultipleShooting(model), Descent(model.parameters())
+    shooting, descent = MultipleShooting(model), Descent(model.parameters(), 10**6, 1e-5)
 
     def hundred_steps():
-        for step in range(100):
-            if step % 50 == 0:
-                shooting.calibrate(progress=1.0)
-            descent.step(shooting.loss(), 1e-5)
+        for _ in range(2):
+            shooting.calibrate(progress=1.0)
+            descent.resume(iter(range(50)), lambda step: shooting.loss())
 
     timed(f"100 training steps on {name}", method.name, hundred_steps, rounds=3)
     assert descent.skipped_in_a_row == 0

@@ -14,7 +14,7 @@ from harness.case import Order, make_case
 from methods.cvode import Cvode
 from methods.flow_map import FlowMap
 from problems.answer import Answer
-from problems.examples import ExampleSets
+from problems.data.examples import ExampleSets
 from problems.problem import load_problem
 
 pytestmark = pytest.mark.xdist_group("emulate")

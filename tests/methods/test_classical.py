@@ -6,8 +6,8 @@ from samples import INTERMEDIATE, run_here
 
 from methods.dopri5 import Dopri5
 from methods.registry import find_method
-from problems import reference
-from problems.solvers import has_assimulo
+from problems.solvers import reference
+from problems.solvers.integrate import has_assimulo
 
 needs_assimulo = pytest.mark.skipif(not has_assimulo(), reason="needs Assimulo")
 ASSIMULO = ["assimulo-cvode", "assimulo-radau5"]

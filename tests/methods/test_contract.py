@@ -5,10 +5,10 @@ import pytest
 import torch
 from samples import DECAY, ENZYME, FAULTY, quiet_monitor, run_here
 
+from harness.case import make_task
 from methods.dopri5 import Dopri5
 from methods.registry import all_methods
 from problems.problem import load_problem
-from problems.tasks import make_task
 
 every_method = pytest.mark.parametrize("kind", all_methods().values(), ids=all_methods())
 

@@ -3,10 +3,10 @@ import pytest
 from samples import CHAIN, chain_solution, one_reaction, quiet_monitor, run_here
 
 from methods.elm_pinn import ElmPinn
-from methods.parts.random_features import Features
-from problems import solvers
+from methods.parts.pinn.random_features import Features
+from problems.data.hints import solve_task
 from problems.problem import catalog_names, load_problem
-from problems.tasks import solve_task
+from problems.solvers.integrate import SOLVERS
 
 
 @pytest.mark.parametrize("seed", [100, 101])
@@ -17,8 +17,8 @@ def test_one_set_of_defaults_solves_the_whole_catalog(problem, seed):
 
 def test_it_matches_a_closed_form_anywhere_and_calls_no_solver(monkeypatch):
     task = solve_task(load_problem(CHAIN))
-    for name in list(solvers.SOLVERS):
-        monkeypatch.delitem(solvers.SOLVERS, name)
+    for name in list(SOLVERS):
+        monkeypatch.delitem(SOLVERS, name)
     times = np.sort(np.random.default_rng(0).uniform(0, 10, 500))
     predicted = ElmPinn().fit(task, quiet_monitor()).predict(times)
     np.testing.assert_allclose(predicted, chain_solution(times), atol=1e-8)

@@ -7,8 +7,8 @@ from samples import CHAIN, chain_solution, one_reaction, run_here
 from harness import store
 from methods.hybrid_node import HybridNode
 from methods.initial_guess import InitialGuess
-from methods.parts.shooting import MultipleShooting
-from problems.tasks import learn_task
+from methods.parts.learning.shooting import MultipleShooting
+from problems.data.observations import learn_task
 
 
 def curves(outcome):

@@ -13,10 +13,10 @@ from harness import store
 from methods.hybrid_node import HybridNode
 from methods.least_squares import LeastSquares
 from methods.neural_ode import NeuralOde
-from methods.parts.anchored import AnchoredShooting
-from methods.parts.hybrid import HybridModel
+from methods.parts.learning.free_run_loss import AnchoredShooting
+from methods.parts.learning.hybrid_model import HybridModel
+from problems.data.observations import learn_task
 from problems.problem import load_problem
-from problems.tasks import learn_task
 
 NOISY_CHAIN = CHAIN.read_text() + 'noise = 0.02\nobserved = ["A", "C"]\n'
 

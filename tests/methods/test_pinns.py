@@ -3,14 +3,15 @@ import pytest
 import torch
 from samples import CHAIN, DATA, INTERMEDIATE, quiet_monitor, run_here
 
+from harness.monitor import remarks
 from methods.adaptive_pinn import AdaptivePinn
 from methods.parts.descent import Descent
 from methods.parts.networks import Curve, GeluCurve, layer_widths
 from methods.pinn import Pinn
 from methods.preconditioned_pinn import PreconditionedPinn
 from methods.stiff_pinn import StiffPinn
+from problems.data.hints import solve_task
 from problems.problem import load_problem
-from problems.tasks import solve_task
 
 SHORT = {"hidden": "32x2", "steps": 1500, "learning_rate": 1e-2}
 
@@ -69,9 +70,9 @@ def test_adaptive_weights_even_out_the_gradients_and_survive_a_zero_one():
 
 def test_a_gradient_that_is_not_finite_leaves_the_weights_alone():
     weight = torch.nn.Parameter(torch.ones(1))
-    descent = Descent([weight])
-    while not descent.is_stuck:
-        descent.step((weight * torch.nan).sum(), 0.1)
+    descent, monitor = Descent([weight], 1000, 0.1), quiet_monitor()
+    descent.train(monitor.steps(1000, None), lambda step: (weight * torch.nan).sum(), monitor)
+    assert remarks(monitor)["reason"] == "stopped at step 49, as the gradient is not finite"
     assert weight.item() == 1
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 import torch
 
-from problems.gas import coefficients
+from problems.kinetics.gas_coefficients import coefficients
 from problems.problem import load_problem
 from problems.readers.toml import to_toml
 

@@ -9,9 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from problems.errors import InputError
-from problems.expressions import parse_expression
-from problems.reactions import parse_equation
-from problems.symbolic import TIME, generate
+from problems.formulas.codegen import generate
+from problems.formulas.equations import parse_equation
+from problems.formulas.expressions import parse_expression
+from problems.formulas.functions import TIME
 
 VALUES = {"x": 2.0, "E": 3.0, "I": 5.0, "gamma": 7.0, "lambda": 0.5, "Br-": 11.0}
 NAMES = {name: sympy.Symbol(name) for name in VALUES}

@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from samples import chain_solution
 
+from problems.data.observations import learn_task
 from problems.errors import InputError
 from problems.problem import load_problem
-from problems.readers.measurements import read_measurements
-from problems.tasks import learn_task
+from problems.readers.tables.measurements import read_measurements
 
 PROBLEM = """t_end = 10
 time_unit = "min"

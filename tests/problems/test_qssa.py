@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from samples import ENZYME
 
 from problems.problem import load_problem
-from problems.qssa import Reduction
+from problems.qssa.reduction import Reduction
 
 ROBER = Reduction(load_problem("rober").model, ["B"])
 K1, K2, K3 = 0.04, 3e7, 1e4

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from samples import ENZYME, one_reaction
 
 from problems.errors import InputError
+from problems.formulas.equations import parse_equation
 from problems.problem import load_problem
-from problems.reactions import parse_equation
 
 NAMES = ["A", "B", "H+", "Br-", "OH-", "O(1D)", "O3", "1O2"]
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from samples import CHAIN, DATA, chain_solution, one_reaction
 
-from problems import reference
 from problems.problem import load_problem
+from problems.solvers import reference
 
 PUBLISHED = tomllib.loads((DATA / "published_solutions.toml").read_text())
 

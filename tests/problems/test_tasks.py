@@ -3,8 +3,9 @@ import pickle
 import numpy as np
 from samples import holds, one_reaction
 
+from problems.data.hints import solve_task
+from problems.data.observations import learn_task
 from problems.problem import load_problem
-from problems.tasks import learn_task, solve_task
 
 
 def test_the_solve_task_has_rounded_hints_and_no_solution():

@@ -1,0 +1,82 @@
+"""A mechanism whose withheld parameters, and missing reactions, are supplied by networks."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from methods.parts.learning.learned_model import LearnedModel, MakeNetwork
+from methods.parts.learning.missing_reactions import Correction
+from problems.tasks import LearnTask
+
+
+class HybridModel(LearnedModel):
+    """parameter = guess * exp(offset + network(time or state)), which keeps it positive."""
+
+    placement: Tensor
+    limits: Tensor
+
+    def __init__(
+        self, task: LearnTask, make_network: MakeNetwork | None = None, scaled_inputs: bool = True
+    ) -> None:
+        super().__init__(task)
+        self.scaled_inputs = scaled_inputs
+        unknowns = list(task.unknowns.values())
+        self.offset = nn.Parameter(torch.zeros(len(unknowns)))
+        #: The unknowns that each network supplies.
+        self.supplied: dict[str, list[int]] = {}
+        self.networks = nn.ModuleDict()
+        for source, inputs in (("time", 1), ("state", len(task.species))):
+            own = [index for index, unknown in enumerate(unknowns) if unknown.depends_on == source]
+            if own and make_network:
+                self.supplied[source] = own
+                self.networks[source] = make_network(inputs, len(own))
+        self.correction = (
+            Correction(task, make_network) if make_network and task.is_incomplete else None
+        )
+        self.sees_time = "time" in self.networks
+        self.sees_state = "state" in self.networks or self.correction is not None
+
+        names = np.array(task.system.parameter_names, str)
+        placement = np.array(list(task.unknowns), str)[:, None] == names
+        self.is_bounded = bool(np.isfinite(task.log_bounds).any())
+        self.register_buffer("placement", torch.tensor(placement * 1.0), persistent=False)
+        self.register_buffer("limits", torch.tensor(task.log_bounds), persistent=False)
+        self.double()
+        self.check_stiffness()
+
+    def rates(self, t: Tensor, y: Tensor, seen: Tensor, known: Tensor) -> Tensor:
+        rates = self.task.system.rhs(t, y, self.parameter_values(t, seen, known))
+        return rates + self.correction(y, self.state_input(seen)) if self.correction else rates
+
+    def held_jacobian(self, t: Tensor, y: Tensor, known: Tensor) -> Tensor:
+        jacobian = self.task.system.jacobian(t, y, self.parameter_values(t, y, known))
+        if self.correction:
+            return jacobian + self.correction.linear_form(self.state_input(y))[0]
+        return jacobian
+
+    def parameter_values(self, t: Tensor, y: Tensor, known: Tensor) -> Tensor:
+        """All of the system's parameters."""
+        exponent: Tensor = self.offset
+        for source, network in self.networks.items():
+            outputs = network(self._input(source, t, y))
+            rows = torch.eye(len(self.offset)).to(outputs)[self.supplied[source]]
+            exponent = exponent + outputs @ rows
+        if self.is_bounded:  # the gradient passes the bound, so that an unknown can leave it again
+            exponent = exponent + (exponent.clamp(*self.limits) - exponent).detach()
+        return known * (exponent @ self.placement).exp()
+
+    @torch.no_grad()
+    def learned_parameters(self, times: np.ndarray, states: np.ndarray) -> dict[str, np.ndarray]:
+        values = self.parameter_values(self.tensor(times), self.tensor(states), self.known(None))
+        columns = (values @ self.placement.T).expand(len(times), -1).T.cpu().numpy()
+        return dict(zip(self.task.unknowns, columns, strict=True))
+
+    def estimates(self) -> dict[str, tuple[float, float]]:
+        values = self.learned_parameters(np.array([self.task.t_start]), self.task.initial[None])
+        constants = [name for name, u in self.task.unknowns.items() if u.depends_on == "nothing"]
+        return {name: (float(values[name][0]), np.nan) for name in constants}
+
+    def _input(self, source: str, t: Tensor, y: Tensor) -> Tensor:
+        if self.scaled_inputs:
+            return self.time_input(t, y) if source == "time" else self.state_input(y)
+        return t.expand(y.shape[:-1]).unsqueeze(-1) if source == "time" else y

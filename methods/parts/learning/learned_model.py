@@ -1,0 +1,168 @@
+"""A right-hand side with networks in it, and its free runs."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from methods.contract import Monitor, OutOfBudgetError, Surrogate
+from methods.parts import rosenbrock
+from methods.parts.runge_kutta import dopri5
+from problems.schema.values import Conditions
+from problems.tasks import LearnTask
+
+#: An explicit method's steps must be about as short as the fastest time scale. With more such
+#: scales than this between two observations, the model counts as stiff.
+STIFF_ABOVE = 10.0
+#: Relative tolerances of a free run. The tutorial's solver uses the explicit one.
+EXPLICIT_RTOL, STIFF_RTOL = 1.4e-8, 1e-6
+MAX_STEPS = 10_000
+
+#: From the numbers of inputs and outputs to a network whose outputs start at zero.
+MakeNetwork = Callable[[int, int], nn.Module]
+
+
+class LearnedModel(Surrogate):
+    is_stiff: Tensor
+    peak: Tensor
+    tau: Tensor
+    floor: Tensor
+
+    def __init__(self, task: LearnTask) -> None:
+        super().__init__()
+        self.task = task
+        #: Whether a network is given the time, and whether one is given the state.
+        self.sees_time = self.sees_state = False
+        self.register_buffer("peak", torch.tensor(task.peak))
+        self.register_buffer("tau", torch.tensor(_evening_stretch(task), dtype=torch.float64))
+        self.register_buffer("is_stiff", torch.tensor(False))
+        self.register_buffer("floor", torch.tensor(task.negligible), persistent=False)
+
+    @abstractmethod
+    def rates(self, t: Tensor, y: Tensor, seen: Tensor, known: Tensor) -> Tensor:
+        """dy/dt at `y`, with the networks looking at the state `seen`."""
+
+    @abstractmethod
+    def held_jacobian(self, t: Tensor, y: Tensor, known: Tensor) -> Tensor:
+        """The derivative of `rates` by `y`, with the networks' outputs held still."""
+
+    @torch.no_grad()
+    def network_jacobian(self, t: Tensor, y: Tensor, known: Tensor) -> Tensor:
+        """The rest of the Jacobian: the derivative by `seen`."""
+        if not self.sees_state:
+            return y.new_zeros(*y.shape, y.shape[-1])
+        nudges = 1e-6 * self.peak
+        seen = y[..., None, :] + torch.cat([nudges.diag(), -nudges.diag()])
+        rates = self.rates(t[..., None], y[..., None, :].expand_as(seen), seen, known[..., None, :])
+        above, below = rates.chunk(2, dim=-2)
+        return (above - below).mT / (2 * nudges)
+
+    @torch.no_grad()
+    def check_stiffness(self) -> None:
+        """Judged at the observations, with the weights as they are now."""
+        for experiment in self.task.experiments:
+            t, y = self.tensor(experiment.times), self.tensor(self.task.filled_in(experiment))
+            fastest = fastest_rates(self.held_jacobian(t, y, self.known(experiment.conditions)))
+            gaps = np.diff(experiment.times, prepend=self.task.t_start)
+            self.is_stiff |= bool((fastest * gaps).max() > STIFF_ABOVE)
+
+    def note_integrator(self, monitor: Monitor) -> None:
+        monitor.note("integrator", "rosenbrock" if self.is_stiff else "torchdiffeq")
+
+    def simulate(self, times: np.ndarray, conditions: Conditions | None = None) -> Tensor:
+        """A free run from the initial values, differentiable."""
+        stops, position = np.unique(np.append(times, self.task.t_start), return_inverse=True)
+        if len(stops) == 1:
+            return self.tensor(self.task.under(conditions).initial).expand(len(times), -1)
+        steps = MAX_STEPS + 2 * len(stops)
+        if not self.is_stiff:
+            dynamics, initial, t, options = self._call(stops, conditions)
+            keys = {"rtol": EXPLICIT_RTOL, "atol": EXPLICIT_RTOL * 100 * self.floor}
+            with suppress(OutOfBudgetError):  # it is stiff away from the observations
+                states = dopri5(dynamics, initial, t, 2 * steps, options=options, **keys)
+                return states[position[:-1]]
+        return self.stiff_run(stops, conditions, STIFF_RTOL, max_num_steps=steps)[position[:-1]]
+
+    def stiff_run(
+        self, stops: np.ndarray, conditions: Conditions | None, rtol: float, **more: Any
+    ) -> Tensor:
+        *call, options = self._call(stops, conditions)
+        return rosenbrock.odeint(*call, rtol=rtol, atol=rtol * self.floor, options=options | more)
+
+    @torch.no_grad()
+    def predict(self, times: np.ndarray, conditions: Conditions | None = None) -> np.ndarray:
+        return self.simulate(times, conditions).cpu().numpy()
+
+    def parameter_count(self) -> int:
+        return sum(weight.numel() for weight in self.parameters() if weight.requires_grad)
+
+    def known(self, conditions: Conditions | None) -> Tensor:
+        """The system's parameters, with the guesses in the unknowns' places."""
+        self.task.require_settable(conditions)
+        return self.tensor(self.task.under(conditions).system.parameter_values)
+
+    def tensor(self, values: np.ndarray) -> Tensor:
+        return torch.tensor(values, dtype=torch.float64, device=self.peak.device)
+
+    def time_input(self, t: Tensor, y: Tensor) -> Tensor:
+        since = (t - self.task.t_start) / self.tau
+        scaled = torch.log1p(since) * (2 / torch.log1p(self.task.span / self.tau)) - 1
+        return scaled.expand(y.shape[:-1]).unsqueeze(-1)
+
+    def state_input(self, y: Tensor) -> Tensor:
+        return y * (2 / self.peak) - 1
+
+    def _call(self, stops: np.ndarray, conditions: Conditions | None) -> list[Any]:
+        """The arguments that both integrators take."""
+        model, dynamics = self.task.under(conditions), FreeDynamics(self, self.known(conditions))
+        # A network of time is a forcing term too, which a solver must not step over.
+        options = {
+            "max_step": min(model.step_bound, model.span / 50 if self.sees_time else math.inf),
+            "jump_t": self.tensor(model.system.switch_times(model.t_start, stops[-1])),
+        }
+        return [dynamics, self.tensor(model.initial), self.tensor(stops), options]
+
+
+class Dynamics:
+    """A learned right-hand side, in the form that the integrators call."""
+
+    def __init__(self, model: LearnedModel, known: Tensor, added: Tensor | float = 0.0) -> None:
+        self.model = model
+        self.known = known
+        #: A part of the Jacobian that was worked out before.
+        self.added = added
+        self.autonomous = not model.task.system.depends_on_time and not model.sees_time
+
+    def __call__(self, t: Tensor, y: Tensor) -> Tensor:
+        return self.model.rates(t, y, y, self.known)
+
+    def jacobian(self, t: Tensor, y: Tensor) -> Tensor:
+        """With the networks held still: the stiffness is in the mechanism, and fixed steps of a
+        W-method need no more. Detached, it would make gradients explode on long steps."""
+        return self.model.held_jacobian(t, y, self.known) + self.added
+
+
+class FreeDynamics(Dynamics):
+    """Its Jacobian includes the networks, or adaptive steps would be tiny."""
+
+    def jacobian(self, t: Tensor, y: Tensor) -> Tensor:
+        return super().jacobian(t, y) + self.model.network_jacobian(t, y, self.known)
+
+
+def fastest_rates(jacobians: Tensor) -> np.ndarray:
+    return np.abs(np.linalg.eigvals(jacobians.nan_to_num(0, 0, 0).cpu().numpy())).max(axis=-1)
+
+
+def _evening_stretch(task: LearnTask) -> float:
+    """The tau for which log(1 + t/tau) spaces the observations most evenly."""
+    since = np.unique([0, *(t - task.t_start for e in task.experiments for t in e.times)])
+
+    def unevenness(tau: float) -> float:
+        return float(np.diff(np.log1p(since / tau)).std() / math.log1p(since[-1] / tau))
+
+    return min(task.span * np.geomspace(1e3, 1e-12, 31), key=unevenness)

@@ -1,0 +1,59 @@
+"""A corrective term for the reactions that a model lacks.
+
+Any species may turn into any other, vanish, or appear, at a rate whose logarithm a network of the
+state supplies. That can express any term that keeps species non-negative. Unlike a network that
+gives dy/dt itself, it spans the many decades of a stiff system's rates.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from methods.parts.learning.learned_model import MakeNetwork
+from problems.tasks import LearnTask
+
+#: At first the term is about this share of what the known reactions move.
+FIRST_SHARE = 1e-3
+
+
+class Correction(nn.Module):
+    unit_rates: Tensor
+
+    def __init__(self, task: LearnTask, make_network: MakeNetwork) -> None:
+        super().__init__()
+        count, peak = len(task.species), task.peak
+        is_free = ~np.isin(task.species, task.fixed)
+        is_amount = is_free & [name != task.temperature for name in task.species]
+        # Entry (j, i) takes i to j; the diagonal holds the sinks, and the last column the sources.
+        allowed = np.outer(is_amount, is_amount) | np.diag(is_free)
+        slow, throughput = peak / task.span, _throughput(task)
+        fluxes = np.minimum(throughput[:, None], throughput)
+        np.fill_diagonal(fluxes, slow)
+        rates = np.column_stack([allowed * fluxes / peak, is_free * slow])
+        unit_rates = torch.tensor(rates * FIRST_SHARE / count)
+        self.register_buffer("unit_rates", unit_rates, persistent=False)
+        self.offset = nn.Parameter(torch.zeros(count, count + 1))
+        self.network = make_network(count, count * (count + 1))
+
+    def forward(self, y: Tensor, inputs: Tensor) -> Tensor:
+        matrix, sources = self.linear_form(inputs)
+        return (matrix * y.unsqueeze(-2)).sum(dim=-1) + sources
+
+    def linear_form(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        """The term is matrix @ y + sources."""
+        exponent = self.offset + self.network(inputs).unflatten(-1, self.offset.shape)
+        rates = self.unit_rates * exponent.exp()
+        moves, sources = rates[..., :-1], rates[..., -1]
+        losses = moves.sum(dim=-2) + moves.diagonal(dim1=-2, dim2=-1)
+        return moves - losses.diag_embed(), sources
+
+
+def _throughput(task: LearnTask) -> np.ndarray:
+    """The most that the known reactions take from each species per unit of time, as observed."""
+    largest = [task.peak / task.span]
+    for experiment in task.experiments:
+        system, states = task.under(experiment.conditions).system, task.filled_in(experiment)
+        with np.errstate(all="ignore"):
+            decay = -np.einsum("tii->ti", system.jacobian(experiment.times, states))
+        largest.append(np.nan_to_num(decay * states, posinf=0).max(axis=0))
+    return np.max(largest, axis=0)

@@ -1,0 +1,1 @@
+"""What the PINNs are made of."""

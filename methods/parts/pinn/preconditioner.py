@@ -1,0 +1,134 @@
+"""Makes a stiff residual well conditioned. docs/methods.md has the reasoning.
+
+In scaled units the residual is r = h (dy/dt - f(y)), and a change d of y changes it by A d, with
+A = -h J. Stiffness makes some directions of A huge. With L L^T = I + A A^T, the residual L^-1 r
+responds to every direction about equally, and is zero exactly where r is.
+
+That holds to first order only. The second-order term of f is stiff too, and L^-1 does not shrink
+it, so the network's small errors in fast species would swamp the slow equations. Therefore f is
+evaluated where the fast directions have settled, and continued from there along A.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from methods.parts.pinn.trajectory import Trajectory
+from problems.kinetics.system import Array
+
+#: The Jacobian is taken at this many of the collocation points; the others use the nearest.
+ANCHORS = 500
+#: Steps between refreshes: few at first, while the trajectory moves fast.
+REFRESH_AT_FIRST, REFRESH_LATER, FIRST_STEPS = 20, 100, 1000
+#: Sooner once a species has moved by this share of its scale at this share of the points: an
+#: outdated slope can drive the trajectory ever further off.
+STALE_DRIFT, STALE_SHARE, REFRESH_WHEN_STALE = 0.1, 0.05, 4
+SETTLING_ITERATIONS = 3
+SMALLEST_SCALE = 1e-3
+
+
+class Preconditioner:
+    def __init__(self, trajectory: Trajectory, times: Tensor, settle: bool) -> None:
+        self.trajectory = trajectory
+        self.task = trajectory.task
+        self.settle = settle
+        self.times = self.task.t_start + times[:, 0].cpu().numpy()
+        self.lengths = (trajectory.tau + times).cpu().numpy()
+        self.scale = trajectory.scale.cpu().numpy()
+        self.roots: np.ndarray | None = None
+        #: The trajectory at the collocation points, as of the last refresh.
+        self.seen: np.ndarray | None = None
+        self.is_stale = False
+
+        count = min(ANCHORS, len(times))
+        self.nearest = np.arange(len(times)) * count // len(times)
+        self.anchors = ((np.arange(count) + 0.5) * len(times) / count).astype(int)
+        self.anchor_times = times[self.anchors]
+        # An anchor's Jacobian says nothing about the far side of a switch.
+        piece = np.searchsorted(self.task.system.switch_times(*self.times[[0, -1]]), self.times)
+        apart = np.sign(piece - piece[self.anchors[self.nearest]])
+        self.nearest = (self.nearest + apart).clip(0, count - 1)
+
+    def refresh_if_due(self, step: int) -> None:
+        usual = REFRESH_AT_FIRST if step < FIRST_STEPS else REFRESH_LATER
+        if self.seen is None or step % (REFRESH_WHEN_STALE if self.is_stale else usual) == 0:
+            with torch.no_grad(), np.errstate(all="ignore"):
+                self._refresh()
+
+    def residuals(self, points: Tensor, y: Tensor, rate: Tensor) -> Tensor:
+        rows = points.numpy()
+        near = self.nearest[rows]
+        h, now = self.lengths[rows], y.detach().cpu().numpy()
+        jacobian = self.jacobian[near]
+        assert self.seen is not None
+        has_moved = (np.abs(now - self.seen[rows]) > STALE_DRIFT * self.scale).any(axis=1)
+        self.is_stale = bool(has_moved.mean() > STALE_SHARE)
+        with np.errstate(all="ignore"):
+            base = self._folded(now)
+            if self.settle:
+                tangent = self.rates[near] + _times(jacobian, now - self.state[near])
+                imbalance = h * (rate.detach().cpu().numpy() - tangent)
+                base = self._folded(now - _times(self.settling[near], imbalance))
+            guess = None if self.roots is None else self.roots[near]
+            rates = self._rates(self.times[rows], base, guess)
+        usable = np.isfinite(rates).all(axis=1, keepdims=True)  # not where there is no QSS root
+
+        def tensor(values: np.ndarray) -> Tensor:
+            return torch.as_tensor(np.nan_to_num(values), device=y.device)
+
+        kinetics = tensor(rates) + _times(tensor(jacobian), y - tensor(base))
+        return _times(tensor(self.inverse_factor[near]), tensor(h * usable) * (rate - kinetics))
+
+    def _refresh(self) -> None:
+        y, rate = (part.cpu().numpy() for part in self.trajectory.with_rate(self.anchor_times))
+        t, h = self.times[self.anchors], self.lengths[self.anchors]
+        self.seen = np.column_stack([np.interp(self.times, t, column) for column in y.T])
+        scale = self._scales(y)
+        self.state = self._folded(y)
+        for iteration in range(SETTLING_ITERATIONS if self.settle else 1):
+            if iteration:
+                tangent = self.rates + _times(self.jacobian, y - self.state)
+                self.state = self._folded(y - _times(self.settling, h * (rate - tangent)))
+            self._linearise(t, h, scale)
+
+    def _linearise(self, t: np.ndarray, h: np.ndarray, scale: np.ndarray) -> None:
+        system, reduction = self.task.system, self.trajectory.reduction
+        if reduction:
+            states = reduction.complete(t, self.state, self.roots)
+            self.roots = states[:, reduction.fast]
+            parts = reduction.linearise(t, states)
+        else:
+            parts = system.rhs(t, self.state), system.jacobian(t, self.state)
+        self.rates, self.jacobian = (np.nan_to_num(p, nan=0, posinf=0, neginf=0) for p in parts)
+
+        inverse_scale = np.where(scale > 0, 1 / scale, 0)  # a constant species has no residual
+        a = -(h * inverse_scale)[:, :, None] * self.jacobian * scale[:, None, :]
+        size = a.shape[-1]
+        # [A^T; I] = Q L^T gives L^-1 and L^-1 A, without the rounding of forming A A^T.
+        q = np.linalg.qr(np.concatenate([a.mT, np.broadcast_to(np.eye(size), a.shape)], axis=1))[0]
+        #: From an unscaled residual to the preconditioned one.
+        self.inverse_factor = q[:, size:].mT * inverse_scale[:, None, :]
+        #: From an unscaled residual to the part of y that causes its stiff part.
+        self.settling = scale[:, :, None] * (q[:, :size] @ self.inverse_factor)
+
+    def _folded(self, y: np.ndarray) -> np.ndarray:
+        return self.task.folded(y, self.trajectory.slow)
+
+    def _rates(self, t: np.ndarray, slow: np.ndarray, guess: np.ndarray | None) -> np.ndarray:
+        reduction = self.trajectory.reduction
+        if reduction is None:
+            return self.task.system.rhs(t, slow)
+        return self.task.system.rhs(t, reduction.complete(t, slow, guess))[:, reduction.slow]
+
+    def _scales(self, y: np.ndarray) -> np.ndarray:
+        """A species that starts above zero is measured by its own size while it is small.
+
+        Otherwise growth from a small seed could collapse to zero at almost no loss.
+        """
+        initial, scale = self.trajectory.initial.cpu().numpy(), self.scale
+        own = np.clip(np.abs(y) + initial, SMALLEST_SCALE * scale, scale)
+        return np.where(initial > 0, own, scale)
+
+
+def _times(matrices: Array, vectors: Array) -> Array:
+    return (matrices @ vectors[..., None])[..., 0]

@@ -1,0 +1,138 @@
+"""A network with one fixed random tanh layer, fitted to the residual on one window of time."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack
+
+from problems.kinetics.system import System
+
+#: Hidden weights are drawn from this range, for a window mapped to [-1, 1].
+WEIGHT_RANGE = (0.15, 0.75)
+#: The residual is preconditioned by (I - SHIFT * width * J)^-1.
+SHIFT = 0.1
+MOST_ITERATIONS = 12
+#: The Jacobian is kept while each correction is this much smaller than the one before.
+CONTRACTION = 0.1
+
+
+@dataclass(frozen=True)
+class Features:
+    """x itself and tanh(weight * x + bias), all shifted to be zero at x = -1."""
+
+    weights: np.ndarray
+    biases: np.ndarray
+
+    @classmethod
+    def draw(cls, units: int, generator: np.random.Generator) -> "Features":
+        def spread(low: float, high: float) -> np.ndarray:
+            # One draw from each of equal stretches: two like units would waste one.
+            shares = (generator.permutation(units) + generator.uniform(size=units)) / units
+            return low + (high - low) * shares
+
+        return cls(spread(*WEIGHT_RANGE), spread(-1, 1))
+
+    def values(self, x: np.ndarray) -> np.ndarray:
+        units = np.tanh(x[:, None] * self.weights + self.biases)
+        return np.column_stack([x + 1, units - np.tanh(self.biases - self.weights)])
+
+    def slopes(self, x: np.ndarray) -> np.ndarray:
+        units = self.weights / np.cosh(x[:, None] * self.weights + self.biases) ** 2
+        return np.column_stack([np.ones_like(x), units])
+
+
+@dataclass(frozen=True)
+class Fit:
+    #: y(x) = y(-1) + Features.values(x) @ output_weights
+    output_weights: np.ndarray
+    end_state: np.ndarray
+    end_rate: np.ndarray
+    #: The largest preconditioned residual between the collocation points, relative to its species.
+    residual: float
+
+
+class WindowFitter:
+    def __init__(self, system: System, features: Features, points: int, floor: np.ndarray) -> None:
+        self.system = system
+        self.floor = floor
+        # Chebyshev points, with the window's end but not its start, where y is given.
+        self.x = -np.cos(np.pi * (np.arange(points) + 0.5) / (points - 0.5))
+        self.between = ((self.x[1:] + self.x[:-1]) / 2)[[0, points // 3, 2 * points // 3, -1]]
+
+        # Features with orthonormal slopes: tanh units are too alike to solve for directly.
+        self.to_units = np.linalg.inv(np.linalg.qr(features.slopes(self.x), mode="r"))
+        self.values, self.slopes, self.check_values, self.check_slopes = (
+            function(x) @ self.to_units
+            for x in (self.x, self.between)
+            for function in (features.values, features.slopes)
+        )
+        self.from_values = np.linalg.pinv(self.values)
+
+        # With P the preconditioner at a point, the residual's derivative by the weights of one
+        # feature is a P + b I. The normal matrix then needs only P^T P, P^T, P and I.
+        self.b = self.values / (2 * SHIFT)
+        self.a = self.slopes - self.b
+        pairs = [(self.a, self.a), (self.a, self.b), (self.b, self.a)]
+        products = [np.einsum("ki,kj->ijk", left, right) for left, right in pairs]
+        self.mixing = np.concatenate([*products, (self.b.T @ self.b)[:, :, None]], axis=2)
+        self.identity = np.eye(len(floor))
+
+    def fit(
+        self, start: float, width: float, state: np.ndarray, rate: np.ndarray, tolerance: float
+    ) -> Fit | None:
+        """Gauss-Newton on the preconditioned residual. None if it does not converge."""
+        since = (self.x + 1) * (width / 2)
+        t = start + since
+        weights = self.from_values @ self._guess(since[:, None], state, rate)
+        y = state + self.values @ weights
+        previous, is_stale = np.inf, True
+        for iteration in range(MOST_ITERATIONS):
+            if is_stale:
+                scale = np.abs(y).max(axis=0) + self.floor
+                inverse = self._preconditioner(t, y, width, scale)
+                factor, failed = lapack.dpotrf(self._normal_matrix(inverse), True, False, True)
+                if failed:
+                    return None
+            raw = (self.slopes @ weights - (width / 2) * self.system.rhs(t, y)) / scale
+            residual = inverse @ raw[:, :, None]
+            gradient = self.a.T @ (inverse.mT @ residual)[:, :, 0] + self.b.T @ residual[:, :, 0]
+            step = lapack.dpotrs(factor, gradient.ravel(), True)[0].reshape(weights.shape)
+            weights = weights - step * scale
+            y = state + self.values @ weights
+
+            size = np.abs(self.values @ step).max()
+            if not size < (previous if iteration > 2 else np.inf):
+                return None
+            shrink = size / previous if iteration else 1.0
+            if size * min(shrink, 1) < 0.1 * tolerance:  # what the next step would be
+                end_rate = self.slopes[-1] @ weights / (width / 2)
+                residual_between = self._check(start, width, state, weights, y)
+                return Fit(self.to_units @ weights, y[-1], end_rate, residual_between)
+            previous, is_stale = size, iteration > 0 and shrink > CONTRACTION
+        return None
+
+    def _guess(self, since: np.ndarray, state: np.ndarray, rate: np.ndarray) -> np.ndarray:
+        """Onwards at the given rate, with a fall slowing down so as not to reach zero."""
+        change = since * rate
+        return change / (1 + np.maximum(-change, 0) / (np.abs(state) + self.floor))
+
+    def _preconditioner(
+        self, t: np.ndarray, y: np.ndarray, width: float, scale: np.ndarray
+    ) -> np.ndarray:
+        jacobian = self.system.jacobian(t, y) * ((SHIFT * width) * scale / scale[:, None])
+        return np.linalg.inv(self.identity - jacobian)
+
+    def _normal_matrix(self, inverse: np.ndarray) -> np.ndarray:
+        features, species = len(self.mixing), len(self.identity)
+        parts = np.concatenate([inverse.mT @ inverse, inverse.mT, inverse, self.identity[None]])
+        blocks = self.mixing.reshape(features**2, -1) @ parts.reshape(len(parts), -1)
+        ordered = blocks.reshape(features, features, species, species).transpose(0, 2, 1, 3)
+        return ordered.reshape(features * species, -1).T  # symmetric; LAPACK wants columns
+
+    def _check(
+        self, start: float, width: float, state: np.ndarray, weights: np.ndarray, fitted: np.ndarray
+    ) -> float:
+        t = start + (self.between + 1) * (width / 2)
+        y, scale = state + self.check_values @ weights, np.abs(fitted).max(axis=0) + self.floor
+        raw = (self.check_slopes @ weights - (width / 2) * self.system.rhs(t, y)) / scale
+        return float(np.abs(self._preconditioner(t, y, width, scale) @ raw[:, :, None]).max())

@@ -1,0 +1,35 @@
+"""Space-filling conditions in and around a box. No task can reach them: they hold the test set."""
+
+import warnings
+
+import numpy as np
+
+from problems.box import Box
+
+#: "Just outside" reaches this share of each range's width beyond either end.
+MARGIN = 0.1
+
+
+def inside(box: Box, count: int) -> np.ndarray:
+    """The start of one fixed sequence. Its stretches are space-filling and disjoint."""
+    return _from_unit(box, _sobol(len(box.names), count, seed=0))
+
+
+def just_outside(box: Box, count: int) -> np.ndarray:
+    unit = _sobol(len(box.names), 32 * count, seed=1) * (1 + 2 * MARGIN) - MARGIN
+    values = _from_unit(box, unit)
+    values = np.where(box.low < 0, values, np.abs(values))  # an amount is never negative
+    return values[~box.contains(values).all(axis=1)][:count]
+
+
+def _from_unit(box: Box, unit: np.ndarray) -> np.ndarray:
+    low, high = box.edges
+    values = low + unit * (high - low)
+    return np.exp(values, out=values, where=box.is_log)
+
+
+def _sobol(dimensions: int, count: int, seed: int) -> np.ndarray:
+    from scipy.stats import qmc  # here, as it takes half a second to import
+
+    with warnings.catch_warnings(action="ignore"):  # about counts that are no power of two
+        return qmc.Sobol(dimensions, seed=seed).random(count)

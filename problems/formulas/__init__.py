@@ -1,0 +1,1 @@
+"""From text to SymPy, and from SymPy to code."""

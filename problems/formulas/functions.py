@@ -1,0 +1,88 @@
+"""The non-smooth functions of rate expressions."""
+
+import numpy as np
+import sympy
+from scipy import special
+
+TIME = sympy.Symbol("t")
+#: SymPy, NumPy and torch all have these, under the same names.
+SMOOTH = (
+    "exp",
+    "log",
+    *(f"{a}{f}{h}" for a in ("", "a") for h in ("", "h") for f in ("sin", "cos", "tan")),
+)
+
+
+def number(value: float) -> sympy.Expr:
+    # 17 digits survive the trip through generated code; SymPy's default of 15 does not.
+    return sympy.Float(value, 17)
+
+
+# SymPy's own Heaviside, Max and floor are slow to build and have derivatives with no numerical
+# form. These stand in for them; abs, min and mod are written with them.
+class Step(sympy.Function):
+    @classmethod
+    def eval(cls, x: sympy.Expr) -> sympy.Expr | None:
+        return number(float(bool(x > 0))) if x.is_Number else None
+
+    def fdiff(self, argindex: int = 1) -> sympy.Expr:
+        return sympy.S.Zero
+
+
+class Floor(sympy.Function):
+    @classmethod
+    def eval(cls, x: sympy.Expr) -> sympy.Expr | None:
+        return number(float(np.floor(float(x)))) if x.is_Number else None
+
+    def fdiff(self, argindex: int = 1) -> sympy.Expr:
+        return sympy.S.Zero
+
+
+class Larger(sympy.Function):
+    @classmethod
+    def eval(cls, a: sympy.Expr, b: sympy.Expr) -> sympy.Expr | None:
+        return max(a, b) if a.is_Number and b.is_Number else None
+
+    def fdiff(self, argindex: int = 1) -> sympy.Expr:
+        first_is_larger = Step(self.args[0] - self.args[1])
+        return first_is_larger if argindex == 1 else 1 - first_is_larger
+
+
+class Where(sympy.Function):
+    """(condition, a, b). Unlike a product with a step, it ignores the branch that is not taken."""
+
+    @classmethod
+    def eval(cls, condition: sympy.Expr, a: sympy.Expr, b: sympy.Expr) -> sympy.Expr | None:
+        if condition.is_Number:
+            return a if condition > 0 else b
+        return a if a == b else None
+
+    def _eval_derivative(self, symbol: sympy.Symbol) -> sympy.Expr:
+        condition, a, b = self.args
+        return Where(condition, a.diff(symbol), b.diff(symbol))
+
+
+class Factorial(sympy.Function):
+    """Of the whole part."""
+
+    @classmethod
+    def eval(cls, x: sympy.Expr) -> sympy.Expr | None:
+        return number(special.gamma(np.floor(float(x)) + 1)) if x.is_Number else None
+
+    def fdiff(self, argindex: int = 1) -> sympy.Expr:
+        return sympy.S.Zero
+
+
+class Undefined(sympy.Function):
+    """NaN, for a case that a model leaves out. SymPy's own would spread to the other cases."""
+
+    def fdiff(self, argindex: int = 1) -> sympy.Expr:
+        return sympy.S.Zero
+
+
+def switches(expression: sympy.Expr) -> set[sympy.Expr]:
+    """Piecewise constant expressions that change wherever `expression` is not smooth."""
+    kinks = {kink.fdiff(1) for kink in expression.atoms(Larger)}
+    branches = {Step(choice.args[0]) for choice in expression.atoms(Where)}
+    wholes = {Floor(product.args[0]) for product in expression.atoms(Factorial)}
+    return expression.atoms(Step, Floor) | kinks | branches | wholes

@@ -1,0 +1,1 @@
+"""Systems of rate equations, and how a definition becomes one."""

@@ -1,0 +1,101 @@
+"""Resolves parameters that are defined by other parameters."""
+
+import graphlib
+from collections.abc import Iterable, Mapping
+from functools import cache
+
+import numpy as np
+import sympy
+
+from problems.errors import InputError, located, require_known
+from problems.formulas.codegen import generate
+from problems.formulas.expressions import parse_expression
+from problems.formulas.functions import TIME, number
+from problems.kinetics.start_rules import StartRules
+from problems.schema.definition import Definition
+
+#: Parameters defined by other parameters can double an expression at every level.
+MAX_EXPANDED_SIZE = 20_000
+MAX_EXPANDED_DEPTH = 100
+
+
+class Parameters:
+    """Split into constants, and formulas written in time, species and those constants."""
+
+    def __init__(self, definition: Definition) -> None:
+        texts = definition.parameters | definition.guessed
+        self.species = list(definition.species)
+        self.symbols = {name: sympy.Symbol(name) for name in [*self.species, *texts]}
+        self.constants: dict[str, float] = {}
+        self.formulas: dict[sympy.Symbol, sympy.Expr] = {}
+        parsed = {}
+        for name, text in texts.items():
+            with located(f"parameters: {name}"):
+                value = parse_expression(text, self.symbols)
+            if value.is_number:
+                self.constants[name] = float(value)
+            else:
+                parsed[self.symbols[name]] = value
+        with located("parameters"):
+            for symbol in in_order_of_need(parsed):
+                with located(symbol):
+                    self.formulas[symbol] = self._expand(parsed[symbol])
+        self.initial = dict(definition.species)
+        with located("at_start"):
+            self.start_rules = self._start_rules(definition)
+        values = {name: np.float64(v) for name, v in (self.initial | self.constants).items()}
+        for name, value in self.start_rules.derive(values).items():
+            is_amount = name in self.initial and name not in definition.signed
+            if not np.isfinite(value) or (is_amount and value < 0):
+                raise InputError(f"{name} would start at {value:g}; check what it follows from.")
+            (self.initial if name in self.initial else self.constants)[name] = float(value)
+
+    def written_out(self, text: float | str) -> sympy.Expr:
+        return self._expand(parse_expression(text, self.symbols))
+
+    def along(self, names: Iterable[str], times: np.ndarray, states: np.ndarray) -> np.ndarray:
+        """Species or parameters along a trajectory, a column each."""
+        values = {self.symbols[name]: number(value) for name, value in self.constants.items()}
+        formulas = [self._expand(self.symbols[name]).xreplace(values) for name in names]
+        function = generate(formulas, [TIME, *map(sympy.Symbol, self.species)], "numpy")
+        with np.errstate(all="ignore"):
+            columns = [np.broadcast_to(c, times.shape) for c in function(times, *states.T)]
+        return np.array(columns, float).reshape(-1, len(times)).T
+
+    def _start_rules(self, definition: Definition) -> StartRules:
+        require_known("species or constant", definition.at_start, self.initial | self.constants)
+        formulas = {}
+        for name, text in definition.at_start.items():
+            with located(name):
+                formula = self.written_out(text).xreplace({TIME: number(definition.t_start)})
+            formulas[self.symbols[name]] = formula
+        return StartRules({symbol.name: formulas[symbol] for symbol in in_order_of_need(formulas)})
+
+    def _expand(self, expression: sympy.Expr) -> sympy.Expr:
+        @cache
+        def measure(node: sympy.Basic) -> tuple[int, int]:
+            sizes, depths = zip((0, 0), *map(measure, node.args), strict=True)
+            return 1 + sum(sizes), 1 + max(depths)
+
+        expanded = expression.xreplace(self.formulas)
+        size, depth = measure(expanded)
+        if size > MAX_EXPANDED_SIZE or depth > MAX_EXPANDED_DEPTH:
+            raise InputError(
+                f"written out, the expression has over {MAX_EXPANDED_SIZE:,} terms or "
+                f"{MAX_EXPANDED_DEPTH} levels; simplify it."
+            )
+        if expanded.has(sympy.zoo, sympy.nan, sympy.I):
+            raise InputError("written out, the expression is not a finite real number.")
+        return expanded
+
+
+def in_order_of_need(formulas: Mapping[sympy.Symbol, sympy.Expr]) -> list[sympy.Symbol]:
+    needs = {
+        symbol: sorted((s for s in formula.free_symbols if s in formulas), key=str)
+        for symbol, formula in formulas.items()
+    }
+    try:
+        return list(graphlib.TopologicalSorter(needs).static_order())
+    except graphlib.CycleError as error:
+        circle = " -> ".join(map(str, error.args[1]))
+        raise InputError(f"circular definition {circle:.300}; give one a number.") from None

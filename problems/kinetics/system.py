@@ -1,0 +1,148 @@
+"""What methods compute with: a right-hand side, and an initial value problem around it."""
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+import numpy as np
+from scipy import linalg
+
+from problems.errors import require_known
+from problems.kinetics.start_rules import StartRules
+from problems.schema.values import Conditions
+
+if TYPE_CHECKING:
+    import torch
+
+Array = TypeVar("Array", np.ndarray, "torch.Tensor")
+
+#: Where rates depend on time, a solver takes at least this many steps over the span.
+FEWEST_FORCED_STEPS = 500
+
+
+class System(ABC):
+    """dy/dt = rhs(t, y, parameters), in float64, for NumPy arrays and torch tensors alike.
+
+    `y` has shape (..., species). `t` broadcasts to (...), and `parameters` to (..., parameters);
+    left out, they are `parameter_values`. With tensors, results are differentiable.
+    """
+
+    species: tuple[str, ...]
+    parameter_names: tuple[str, ...]
+    parameter_values: np.ndarray
+    depends_on_time: bool
+    #: Where another program has its own model of the system, that program's name. It then
+    #: checks the reference solution, down to this size of a species.
+    own_solver: str | None = None
+    resolution = 0.0
+
+    @abstractmethod
+    def rhs(self, t: "float | Array", y: Array, parameters: "Array | None" = None) -> Array: ...
+
+    @abstractmethod
+    def jacobian(self, t: "float | Array", y: Array, parameters: "Array | None" = None) -> Array:
+        """Entry (..., i, j) is the derivative of rhs i by species j."""
+
+    @property
+    @abstractmethod
+    def conservation_laws(self) -> np.ndarray:
+        """Independent rows L with L @ rhs = 0."""
+
+    def precise_rhs(self, t: float, y: np.ndarray) -> np.ndarray:
+        """`rhs` of one state, with as little rounding as the system can manage."""
+        return self.rhs(t, y)
+
+    def switch_times(self, start: float, end: float) -> np.ndarray:
+        """Times inside (start, end) at which the right-hand side jumps or has a kink."""
+        return np.empty(0)
+
+    def with_parameters(self, values: Conditions) -> Self:
+        changed = copy.copy(self)
+        pairs = zip(self.parameter_names, self.parameter_values, strict=True)
+        changed.parameter_values = np.array([values.get(name, old) for name, old in pairs], float)
+        return changed
+
+
+@dataclass(frozen=True, kw_only=True)
+class Model:
+    """A system with initial values and a time span."""
+
+    system: System
+    initial: np.ndarray
+    t_start: float
+    t_end: float
+    max_step: float | None = None
+    #: Species that are held constant, and the one that is a temperature.
+    fixed: tuple[str, ...] = ()
+    temperature: str | None = None
+    #: Species that may be negative.
+    signed: tuple[str, ...] = ()
+    start_rules: StartRules = field(default_factory=lambda: StartRules({}))
+
+    @property
+    def species(self) -> tuple[str, ...]:
+        return self.system.species
+
+    @property
+    def span(self) -> float:
+        return self.t_end - self.t_start
+
+    @property
+    def step_bound(self) -> float:
+        """The longest step for a solver, which could otherwise stride over a forcing term."""
+        if self.max_step is not None:
+            return self.max_step
+        return self.span / FEWEST_FORCED_STEPS if self.system.depends_on_time else np.inf
+
+    @property
+    def is_signed(self) -> np.ndarray:
+        return np.array([name in self.signed for name in self.species])
+
+    def folded(self, y: np.ndarray, columns: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """|y|, but for the signed species. `columns` says which species `y` holds."""
+        return np.where(self.is_signed[columns], y, np.abs(y)) if self.signed else np.abs(y)
+
+    def under(self, conditions: Conditions | None) -> Self:
+        if not conditions:
+            return self
+        names = self.species + self.system.parameter_names
+        require_known("species or parameter", conditions, names)
+        values = self._values() | {name: np.float64(value) for name, value in conditions.items()}
+        values |= self.start_rules.derive(values, conditions)
+        initial = np.array([values[name] for name in self.species], float)
+        return replace(self, system=self.system.with_parameters(values), initial=initial)
+
+    def starts(self, names: Sequence[str], values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """`under` for a row of values each: the initial values and the parameters, row by row."""
+        found = self._values() | dict(zip(names, values.T, strict=True))
+        found |= self.start_rules.derive(found, names)
+        table = np.column_stack([np.broadcast_to(value, len(values)) for value in found.values()])
+        return table[:, : len(self.species)].copy(), table[:, len(self.species) :].copy()
+
+    def moving_starts(self, names: Sequence[str], values: "torch.Tensor") -> dict[str, Any]:
+        """The same in torch: a column for each name that is given or follows a rule."""
+        given = dict(zip(names, values.unbind(dim=1), strict=True))
+        needed = self.start_rules.inputs - given.keys()
+        one = values[:, 0] * 0 + 1
+        found = {
+            name: one * float(value) for name, value in self._values().items() if name in needed
+        }
+        derived = self.start_rules.derive(found | given, names, "torch")
+        return given | {name: one * value for name, value in derived.items()}
+
+    def _values(self) -> dict[str, Any]:
+        names, system = self.species + self.system.parameter_names, self.system
+        return dict(zip(names, [*self.initial, *system.parameter_values], strict=True))
+
+
+def laws_conserved_by(changes: np.ndarray) -> np.ndarray:
+    """Independent rows L with L @ changes = 0."""
+    basis = linalg.null_space(changes.T).T if changes.size else np.eye(len(changes))
+    if len(basis) == 0:
+        return basis
+    # Giving each law a species of its own turns an arbitrary basis into readable sums.
+    own = np.sort(linalg.qr(basis, pivoting=True, mode="r")[1][: len(basis)])
+    laws = np.linalg.solve(basis[:, own], basis)
+    return np.where(np.abs(laws - laws.round()) < 1e-11, laws.round(), laws)

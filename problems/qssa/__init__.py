@@ -1,0 +1,1 @@
+"""The quasi-steady-state reduction, what it costs, and the automatic choice of its species."""

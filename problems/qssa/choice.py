@@ -1,0 +1,53 @@
+"""Chooses QSS species."""
+
+import numpy as np
+
+from problems.answer import Answer
+from problems.kinetics.time_scales import lifetimes
+from problems.qssa.floor import reduced_solution_by
+
+#: A candidate lives at most this share of the time since the start, at this share of the grid.
+SHORT_LIFE, MOSTLY = 0.1, 0.8
+#: The floor that a choice may have; the second serves where no species meets the first.
+ACCEPTED_FLOORS = (1e-3, 1e-2)
+#: The search solves at most this many reduced systems.
+MOST_TRIALS = 24
+
+
+def choose_qss(answer: Answer) -> tuple[str, ...]:
+    """Short-lived species, as far as the reduced system stays solvable and accurate."""
+    candidates, tried = short_lived(answer), dict[frozenset[str], float]()
+
+    def floor_of(qss: list[str]) -> float:
+        if frozenset(qss) not in tried and len(tried) < MOST_TRIALS:
+            tried[frozenset(qss)] = answer.nrmse_major(reduced_solution_by(answer, qss, "LSODA"))
+        return tried.get(frozenset(qss), np.inf)
+
+    def extend(kept: list[str], offered: list[str], floor: float) -> list[str]:
+        """Takes all that is offered if that works, and otherwise tries each half in turn."""
+        if not offered or floor_of(kept + offered) <= floor:
+            return kept + offered
+        if len(offered) == 1:
+            return kept
+        half = len(offered) // 2
+        return extend(extend(kept, offered[:half], floor), offered[half:], floor)
+
+    for floor in ACCEPTED_FLOORS:
+        if chosen := extend([], candidates, floor):
+            return tuple(name for name in answer.model.species if name in chosen)
+    return ()
+
+
+def short_lived(answer: Answer) -> list[str]:
+    """From the shortest-lived on."""
+    model = answer.model
+    later = answer.times > model.t_start
+    times = answer.times[later]
+    shares = lifetimes(model.system, times, answer.states[later]) / (times - model.t_start)[:, None]
+    typical = np.quantile(shares, MOSTLY, axis=0, method="lower")
+    can_be_fast = answer.is_amount & ~model.is_signed
+    return [
+        model.species[index]
+        for index in np.argsort(typical, kind="stable")
+        if typical[index] <= SHORT_LIFE and answer.changing[index] and can_be_fast[index]
+    ]

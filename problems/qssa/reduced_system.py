@@ -1,0 +1,54 @@
+"""A QSSA reduction as a model of its own, which an ordinary solver can integrate."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from problems.kinetics.system import Model, System
+from problems.qssa.reduction import Reduction
+
+
+class ReducedSystem(System):
+    """For one NumPy state at a time. Each root is the next search's guess."""
+
+    def __init__(self, reduction: Reduction) -> None:
+        full = reduction.model.system
+        self.reduction = reduction
+        self.species = tuple(full.species[index] for index in reduction.slow)
+        self.parameter_names, self.parameter_values = (), np.empty(0)
+        self.depends_on_time = full.depends_on_time
+        self._root: np.ndarray | None = None
+
+    def rhs(self, t: Any, y: Any, parameters: Any = None) -> Any:
+        return self.reduction.model.system.rhs(t, self._state(t, y)[0])[self.reduction.slow]
+
+    def jacobian(self, t: Any, y: Any, parameters: Any = None) -> Any:
+        return self.reduction.linearise(np.array([t]), self._state(t, y))[1][0]
+
+    @property
+    def conservation_laws(self) -> np.ndarray:
+        return np.empty((0, len(self.species)))
+
+    def switch_times(self, start: float, end: float) -> np.ndarray:
+        return self.reduction.model.system.switch_times(start, end)
+
+    def _state(self, t: float, y: np.ndarray) -> np.ndarray:
+        # The root is sought where it exists; the slow species keep their sign in the rates.
+        slow = self.reduction.model.folded(y, self.reduction.slow)
+        states = self.reduction.complete(np.array([t]), slow[None], self._root)
+        if np.isfinite(states).all():
+            self._root = states[:, self.reduction.fast]
+        states[:, self.reduction.slow] = y
+        return states
+
+
+def reduced_model(reduction: Reduction) -> Model:
+    model, system = reduction.model, ReducedSystem(reduction)
+    initial = model.initial[reduction.slow]
+    if reduction.starts_singular:  # one tiny step of the full system leads out of it
+        rates = model.system.rhs(model.t_start, model.initial)[reduction.slow]
+        if rates.any():
+            initial = initial + rates * (1e-9 * np.abs(initial).max() / np.abs(rates).max())
+    plain = Model(system=system, initial=initial, t_start=model.t_start, t_end=model.t_end)
+    return replace(plain, max_step=model.max_step)

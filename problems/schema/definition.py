@@ -1,0 +1,160 @@
+"""The keys of a problem file and their checks. docs/problem-files.md describes each."""
+
+import math
+from typing import Any, Literal, Self, get_args
+
+from pydantic import Field, model_validator
+
+from problems.errors import InputError, located, require_known
+from problems.schema.emulate import Emulate
+from problems.schema.gas import Gas
+from problems.schema.learn import Learn
+from problems.schema.values import (
+    Conditions,
+    Count,
+    Expression,
+    Name,
+    Names,
+    Number,
+    Positive,
+    Table,
+)
+
+MAX_SPECIES = 2_000
+MAX_REACTIONS = 20_000
+MAX_PARAMETERS = 100_000
+#: --t-end is a change like those of --param, under this name.
+END = "t_end"
+
+Track = Literal["solve", "learn", "emulate"]
+TRACKS: tuple[Track, ...] = get_args(Track)
+
+
+class ReactionEntry(Table):
+    equation: str
+    k: Expression | None = None
+    kr: Expression | None = None
+    rate: Expression | None = None
+    heat: Expression | None = None
+
+    @model_validator(mode="after")
+    def _one_rate(self) -> Self:
+        if (self.k is None) == (self.rate is None):
+            raise InputError(f"give '{self.equation}' either k (mass action) or rate (any law).")
+        return self
+
+
+class Recipe(Table):
+    """Settings that a source gives for this problem. They keep problem names out of methods."""
+
+    profile: Literal["paper"]
+    methods: list[str]
+    settings: dict[str, Any]
+
+
+class Definition(Table):
+    name: Name
+    description: str = ""
+    t_start: Number = 0.0
+    t_end: Number
+    t_first: Number | None = None
+    points: Count = 200
+    max_step: Positive | None = None
+    time_unit: str = ""
+    unit: str = ""
+    tracks: list[Track] = []
+    qss: Names = []
+    major: Names = []
+    fixed: Names = []
+    signed: Names = []
+    temperature: str | None = None
+    columns: Names = []
+    cantera: Gas | None = None
+    reactions: list[ReactionEntry] = Field(max_length=MAX_REACTIONS)
+    species: dict[Name, Number] = Field(max_length=MAX_SPECIES)
+    parameters: dict[Name, Expression] = Field({}, max_length=MAX_PARAMETERS)
+    at_start: dict[str, Expression] = {}
+    learn: Learn | None = None
+    emulate: Emulate | None = None
+    recipes: list[Recipe] = []
+
+    @property
+    def guessed(self) -> dict[str, float]:
+        """The unknowns that have no true value, as with measured data, at their guesses."""
+        unknown = self.learn.unknown if self.learn else {}
+        return {name: u.guess for name, u in unknown.items() if name not in self.parameters}
+
+    @property
+    def changeable(self) -> list[str]:
+        """The names that `changed` takes."""
+        # One mass fraction cannot change alone, as they add up to 1.
+        species = filter(None, [self.temperature]) if self.cantera else self.species
+        names = [*species, *self.parameters, *self.guessed, END]
+        if self.learn:
+            keys = ["holdout"] if self.learn.is_measured else ["noise", "seed"]
+            names += [f"learn.{key}" for key in keys]
+        return names
+
+    def changed(self, values: Conditions) -> "Definition":
+        """With other initial values or parameters. A value replaces a whole expression."""
+        if not values:
+            return self
+        require_known("species or parameter", values, self.changeable)
+        species, parameters, learn = dict(self.species), dict(self.parameters), self.learn
+        t_end = self.t_end
+        for name, value in values.items():
+            if name in species:
+                species[name] = value
+            elif name in parameters or name in self.guessed:
+                parameters[name] = value
+            elif name == END:
+                t_end = value
+            else:
+                assert learn is not None
+                learn = Learn.model_validate(dict(learn) | {name.removeprefix("learn."): value})
+        tables: dict[str, Any] = {"species": species, "parameters": parameters, "learn": learn}
+        if self.emulate:  # what is set no longer varies
+            vary = {name: own for name, own in self.emulate.vary.items() if name not in values}
+            tables["emulate"] = self.emulate.model_copy(update={"vary": vary}) if vary else None
+        at_start = {name: rule for name, rule in self.at_start.items() if name not in values}
+        return Definition.model_validate(dict(self) | tables | {"at_start": at_start, END: t_end})
+
+    @model_validator(mode="after")
+    def _times_are_in_order(self) -> Self:
+        if not 0 < self.t_end - self.t_start < math.inf:
+            raise InputError(f"t_end must be later than the start, {self.t_start:g}.")
+        if self.t_first is not None and not self.t_start < self.t_first < self.t_end:
+            raise InputError(f"t_first must lie between the start, {self.t_start:g}, and t_end.")
+        return self
+
+    @model_validator(mode="after")
+    def _names_are_declared(self) -> Self:
+        parameters = self.parameters | self.guessed
+        for name in parameters:
+            if name in self.species:
+                raise InputError(f"'{name}' is both a species and a parameter; rename one.")
+        if "t" in self.species or "t" in parameters:
+            raise InputError("'t' stands for time; give the species or parameter another name.")
+        lists = {"qss": self.qss, "major": self.major, "fixed": self.fixed, "signed": self.signed}
+        for key, names in (lists | {"temperature": filter(None, [self.temperature])}).items():
+            with located(key):
+                require_known("species", names, self.species)
+        with located("columns"):
+            require_known("species or parameter", self.columns, [*self.species, *parameters])
+        for name, value in self.species.items():
+            if value < 0 and name not in self.signed:
+                raise InputError(
+                    f"species: {name}: {value:g} is negative. Make it 0 or more, or, if it is no "
+                    f'amount, add signed = ["{name}"].'
+                )
+        for name in set(self.signed) & set(self.qss):
+            raise InputError(f"{name} is signed, so it cannot be in qss; remove it there.")
+        for name in set(self.fixed) & {*self.qss, *self.major}:
+            raise InputError(f"{name} is fixed, so it cannot be in qss or major; remove it there.")
+        if self.learn:
+            with located("learn"):
+                self.learn.check_against(self.species, self.t_start, self.t_end)
+            if not self.learn.is_measured:
+                with located("learn: unknown"):
+                    require_known("parameter", self.learn.unknown, self.parameters)
+        return self

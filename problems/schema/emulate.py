@@ -1,0 +1,40 @@
+"""The [emulate] table of a problem file. docs/emulation.md describes each key."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from problems.errors import InputError
+from problems.schema.values import Number, Table
+
+MAX_VARIED = 100
+
+
+class Range(Table):
+    range: tuple[Number, Number]
+    scale: Literal["linear", "log"] = "linear"
+
+    @model_validator(mode="after")
+    def _is_in_order(self) -> Self:
+        low, high = self.range
+        if not low < high:
+            raise InputError("write [low, high], with the lower value first.")
+        if self.scale == "log" and low <= 0:
+            raise InputError("a log scale needs positive values; raise the lower one.")
+        return self
+
+
+def _range_from_list(value: Any) -> Any:
+    return value if isinstance(value, dict | Range) else {"range": value}
+
+
+Trajectories = Annotated[int, Field(ge=8, le=100_000)]
+
+
+class Emulate(Table):
+    vary: dict[str, Annotated[Range, BeforeValidator(_range_from_list)]] = Field(
+        min_length=1, max_length=MAX_VARIED
+    )
+    train: Trajectories = 2000
+    validation: Trajectories = 200
+    test: Trajectories = 500

@@ -1,0 +1,34 @@
+"""The [cantera] table of a problem file. docs/mechanism-files.md describes each key."""
+
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from problems.errors import InputError
+from problems.schema.values import Number, Positive, Table
+
+#: As in "H2:2, O2:1", or a table.
+Mixture = str | dict[str, Annotated[Number, Field(ge=0)]]
+
+
+class Gas(Table):
+    mechanism: str
+    phase: str = ""
+    #: The whole mechanism, unless it is one that ships with Cantera.
+    yaml: str = ""
+
+
+class GasAndConditions(Gas):
+    temperature: Positive
+    pressure: Positive
+    mole_fractions: Mixture | None = None
+    fuel: Mixture | None = None
+    oxidizer: Mixture | None = None
+    phi: Positive | None = None
+
+    @model_validator(mode="after")
+    def _one_way_to_mix(self) -> Self:
+        given = [value is not None for value in (self.fuel, self.oxidizer, self.phi)]
+        if any(given) if self.mole_fractions else not all(given):
+            raise InputError("give either mole_fractions, or fuel, oxidizer and phi.")
+        return self

@@ -1,0 +1,104 @@
+"""SUNDIALS' CVODE with no Python in its steps: through CasADi, or through Cantera's reactor."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from problems.errors import import_extra
+from problems.kinetics.gas_coefficients import open_gas, plain_message
+from problems.kinetics.mechanism import Mechanism
+from problems.kinetics.reactor import Reactor
+from problems.kinetics.system import System
+from problems.solvers.work import MAX_STEPS, SolverError
+
+#: From initial values and parameters to the states at fixed times. It may raise `SolverError`.
+Compiled = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+
+def compiled_solver(
+    system: System, times: np.ndarray, rtol: float, atol: np.ndarray, max_step: float
+) -> Compiled:
+    """`times` increase, and the first one is the start."""
+    if isinstance(system, Reactor):
+        return _through_cantera(system, times, rtol, atol, max_step)
+    assert isinstance(system, Mechanism)
+    return _through_casadi(system, times, rtol, atol, max_step)
+
+
+def _step_cap(times: np.ndarray, rtol: float, max_step: float) -> int:
+    """For a compiled solver, between two outputs. At a loose tolerance a stall shows early."""
+    return int(min(300 * rtol**-0.3 + 2 * np.diff(times).max() / max_step, MAX_STEPS))
+
+
+def _through_casadi(
+    system: Mechanism, times: np.ndarray, rtol: float, atol: np.ndarray, max_step: float
+) -> Compiled:
+    import casadi  # here, so that commands which need no compiled solver start fast
+
+    species, parameters = len(system.species), len(system.parameter_names)
+    t, x, p = (casadi.SX.sym(*shape) for shape in (("t",), ("x", species), ("p", parameters)))
+    # CasADi takes one absolute tolerance, so each species is scaled to make that its own.
+    scale = atol / rtol
+    ode = {"t": t, "x": x, "p": p, "ode": system.symbolic_rhs(t, x * scale, p) / scale}
+    options: dict[str, Any] = {"reltol": rtol, "abstol": rtol}
+    options["max_num_steps"] = _step_cap(times, rtol, max_step)
+    options |= {"disable_internal_warnings": True, "show_eval_warnings": False}
+    if math.isfinite(max_step):
+        options["max_step_size"] = max_step
+    integrator = casadi.integrator("cvode", "cvodes", ode, times[0], times[1:], options)
+
+    # It reads and writes these arrays in place; converting CasADi's own would double the time.
+    start, values = np.empty(species), np.empty(parameters)
+    states = np.empty((len(times), species))
+    buffer: Any  # CasADi's stubs give the C++ signatures
+    buffer, evaluate = integrator.buffer()
+    buffer.set_arg(integrator.index_in("x0"), start.data)
+    buffer.set_arg(integrator.index_in("p"), values.data)
+    buffer.set_res(integrator.index_out("xf"), states[1:].reshape(-1).data)
+
+    def solve(initial: np.ndarray, parameters: np.ndarray) -> np.ndarray:
+        states[0] = start[:] = initial / scale
+        values[:] = parameters
+        try:
+            evaluate()
+        except RuntimeError:
+            raise SolverError("CVODE gave up") from None
+        if buffer.ret() or not np.isfinite(states[-1]).all():
+            raise SolverError("CVODE gave up")
+        return states * scale
+
+    return solve
+
+
+def _through_cantera(
+    system: Reactor, times: np.ndarray, rtol: float, atol: np.ndarray, max_step: float
+) -> Compiled:
+    cantera, gas = import_extra("cantera", "cantera"), open_gas(system.gas)
+    reactor = cantera.IdealGasConstPressureReactor(gas, clone=False)
+    network = cantera.ReactorNet([reactor])
+    network.rtol, network.max_steps = rtol, _step_cap(times, rtol, max_step)
+    network.atol = max(atol[1:].min(), 1e-26)  # it takes one for all species
+    network.max_time_step = max_step if math.isfinite(max_step) else 0
+    applied = np.ones(len(system.multiplier_indices))
+    later, advance, state = times[1:].tolist(), network.advance, network.get_state
+
+    def solve(initial: np.ndarray, parameters: np.ndarray) -> np.ndarray:
+        for index in np.flatnonzero(parameters[system.multiplier_indices] != applied):
+            applied[index] = parameters[system.multiplier_indices[index]]
+            gas.set_multiplier(applied[index], int(system.arrays.positions[index]))
+        states = np.empty((len(times), 1 + len(initial)))  # its state starts with the mass
+        states[0, 1:] = initial
+        try:
+            gas.TPY = initial[0], parameters[system.pressure_index], initial[1:]
+            reactor.syncState()
+            network.initial_time = times[0]
+            for row, time in enumerate(later, 1):
+                advance(time)
+                states[row] = state()
+        except cantera.CanteraError as error:
+            raise SolverError(f"Cantera stopped ({plain_message(error):.150})") from None
+        return states[:, 1:]
+
+    return solve
