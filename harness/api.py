@@ -12,6 +12,7 @@ import pandas as pd
 from harness import options
 from harness.commands import ranking, solutions
 from harness.commands.running import Means, run_and_publish
+from harness.execution.processes import apart
 from harness.plan import Request
 from harness.report import tables
 from harness.report.leaderboard import current_runs, make_tables
@@ -61,8 +62,8 @@ def run(
         max_seconds=max_seconds,
     )
     means = Means(jobs, scheduler, force)
-    done = current_runs(run_and_publish(request, Path(out), means, _command(request), figures)[0])
-    return _frame(tables.run_rows(done, relative_to=None))
+    done, _ = apart(run_and_publish, request, Path(out), means, _command(request), figures)
+    return _frame(tables.run_rows(current_runs(done), relative_to=None))
 
 
 def runs(folders: Names = DEFAULT_FOLDER) -> pd.DataFrame:

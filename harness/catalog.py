@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from problems.errors import MissingExtraError
 from problems.problem import Problem, catalog_names, in_catalog, load_problem
 from problems.readers.toml import read_table
-from problems.schema.definition import END, TRACKS, Track
+from problems.schema.definition import END, Track, offered_tracks
 
 
 @dataclass(frozen=True)
@@ -27,9 +27,6 @@ def load_problems(
         except MissingExtraError as error:
             if not (path := in_catalog(source)):
                 raise
-            tracks = tuple(
-                track for track in TRACKS if track == "solve" or track in read_table(path)
-            )
             reason = str(error).removeprefix(f"{source}: cantera: ")
-            unavailable.append(Unavailable(path.stem, tracks, reason))
+            unavailable.append(Unavailable(path.stem, offered_tracks(read_table(path)), reason))
     return problems, unavailable

@@ -150,16 +150,17 @@ def leaderboard(
     pdf: Annotated[bool, Option("--pdf", help="Draw the figures as PDF too.")] = False,
 ) -> None:
     """Print the leaderboard of stored runs, and write its tables and figures."""
+    from harness import store
     from harness.commands import ranking
     from problems.errors import InputError, require_known
 
     require_known("format", [form.lower()], ranking.FORMATS)
     folders, columns = folders or [DEFAULT_FOLDER], ranking.chosen_columns(column or [])
-    if len(folders) == 1 and not (problem or method or track):
-        out = out or folders[0]
-    if pdf and not out:
-        raise InputError("--pdf: say where the figures of this selection go, with --out DIR.")
+    if not (out or folders[1:] or problem or method or track) and store.is_writable(folders[0]):
+        out = folders[0]
     runs = ranking.Selection(problem or (), method or (), track or ()).of(ranking.runs_in(folders))
+    if pdf and not out:
+        raise InputError("--pdf: say where the figures go, with --out DIR.")
     tables = ranking.publish(runs, out, ["png"] * figures + ["pdf"] * pdf)
     sys.stdout.write(ranking.written(tables, form.lower(), columns))
 

@@ -10,10 +10,9 @@ import safetensors.torch
 import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
-from harness.case import Case
 from harness.monitor import RunMonitor
-from harness.predictions import predictions
 from harness.run import seed_everything, weights_of
+from harness.tracks.track import Case
 from methods.contract import DivergedError, Method, OutOfBudgetError, Surrogate
 
 #: The budget check ends the training after this many steps.
@@ -86,7 +85,7 @@ class ContractCheck:
             if not isinstance(predicted, np.ndarray) or predicted.shape != wanted:
                 given = f"{type(predicted).__name__} of shape {tuple(np.shape(predicted))}"
                 raise BreachError(f"predict gave a {given}; return a NumPy array of {wanted}.")
-        if not np.isfinite(predictions(self.surrogate, self.case.answer)).all():
+        if not np.isfinite(self.case.track.predictions(self.surrogate, self.case.answer)).all():
             raise BreachError("the prediction is not finite.")
 
     def _repeats(self) -> None:

@@ -10,18 +10,20 @@ from typing import Any
 
 import torch
 
-from harness.case import Order, make_cases
 from harness.catalog import Unavailable, load_problems
+from harness.execution.cases import make_cases
 from harness.execution.code_hash import code_hash
 from harness.execution.environment import versions
 from harness.options import crossed
 from harness.run import Run
+from harness.tracks.registry import TRACKS, track_order
+from harness.tracks.track import Order
 from methods.contract import Method
 from methods.plugins import Plugin
 from methods.registry import all_methods, find_method
 from problems.errors import InputError, located, require_known, unknown_name
 from problems.problem import Problem
-from problems.schema.definition import END, TRACKS
+from problems.schema.definition import END
 from problems.schema.values import Conditions
 
 PROFILES = ("smoke", "standard", "paper")
@@ -63,7 +65,7 @@ class Entry:
 
     @cached_property
     def problem_hash(self) -> str:
-        return self.problem.hash_on(self.method.track)
+        return self.problem.definition.hash_on(self.method.track)
 
     @cached_property
     def key(self) -> str:
@@ -95,7 +97,7 @@ def make_plan(request: Request, is_remote: bool = False) -> Plan:
     variants = _problem_variants(problems, request) if problems else {}
     # Hashed now: the code may be edited while the runs go on.
     hashes = {kind: code_hash(kind, request.plugins) for kind in kinds}
-    kinds.sort(key=lambda kind: TRACKS.index(kind.track))
+    kinds.sort(key=lambda kind: track_order(kind.track))
     setups = [
         (problem, changes, method, tuple(chosen))
         for problem, changes in variants.items()
@@ -125,7 +127,7 @@ def make_plan(request: Request, is_remote: bool = False) -> Plan:
         offered = " and ".join(sorted({track for problem in variants for track in problem.tracks}))
         raise InputError(
             f"nothing to run: the methods are on the track {wanted}, and the problems only on "
-            f"{offered}. A [learn] or [emulate] table adds its track; solve needs a value for "
+            f"{offered}. A table such as [learn] adds its track; solve needs a value for "
             "each parameter."
         )
     return Plan(entries, profile, skipped)
@@ -134,24 +136,15 @@ def make_plan(request: Request, is_remote: bool = False) -> Plan:
 def prepare_runs(entries: Sequence[Entry], jobs: int) -> list[Run]:
     """Solves what the runs are scored against, which is the costly part of a plan."""
     choosing = {e.problem for e in entries if e.method.wants_auto_qss(e.problem.definition.qss)}
-    orders = [
-        Order(e.problem, e.method.track, e.profile == "smoke", e.problem in choosing)
+    wanted = [
+        (TRACKS[e.method.track], Order(e.problem, e.profile == "smoke", e.problem in choosing))
         for e in entries
     ]
-    cases, runs = make_cases(orders, jobs), []
-    for entry, order in zip(entries, orders, strict=True):
-        with located(f"{entry.method.name} on {entry.problem.name}"):
-            entry.method.check(cases[order].task)
-        runs.append(
-            Run(
-                cases[order],
-                entry.method,
-                entry.profile,
-                entry.seed,
-                entry.device,
-                entry.max_seconds,
-            )
-        )
+    runs = []
+    for e, case in zip(entries, make_cases(wanted, jobs), strict=True):
+        with located(f"{e.method.name} on {e.problem.name}"):
+            e.method.check(case.task)
+        runs.append(Run(case, e.method, e.profile, e.seed, e.device, e.max_seconds))
     return runs
 
 
@@ -176,7 +169,7 @@ def _method_kinds(request: Request) -> list[type[Method]]:
     kinds = list(named or all_methods(request.plugins).values())
     if request.track is None:
         return kinds
-    track = _choice("track", request.track, TRACKS)
+    track = _choice("track", request.track, list(TRACKS))
     for kind in kinds if request.methods else ():
         if kind.track != track:
             raise InputError(
@@ -218,7 +211,10 @@ def _problem_variants(problems: Sequence[Problem], request: Request) -> dict[Pro
         for changes in crossed({name: values for name, values in lists.items() if name in own}):
             with located(f"--param, for {problem.name}"):
                 variant = problem.changed(changes)
-            variants[variant.name, *map(variant.hash_on, TRACKS)] = (variant, changes)
+            variants[variant.name, *map(variant.definition.hash_on, variant.tracks)] = (
+                variant,
+                changes,
+            )
     return dict(variants.values())
 
 

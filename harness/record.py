@@ -6,6 +6,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from problems.schema.definition import Track
+
 FORMAT_VERSION = 1
 
 Status = Literal["ok", "diverged", "timeout", "failed", "skipped"]
@@ -22,7 +24,7 @@ class Record(BaseModel):
     source: str = ""
     changes: dict[str, float]
     stiffness: float | None = None
-    track: str
+    track: Track
     in_sample: bool = False
     method: str
     plugins: list[str] = []

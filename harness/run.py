@@ -1,6 +1,7 @@
 """Carries out one run: fit, predict, score. Whatever happens, the result is an `Outcome`."""
 
 import io
+import json
 import random
 import traceback
 from collections.abc import Callable
@@ -11,19 +12,15 @@ import numpy as np
 import safetensors.torch
 import torch
 
-from harness import metrics, store
 from harness import monitor as histories
-from harness.case import Case
+from harness import store
 from harness.execution.environment import peak_memory_mb
 from harness.monitor import Clock, RunMonitor
-from harness.predictions import curves, predictions
 from harness.report.text import csv_text
-from harness.speed import Race
+from harness.tracks import metrics
+from harness.tracks.track import Case, NotFiniteError, Trial, require_finite
 from methods.contract import DivergedError, Method, OutOfBudgetError, Surrogate
-from methods.parts.emulator import Emulator
-from problems.answer import Answer
 from problems.qssa.floor import reduced_solution
-from problems.tasks import EmulateTask
 
 
 @dataclass(frozen=True)
@@ -51,7 +48,7 @@ def execute(run: Run, report: Callable[[float], None] = lambda share: None) -> O
         if reason := run.method.declines(run.case.task):
             return Outcome({"status": "skipped", "reason": reason})
         _fit_and_score(run, report, outcome)
-    except DivergedError as error:
+    except (DivergedError, NotFiniteError) as error:
         outcome.fields |= {"status": "diverged", "reason": str(error)}
     except OutOfBudgetError as error:
         outcome.fields |= {"status": "timeout", "reason": str(error)}
@@ -80,7 +77,7 @@ def _fit(run: Run, report: Callable[[float], None], outcome: Outcome) -> tuple[S
     torch.zeros(1, device=device)  # CUDA starts up off the clock
 
     monitor = RunMonitor(
-        run.seed, device, lambda s: _interim_error(s, run.case.answer), report, run.max_seconds
+        run.seed, device, lambda s: _interim_error(s, run.case), report, run.max_seconds
     )
     try:
         surrogate = run.method.fit(run.case.task, monitor)
@@ -106,12 +103,13 @@ def _fit_and_score(run: Run, report: Callable[[float], None], outcome: Outcome) 
     surrogate, errors = _fit(run, report, outcome)
     clock = Clock(torch.device(run.device))
     try:
-        predicted = predictions(surrogate, answer)
+        predicted = case.track.predictions(surrogate, answer)
     finally:
         outcome.fields["predict_seconds"] = clock.read()[0]
 
     scores = outcome.fields["scores"] = {}
-    arrays = curves(case, surrogate, predicted)
+    arrays = case.track.curves(case, surrogate, predicted)
+    arrays["conditions"] = json.dumps(dict(answer.conditions[0]))
     if qss := run.method.qss_species(case.task):
         outcome.fields["qss"] = list(qss)
         arrays["reduced"] = reduced_solution(answer, qss)
@@ -120,42 +118,22 @@ def _fit_and_score(run: Run, report: Callable[[float], None], outcome: Outcome) 
     outcome.files[store.PREDICTIONS] = buffer.getvalue()
     errors.append((outcome.fields["train_seconds"], answer.nrmse_major(predicted)))
     outcome.files[store.ERRORS] = _history(["seconds", "nrmse_major"], errors)
-    _require_finite(predicted, answer, "the prediction")
+    require_finite(predicted, answer, "the prediction")
 
     scores |= metrics.scores(answer, predicted)
     rmse = zip(case.task.species, answer.species_rmse(predicted), answer.scored, strict=True)
     outcome.fields["species_rmse"] = {name: float(value) for name, value, counts in rmse if counts}
-    if case.is_measured:
-        scores["sum_of_squares"] = metrics.sum_of_squares(answer, predicted)
-    if isinstance(case.task, EmulateTask):
-        assert case.unseen is not None
-        if not isinstance(surrogate, Emulator):
-            raise TypeError("on the emulate track, a surrogate must subclass Emulator")
-        scores |= metrics.emulation_scores(answer, predicted)
-        scores["nrmse_outside"] = _interim_error(surrogate, case.unseen)
-        data_seconds = (
-            case.task.train.seconds + case.task.validation.seconds
-        ) * run.method.uses_examples
-        race = Race(case, run.profile == "smoke", lambda: report(1.0))
-        investment = data_seconds + outcome.fields["train_seconds"]
-        scores |= {"data_seconds": data_seconds} | race.scores(surrogate, investment)
-    elif case.unseen:
-        unseen = predictions(surrogate, case.unseen)
-        _require_finite(unseen, case.unseen, "the prediction from unseen conditions")
-        scores["nrmse_unseen"] = case.unseen.nrmse_major(unseen)
+    seconds, is_smoke = outcome.fields["train_seconds"], run.profile == "smoke"
+    trial = Trial(run.method, surrogate, predicted, seconds, is_smoke, lambda: report(1.0))
+    for part in case.track.scores(case, trial):
+        scores |= part
 
 
-def _interim_error(surrogate: Surrogate, answer: Answer) -> float:
+def _interim_error(surrogate: Surrogate, case: Case) -> float:
     try:
-        return answer.nrmse_major(predictions(surrogate, answer))
+        return case.answer.nrmse_major(case.track.predictions(surrogate, case.answer))
     except (DivergedError, OutOfBudgetError):  # a half-trained model may blow up and still recover
         return np.inf
-
-
-def _require_finite(predicted: np.ndarray, answer: Answer, what: str) -> None:
-    for row, column in np.argwhere(~np.isfinite(predicted))[:1]:
-        name, time = answer.model.species[column], answer.times[row]
-        raise DivergedError(f"{what} of {name} is not finite at t = {time:.6g}")
 
 
 def _history(header: list[str], rows: list[tuple[Any, float]]) -> bytes:

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+import tempfile
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -53,6 +54,12 @@ def _removed_on_failure(draft: Path) -> Iterator[None]:
         with suppress(OSError):
             draft.unlink()
         raise
+
+
+def is_writable(folder: Path) -> bool:
+    with suppress(OSError), tempfile.TemporaryFile(dir=folder):
+        return True
+    return False
 
 
 def prepare(results: Path) -> None:

@@ -30,6 +30,9 @@ class Surrogate(torch.nn.Module, ABC):
     def predict(self, times: np.ndarray, conditions: Conditions | None = None) -> np.ndarray:
         """Every species at increasing `times`, with shape (times, species)."""
 
+    def require_honoured(self, conditions: Conditions) -> None:
+        """Raise `InputError` if `predict` would ignore one of the conditions that a user sets."""
+
     def learned_parameters(self, times: np.ndarray, states: np.ndarray) -> dict[str, np.ndarray]:
         """On the learn track, each withheld parameter along a trajectory."""
         return {}
@@ -83,6 +86,8 @@ class Method(BaseModel, ABC):
     cpu_only: ClassVar[bool] = False
     #: On `emulate`: whether it needs the example trajectories, and so must pay for them.
     uses_examples: ClassVar[bool] = True
+    #: Files that it reads, from the folder of its own. An edit to one outdates its runs.
+    data_files: ClassVar[Sequence[str]] = ()
     #: Settings that differ under the `smoke` and `paper` profiles.
     profiles: ClassVar[Profiles] = {}
 

@@ -12,6 +12,8 @@ from methods.parts.learning.free_run_loss import AnchoredShooting
 from methods.parts.learning.learned_model import LearnedModel
 from methods.parts.learning.training import GuardedTraining, Phase
 from methods.parts.networks import Hidden, perceptron
+from problems.errors import InputError
+from problems.schema.values import Conditions
 from problems.tasks import LearnTask
 
 #: This share of the steps fits the slopes of a spline, so that the first free run is a sane one.
@@ -56,6 +58,31 @@ class BlackBox(LearnedModel):
         )
         inputs = len(low) + len(self.varied) + self.sees_time
         self.network = perceptron(inputs, hidden, len(low), nn.Tanh).double()
+
+    def require_honoured(self, conditions: Conditions) -> None:
+        """The network knows nothing of what was the same throughout its data."""
+        task = self.task
+        task.require_settable(conditions)
+        asked, seen = task.under(conditions), task.under(task.experiments[0].conditions)
+        values, usual = asked.system.parameter_values, seen.system.parameter_values
+        t, y = task.experiments[0].times, np.tile(task.peak, (len(task.experiments[0].times), 1))
+        ignored = [
+            task.species[index]
+            for index in np.flatnonzero(asked.initial != seen.initial)
+            if not self.inverse_range[index]
+        ]
+        for index in np.setdiff1d(np.flatnonzero(values != usual), self.varied):
+            changed = np.where(np.arange(len(usual)) == index, values, usual)
+            # One that only sets initial values, as an equivalence ratio does, acts through them.
+            is_in_rates = (task.system.rhs(t, y, changed) != task.system.rhs(t, y, usual)).any()
+            name = task.system.parameter_names[index]
+            if is_in_rates or name not in task.start_rules.inputs:
+                ignored.append(name)
+        if ignored:
+            raise InputError(
+                f"{ignored[0]} had one value in all of the data, so this network cannot tell what "
+                "another would do. Give it that value, add experiments, or use hybrid-node."
+            )
 
     def output(self, t: Tensor, y: Tensor, known: Tensor) -> Tensor:
         inputs = [(y - self.centre) * self.inverse_range]

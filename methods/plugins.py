@@ -1,6 +1,7 @@
 """A user's file of methods."""
 
 import hashlib
+import inspect
 import sys
 import traceback
 from collections.abc import Iterator, Mapping
@@ -8,8 +9,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from types import ModuleType
-from unittest import mock
 
+from methods.contract import Method
 from methods.sources import imported_sources
 from problems.errors import InputError, located
 from problems.readers.files import read_text
@@ -30,13 +31,14 @@ class Plugin:
     def read(cls, given: str | Path) -> "Plugin":
         with located(f"--plugin {given}"):
             path, text = Path(given).resolve(), read_text(Path(given))
-        return cls(str(given), path, text, imported_sources(path, text, path.parent))
+        return cls(str(given), path, text, imported_sources(path, [text], path.parent))
 
-    def unpacked(self, folder: Path) -> "Plugin":
+    def unpacked(self, folder: Path, data_files: Mapping[str, bytes]) -> "Plugin":
         """For a machine that does not have its files."""
-        for name, text in {**self.helpers, self.path.name: self.text}.items():
+        texts = {**self.helpers, self.path.name: self.text}
+        for name, content in ({n: t.encode() for n, t in texts.items()} | dict(data_files)).items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).write_text(text, encoding="utf-8")
+            (folder / name).write_bytes(content)
         return replace(self, path=folder / self.path.name)
 
     def load(self) -> ModuleType:
@@ -44,7 +46,8 @@ class Plugin:
             f"{self.path.name} {self.text} {sorted(self.helpers.items())}".encode()
         ).hexdigest()
         name = f"stiffbench_plugin_{digest[:16]}"
-        if name not in sys.modules:
+        # The name is the same on every machine; a copy in another folder has other data files.
+        if getattr(sys.modules.get(name), "__file__", None) != str(self.path):
             # Last, so that the modules beside it can be imported and yet hide no library.
             sys.path.append(str(self.path.parent))
             for helper in self.helpers:  # they may have changed since an earlier load
@@ -55,14 +58,32 @@ class Plugin:
                     del sys.modules[stem]
             module = sys.modules[name] = ModuleType(name)
             module.__file__ = str(self.path)
+            # Python would take a helper's cached bytecode after an edit within the second.
+            before, sys.dont_write_bytecode = sys.dont_write_bytecode, True
             try:
-                # Python would take a helper's cached bytecode after an edit within the second.
-                with explained(), mock.patch.object(sys, "dont_write_bytecode", True):
+                with explained():
                     exec(compile(self.text, self.path, "exec"), vars(module))
             except InputError:
                 del sys.modules[name]
                 raise
+            finally:
+                sys.dont_write_bytecode = before
         return sys.modules[name]
+
+
+def data_files_of(kind: type[Method]) -> dict[str, bytes]:
+    """The content of those that it declares, by their paths from the folder of its file."""
+    found = {}
+    names = [kind.data_files] if isinstance(kind.data_files, str) else kind.data_files
+    for name in map(str, names):
+        with located(f"{kind.name}: data_files: {name}"):
+            if Path(name).is_absolute() or ".." in Path(name).parts:
+                raise InputError("give a path inside the folder of the method's file, from there.")
+            try:
+                found[name] = (Path(inspect.getfile(kind)).parent / name).read_bytes()
+            except OSError as error:
+                raise InputError(f"cannot read it: {error.strerror}.") from None
+    return found
 
 
 def _is_users(module: ModuleType, folder: Path) -> bool:

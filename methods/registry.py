@@ -33,6 +33,10 @@ def find_method(name: str, plugins: Sequence[Plugin] = ()) -> type[Method]:
     return kinds[name.lower()]
 
 
+def is_built_in(kind: type[Method]) -> bool:
+    return kind.__module__.startswith("methods.")
+
+
 def plugin_methods(plugin: Plugin) -> list[type[Method]]:
     kinds = _methods_in(plugin.load())
     if not (own := [kind for kind in kinds if kind not in _installed().values()]):

@@ -1,24 +1,24 @@
 """Follows a module's imports through the code beside it, without running any."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from pathlib import Path
 
 
 def imported_sources(
-    path: Path, text: str, root: Path, within: str | None = None
+    path: Path,
+    texts: Iterable[str],
+    root: Path,
+    follows: Callable[[str], bool] = lambda module: True,
 ) -> dict[str, str]:
-    """The texts of the modules under `root` that it needs, by their paths from there.
-
-    `within` limits them to one package.
-    """
+    """The modules under `root` that code at `path` needs, as texts by their paths from there."""
     found: dict[str, str] = {}
-    waiting = [(path, text)]
+    waiting = [(path, text) for text in texts]
     while waiting:
         path, text = waiting.pop()
         for name in _imported_names(text, path.relative_to(root).parts[:-1]):
-            if within not in (None, name[0]):
+            if not follows(".".join(name)):
                 continue
             for file in (
                 root.joinpath(*name).with_suffix(".py"),

@@ -1,7 +1,5 @@
 """A problem: a model, the times at which it is scored, and what the learn track withholds."""
 
-import hashlib
-import json
 from functools import cached_property
 from pathlib import Path
 
@@ -67,13 +65,6 @@ class Problem:
 
     def changed(self, values: Conditions) -> "Problem":
         return Problem(self.definition.changed(values), self.source) if values else self
-
-    def hash_on(self, track: Track) -> str:
-        """Equal for problems whose scores on the track can be compared."""
-        labels = {"name", "description", "time_unit", "unit", "tracks", "recipes", "columns"}
-        others = set(TRACKS) - {track}
-        content = self.definition.model_dump(exclude=labels | others, exclude_defaults=True)
-        return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16]
 
     @property
     def emulate(self) -> Emulate:
@@ -148,15 +139,6 @@ class Problem:
         values = parameters.along(names, self.grid, self.answer(conditions).states)
         return dict(zip(names, values.T, strict=True))
 
-    def printed(
-        self, times: np.ndarray, states: np.ndarray, conditions: Conditions | None = None
-    ) -> tuple[list[str], np.ndarray]:
-        """The names and the values of the columns that a solution is shown in."""
-        if not (names := self.definition.columns):
-            return list(self.model.species), states
-        parameters = Parameters(self.definition.changed(conditions or {}))
-        return names, parameters.along(names, times, states)
-
     def spread(self, count: int) -> np.ndarray:
         """Times that are spaced like the scoring grid."""
         start, first, end = self.definition.t_start, self.definition.t_first, self.definition.t_end
@@ -166,7 +148,7 @@ class Problem:
 
     def _key(self, conditions: Conditions | None) -> str:
         values = self.definition.guessed | dict(conditions or {})
-        return f"{self.hash_on('solve')} {sorted(values.items())}"
+        return f"{self.definition.hash_on('solve')} {sorted(values.items())}"
 
     def _tracks(self) -> tuple[Track, ...]:
         definition = self.definition

@@ -1,12 +1,34 @@
 import ast
+import graphlib
 import subprocess
 import sys
+from collections import Counter
 
 import pytest
 from samples import ROOT
 
+from harness.tracks.registry import TRACKS
 from methods.registry import all_methods
 from problems.problem import catalog_names
+from problems.schema import definition
+
+#: Each imports only from itself and from those before it.
+ORDER = [
+    *(f"problems.{name}" for name in ("errors", "cache", "formulas", "schema", "kinetics")),
+    *(f"problems.{name}" for name in ("readers", "solvers", "answer", "box", "tasks", "qssa")),
+    *(f"problems.{name}" for name in ("problem", "data", "inspection")),
+    *("methods", "harness", "stiffbench"),
+]
+#: What leads to the reference, to withheld values or to the test conditions.
+KEPT_FROM_METHODS = [
+    *("problems.answer", "problems.cache", "problems.data", "problems.problem"),
+    *("problems.qssa.choice", "problems.qssa.floor", "problems.solvers.reference"),
+]
+FILES = {
+    ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
+    for package in ("problems", "methods", "harness", "stiffbench")
+    for path in (ROOT / package).rglob("*.py")
+}
 
 
 def nodes(package):
@@ -14,20 +36,70 @@ def nodes(package):
         yield from ast.walk(ast.parse(path.read_text(encoding="utf-8")))
 
 
+def imports_in(text):
+    """Our modules, however they are imported, in functions and for type checks too."""
+    found = set()
+    for node in ast.walk(ast.parse(text)):
+        if isinstance(node, ast.Import):
+            found |= {alias.name for alias in node.names}
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, "write the import out in full"
+            names = (f"{node.module}.{alias.name}" for alias in node.names)
+            found |= {name if name in FILES else node.module for name in names}
+    return found & FILES.keys()
+
+
+IMPORTS = {name: imports_in(path.read_text(encoding="utf-8")) for name, path in FILES.items()}
+
+
+def is_in(module, part):
+    return f"{module}.".startswith(f"{part}.")
+
+
 @pytest.mark.parametrize(
-    ("package", "forbidden"),
+    "line",
     [
-        ("problems", ("methods", "harness")),
-        ("methods", ("harness", "problems.problem", "problems.solvers.reference")),
+        "from problems.solvers import reference",
+        "from problems.solvers.reference import checked_solution",
+        "def f():\n    import problems.solvers.reference as r",
     ],
 )
-def test_imports_point_one_way(package, forbidden):
-    imported = {node.module for node in nodes(package) if isinstance(node, ast.ImportFrom)}
-    imported |= {
-        a.name for node in nodes(package) if isinstance(node, ast.Import) for a in node.names
-    }
-    assert "numpy" in imported
-    assert not [name for name in imported for f in forbidden if f"{name}.".startswith(f"{f}.")]
+def test_the_guard_sees_every_form_of_import(line):
+    assert imports_in(line) == {"problems.solvers.reference"}
+
+
+def test_imports_follow_the_order_of_the_folders():
+    def level(module):
+        return next(index for index, part in enumerate(ORDER) if is_in(module, part))
+
+    pairs = [(name, other) for name, own in IMPORTS.items() for other in own]
+    assert [pair for pair in pairs if level(pair[1]) > level(pair[0])] == []
+
+
+def test_no_files_import_each_other():
+    assert len(list(graphlib.TopologicalSorter(IMPORTS).static_order())) == len(FILES)
+
+
+def test_no_method_reaches_what_it_is_scored_against():
+    reached = {name for name in FILES if is_in(name, "methods")}
+    for _ in FILES:
+        reached |= {other for name in reached for other in IMPORTS[name]}
+    assert "problems.tasks" in reached
+    assert [name for name in reached for part in KEPT_FROM_METHODS if is_in(name, part)] == []
+
+
+def test_no_folder_is_crowded():
+    counts = Counter(path.parent for path in FILES.values() if path.parent != ROOT / "methods")
+    assert max(counts.values()) <= 15
+
+
+def test_only_the_tracks_ask_which_track_it_is():
+    assert tuple(TRACKS) == definition.TRACKS
+    for name, path in FILES.items():
+        if is_in(name, "harness") and not is_in(name, "harness.tracks"):
+            tree = ast.walk(ast.parse(path.read_text(encoding="utf-8")))
+            words = {getattr(node, key, None) for node in tree for key in ("value", "id")}
+            assert not words & {*TRACKS, *(f"{track.title()}Task" for track in TRACKS)}, name
 
 
 def test_no_code_names_a_problem_and_the_harness_names_no_method():
@@ -47,3 +119,8 @@ def test_help_imports_no_numerical_library():
     assert "leaderboard" in done.stdout
     assert "typer" in imported
     assert not imported & {"torch", "numpy", "sympy", "pandas"}
+
+
+def test_reading_results_needs_no_torch():
+    code = "import sys, harness.commands.ranking; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], cwd=ROOT).returncode == 0

@@ -7,6 +7,8 @@ import pandas as pd
 import pytest
 from samples import ROOT
 
+from harness.scores import SCORES
+
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -19,6 +21,12 @@ def example(page, language):
 def test_links_lead_somewhere(page):
     links = re.findall(r"\]\(([^)#:]+)[)#]", page.read_text(encoding="utf-8"))
     assert not [link for link in links if not (page.parent / link).exists()]
+
+
+def test_every_score_is_defined():
+    text = "".join(page.read_text(encoding="utf-8") for page in PAGES)
+    defined = " ".join(re.findall(r"^\| (`.*?`) \|", text, re.MULTILINE))
+    assert [name for name in SCORES if f"`{name}`" not in defined] == []
 
 
 def test_ci_runs_the_test_command_of_the_readme():

@@ -6,10 +6,11 @@ from contextlib import redirect_stdout
 
 import torch
 
-from harness.case import Order, make_case
 from harness.catalog import load_problems
 from harness.contract_check import ContractCheck
 from harness.report.text import print_table
+from harness.tracks.registry import TRACKS
+from harness.tracks.track import Order
 from methods.contract import DivergedError, Method, OutOfBudgetError
 from methods.plugins import Plugin
 from methods.registry import all_methods, find_method, plugin_methods
@@ -40,7 +41,7 @@ def _rows(kind: type[Method], problems: Sequence[Problem]) -> list[list[str]]:
         with located(f"settings of {kind.name}"):
             method = kind(**kind.profiles.get("smoke", {}))
         wants_auto_qss = method.wants_auto_qss(problem.definition.qss)
-        case = make_case(Order(problem, kind.track, True, wants_auto_qss))
+        case = TRACKS[kind.track].case(Order(problem, True, wants_auto_qss))
         try:
             if reason := method.declines(case.task):
                 verdict = f"not checked: {reason}"

@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 
 from harness import store
-from harness.commands.solutions import stored_surrogate
+from harness.commands.loading import load_surrogate
 from harness.report.text import message
 from methods.parts.emulator import Emulator
 from methods.plugins import Plugin
@@ -20,7 +20,8 @@ from problems.problem import Problem
 def export_onnx(folder: Path, path: Path, plugins: Sequence[Plugin]) -> None:
     onnx = import_extra("onnx", "onnx")
     optimizer = import_extra("onnxscript.optimizer", "onnx")
-    problem, surrogate = stored_surrogate(folder, plugins)
+    loaded = load_surrogate(folder, plugins)
+    problem, surrogate = loaded.problem, loaded.surrogate
     with located(folder):
         if not isinstance(surrogate, Emulator):
             raise InputError("only an emulator can be exported; name a run of the emulate track.")

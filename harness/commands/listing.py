@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from harness.catalog import load_problems
 from harness.record import label
 from harness.report.text import print_table
+from harness.tracks.registry import track_order
 from methods.contract import Method
 from methods.plugins import Plugin
 from methods.registry import all_methods
 from problems.problem import Problem
-from problems.schema.definition import TRACKS
 
 
 def show_catalog(plugins: Sequence[Plugin]) -> None:
-    kinds = sorted(all_methods(plugins).values(), key=lambda kind: TRACKS.index(kind.track))
+    kinds = sorted(all_methods(plugins).values(), key=lambda kind: track_order(kind.track))
     loaded, unavailable = load_problems([])
     problems = [_problem_row(problem) for problem in loaded]
     problems += [[p.name, ", ".join(p.tracks), "", f"skipped: {p.reason}"] for p in unavailable]

@@ -70,7 +70,7 @@ def write_report(folders: Sequence[Path], selection: Selection, out: Path | None
         raise InputError("say where the report of several folders goes, with --out DIR.")
     tables, path = make_tables(selection.of(runs_in(folders))), (out or folders[0]) / "report.html"
     with tempfile.TemporaryDirectory() as scratch:
-        is_whole = len(folders) == 1 and not selection.methods
+        is_whole = len(folders) == 1 and not selection.methods and store.is_writable(folders[0])
         figures = folders[0] / "figures" if is_whole else Path(scratch)
         write_figures(tables, figures, "png")
         store.replace_file(path, html_page(tables, figures).encode())

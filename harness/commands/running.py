@@ -140,7 +140,7 @@ def _record(
         changes=dict(entry.changes),
         stiffness=run.case.stiffness,
         track=method.track,
-        in_sample=method.track == "learn" and run.case.unseen is None,
+        in_sample=run.case.is_in_sample,
         method=method.name,
         plugins=[plugin.given for plugin in plugins_of(type(method), plugins)],
         profile=entry.profile,

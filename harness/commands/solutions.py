@@ -1,22 +1,18 @@
 """The `reference` and `predict` commands."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from harness import store
-from harness.case import make_task
 from problems.errors import InputError, located
+from problems.kinetics.parameters import Parameters
 from problems.problem import Problem, load_problem
 from problems.readers.tables.measurements import read_conditions
 from problems.schema.values import Conditions
-from problems.tasks import EmulateTask, SolveTask
 
 if TYPE_CHECKING:  # imported when needed, so that `reference` starts without torch
-    from methods.contract import Surrogate
     from methods.plugins import Plugin
 
 MOST_NUMBERS = 50_000_000
@@ -34,7 +30,7 @@ def reference_sheet(source: str | Path, times: Sequence[float], changes: Conditi
             f"{source}: {names[0]} is unknown, so there is no reference solution. Give it a value "
             f"under [parameters], or with --param {names[0]}=VALUE."
         )
-    return _sheet(problem, times, problem.reference(np.array(times)))
+    return _sheet(problem, np.array(times), problem.reference(np.array(times)), {}, {})
 
 
 def prediction_sheet(
@@ -46,11 +42,12 @@ def prediction_sheet(
     plugins: "Sequence[Plugin]",
 ) -> Sheet:
     """`conditions` apply to every trajectory. `listed` has a row of more for each."""
-    problem, surrogate = stored_surrogate(folder, plugins)
+    from harness.commands.loading import load_surrogate
+
+    loaded = load_surrogate(folder, plugins)
+    problem = loaded.problem
     wanted = problem.grid if times is None else np.array(times)
     _check_times(problem, wanted, extrapolate)
-    with located("--param"):
-        problem.definition.changed(conditions)
     rows: dict[str, Conditions] = {"--param": {}}
     if isinstance(listed, Path):
         with located(listed):
@@ -65,11 +62,13 @@ def prediction_sheet(
 
     ordered, position = np.unique(wanted, return_inverse=True)
     each = {place: {**conditions, **row} for place, row in rows.items()}
-    trajectories = _trajectories(problem, surrogate, ordered, each, extrapolate)
-    sheets = [
-        _sheet(problem, wanted, y[position], own)
-        for y, own in zip(trajectories, each.values(), strict=True)
-    ]
+    for place, own in ({"--param": conditions} | each).items():
+        with located(place):
+            problem.definition.changed(own)
+    sheets = []
+    for own, y in zip(each.values(), loaded.trajectories(ordered, each, extrapolate), strict=True):
+        withheld = loaded.track.withheld(problem, loaded.surrogate, wanted, y[position])
+        sheets.append(_sheet(problem, wanted, y[position], own, withheld))
     if listed is None:
         return sheets[0]
     lines = [[number, *line] for number, sheet in enumerate(sheets, 1) for line in sheet.rows]
@@ -87,77 +86,17 @@ def _check_times(problem: Problem, times: np.ndarray, extrapolate: bool) -> None
         )
 
 
-def _trajectories(
-    problem: Problem,
-    surrogate: "Surrogate",
-    times: np.ndarray,
-    each: Mapping[str, Conditions],
-    extrapolate: bool,
-) -> Sequence[np.ndarray]:
-    from methods.contract import DivergedError, OutOfBudgetError
-    from methods.parts.emulator import Emulator
-
-    found = []
-    try:
-        for place, conditions in each.items():
-            with located(place):
-                if isinstance(surrogate, Emulator):
-                    found.append(_row_in_range(surrogate.task, conditions, extrapolate))
-                else:
-                    problem.definition.changed(conditions)
-                    found.append(surrogate.predict(times, conditions or None))
-        if isinstance(surrogate, Emulator):
-            found = list(surrogate.predict_many(times, np.array(found)).astype(float))
-    except (DivergedError, OutOfBudgetError) as error:
-        raise InputError(f"no prediction: {error}.") from None
-    return found
-
-
-def _row_in_range(task: EmulateTask, conditions: Conditions, extrapolate: bool) -> np.ndarray:
-    box, row = task.box, task.row_of(conditions)
-    for column in np.flatnonzero(~box.contains(row)):
-        name, value = box.names[column], row[column]
-        if box.is_log[column] and value <= 0:
-            raise InputError(f"{name} = {value:g} must be positive, as its scale is logarithmic.")
-        if not extrapolate:
-            raise InputError(
-                f"{name} = {value:g} is outside the range of training, {box.low[column]:g} to "
-                f"{box.high[column]:g}; add --extrapolate to predict there anyway."
-            )
-    return row
-
-
-def stored_surrogate(folder: Path, plugins: "Sequence[Plugin]") -> "tuple[Problem, Surrogate]":
-    import safetensors.torch
-
-    from methods.registry import find_method
-
-    record = store.load_run(folder).record
-    if not (folder / store.WEIGHTS).exists():
-        if record.status != "ok":
-            raise InputError(f"{folder} has no surrogate: {record.status}, {record.reason}.")
-        raise InputError(f"{folder} is stored without weights; make them with: {record.command}")
-    problem = load_problem(folder / store.PROBLEM)
-    with located(folder):
-        method = find_method(record.method, plugins)(**record.settings)
-        task = make_task(problem, method.track)
-        if isinstance(task, SolveTask) and record.qss:  # the weights belong to that very choice
-            task = replace(task, auto_qss=tuple(record.qss))
-        surrogate = method.build(task)
-        try:
-            surrogate.load(safetensors.torch.load_file(folder / store.WEIGHTS))
-        except safetensors.SafetensorError as error:
-            raise InputError(f"{store.WEIGHTS} is damaged: {error}.") from None
-        except RuntimeError:
-            raise InputError(f"{record.method} has changed since this run; run it again.") from None
-    return problem, surrogate
-
-
 def _sheet(
     problem: Problem,
-    times: Sequence[float] | np.ndarray,
+    times: np.ndarray,
     states: np.ndarray,
-    conditions: Conditions | None = None,
+    conditions: Conditions,
+    withheld: Mapping[str, np.ndarray],
 ) -> Sheet:
-    names, values = problem.printed(np.array(times), states, conditions)
-    return Sheet(["t", *names], np.column_stack([times, values]).tolist())
+    """The file's `columns`, whose formulas take the `withheld` parameters' values."""
+    if names := problem.definition.columns:
+        # Any number in a withheld parameter's place removes its true expression.
+        definition = problem.definition.changed({**conditions, **dict.fromkeys(withheld, 1.0)})
+        states = Parameters(definition).along(names, times, states, withheld)
+    header = ["t", *(names or problem.model.species)]
+    return Sheet(header, np.column_stack([times, states]).tolist())

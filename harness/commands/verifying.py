@@ -12,12 +12,12 @@ from harness.execution.code_hash import code_hash
 from harness.plan import Entry, prepare_runs, resolve_device
 from harness.record import Record
 from harness.report.text import print_table
+from harness.scores import SCORES
 from methods.plugins import Plugin
 from methods.registry import find_method
 from problems.errors import InputError, located
 from problems.problem import Problem, load_problem
 
-COMPARED = ("nrmse_major", "nrmse_all", "nrmse_unseen", "nrmse_outside")
 #: Below this, two errors differ by the reference's own.
 NEGLIGIBLE = 1e-10
 
@@ -87,8 +87,8 @@ def _compared(record: Record, entry: Entry, fields: Mapping[str, Any], rtol: flo
     scores = fields.get("scores", {})
     pairs = {
         name: (record.scores[name], scores.get(name, math.nan))
-        for name in COMPARED
-        if name in record.scores
+        for name, score in SCORES.items()
+        if score.repeats and name in record.scores
     }
     for name, (then, now) in pairs.items():
         if not math.isclose(then, now, rel_tol=rtol, abs_tol=NEGLIGIBLE):

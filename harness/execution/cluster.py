@@ -4,7 +4,7 @@ import multiprocessing
 import pickle
 import tempfile
 import warnings
-from collections import deque
+from collections import ChainMap, deque
 from collections.abc import Sequence
 from concurrent.futures import CancelledError
 from contextlib import suppress
@@ -16,7 +16,8 @@ from harness.execution.code_hash import release_hash
 from harness.execution.workers import Events, Limits, Worker
 from harness.report.text import message
 from harness.run import Outcome, Run
-from methods.plugins import Plugin
+from methods.plugins import Plugin, data_files_of
+from methods.registry import plugin_methods
 from problems.errors import InputError, import_extra
 
 CONNECTION_SECONDS = 15
@@ -44,17 +45,19 @@ def run_all(client: Any, runs: Sequence[Run], plugins: Sequence[Plugin], limits:
 
 def _events(client: Any, runs: Sequence[Run], plugins: Sequence[Plugin], limits: Limits) -> Events:
     distributed = import_extra("distributed", "cluster")
+    shipped = [(plugin, _data_files(plugin)) for plugin in plugins]
     waiting, active = deque(enumerate(runs)), dict[Any, int]()
     while waiting or active:
         room = sum(client.nthreads().values()) + QUEUED
         while waiting and len(active) < room:
             index, run = waiting.popleft()
             with warnings.catch_warnings(action="ignore"):  # that example trajectories are large
-                parcel = pickle.dumps((pickle.dumps(run), run.device, plugins, limits))
+                parcel = pickle.dumps((pickle.dumps(run), run.device, shipped, limits))
                 active[client.submit(_on_worker, parcel, release_hash(), pure=False)] = index
             yield index, 0.0
         with suppress(TimeoutError):  # to see whether workers have joined
             distributed.wait(list(active), timeout=5, return_when="FIRST_COMPLETED")
+        yield None
         for future in [future for future in active if future.done()]:
             if future.cancelled():
                 raise CancelledError
@@ -67,14 +70,18 @@ def _events(client: Any, runs: Sequence[Run], plugins: Sequence[Plugin], limits:
             yield active.pop(future), outcome
 
 
+def _data_files(plugin: Plugin) -> dict[str, bytes]:
+    return dict(ChainMap(*map(data_files_of, plugin_methods(plugin))))
+
+
 def _on_worker(parcel: bytes, release: str) -> Outcome:
     if release != release_hash():
         reason = "its worker has another version of stiffbench; install the same one there"
         return Outcome({"status": "failed", "reason": reason})
-    packed_run, device, plugins, limits = pickle.loads(parcel)
+    packed_run, device, shipped, limits = pickle.loads(parcel)
     multiprocessing.current_process().daemon = False  # as Dask starts it, it may have no children
     with tempfile.TemporaryDirectory() as folder:
-        unpacked = [plugin.unpacked(Path(folder, str(i))) for i, plugin in enumerate(plugins)]
+        unpacked = [p.unpacked(Path(folder, str(i)), files) for i, (p, files) in enumerate(shipped)]
         outcome = Worker(packed_run, device, unpacked, limits).outcome()
     outcome.fields |= {"hardware": environment.hardware(device), "versions": environment.versions()}
     return outcome

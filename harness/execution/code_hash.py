@@ -1,5 +1,6 @@
-"""Identifies the code that a method's results depend on."""
+"""Identifies the code that a method's results depend on. Tidying it changes no hash."""
 
+import ast
 import hashlib
 import inspect
 import sys
@@ -8,22 +9,32 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
 
+from harness.tracks.registry import TRACKS
 from methods.contract import Method
-from methods.plugins import Plugin
-from methods.registry import plugin_methods
+from methods.plugins import Plugin, data_files_of
+from methods.registry import is_built_in, plugin_methods
 from methods.sources import imported_sources
 
 ROOT = Path(__file__).parents[2]
-#: The files of the harness that decide a score.
-SCORING = ("case", "metrics", "monitor", "predictions", "run", "speed")
+PACKAGES = ("harness", "methods", "problems")
+#: These decide no score, or only through the definition, which `problem_hash` covers.
+LEFT_OUT = (
+    "harness.execution",
+    "harness.record",
+    "harness.report",
+    "harness.store",
+    "problems.readers",
+)
 
 
 def code_hash(kind: type[Method], plugins: Sequence[Plugin] = ()) -> str:
-    """Of its file, what that imports of its own package and of ours, and the scoring."""
-    texts = [text for plugin in plugins_of(kind, plugins) for text in _plugin_texts(plugin)]
-    for text in list(texts) or _package_texts(kind):
-        texts += [text, *_of_methods(text)]
-    return _digest([*sorted(set(texts)), _shared()])
+    """Of its file and its data files, its track, the run, and all that those import."""
+    texts = [text for p in plugins_of(kind, plugins) for text in (p.text, *p.helpers.values())]
+    scoring = [ROOT / "harness" / "run.py", Path(inspect.getfile(type(TRACKS[kind.track])))]
+    texts = [*(texts or _package_texts(kind)), *map(_read, scoring)]
+    ours = imported_sources(ROOT / "any.py", texts, ROOT, _decides_scores).values()
+    data = [hashlib.sha256(content).hexdigest() for content in data_files_of(kind).values()]
+    return _digest([*sorted(set(map(_bare_code, [*texts, *ours]))), *data])
 
 
 def plugins_of(kind: type[Method], plugins: Sequence[Plugin]) -> list[Plugin]:
@@ -33,30 +44,44 @@ def plugins_of(kind: type[Method], plugins: Sequence[Plugin]) -> list[Plugin]:
 @cache
 def release_hash() -> str:
     """Of all that a worker on another machine runs."""
-    return _digest([_shared(), *map(_read, sorted((ROOT / "methods").rglob("*.py")))])
+    paths = sorted(path for package in PACKAGES for path in (ROOT / package).rglob("*.py"))
+    return _digest(_bare_code(_read(path)) for path in paths)
 
 
-def _plugin_texts(plugin: Plugin) -> list[str]:
-    return [plugin.text, *plugin.helpers.values()]
+def _decides_scores(module: str) -> bool:
+    is_left_out = any(f"{module}.".startswith(f"{name}.") for name in LEFT_OUT)
+    return module.partition(".")[0] in PACKAGES and not is_left_out
 
 
 def _package_texts(kind: type[Method]) -> list[str]:
     path, name = Path(inspect.getfile(kind)), kind.__module__
+    if is_built_in(kind):
+        return [_read(path)]
     root = path.parents[name.count(".") + hasattr(sys.modules[name], "__path__")]
     # Among installed libraries only its own package counts; their versions are recorded apart.
-    is_shared = root == ROOT or root == Path(sysconfig.get_path("purelib"))
-    within = name.partition(".")[0] if is_shared else None
-    return [_read(path), *imported_sources(path, _read(path), root, within).values()]
+    is_shared, package = root == Path(sysconfig.get_path("purelib")), name.partition(".")[0]
 
+    def is_own(module: str) -> bool:
+        return not is_shared or module.partition(".")[0] == package
 
-def _of_methods(text: str) -> Iterable[str]:
-    return imported_sources(ROOT / "any.py", text, ROOT, within="methods").values()
+    return [_read(path), *imported_sources(path, [_read(path)], root, is_own).values()]
 
 
 @cache
-def _shared() -> str:
-    scoring = [ROOT / "harness" / f"{name}.py" for name in SCORING]
-    return _digest(map(_read, [*sorted((ROOT / "problems").rglob("*.py")), *scoring]))
+def _bare_code(text: str) -> str:
+    """Without comments, docstrings and layout."""
+    try:
+        tree = ast.parse(text)
+    except (SyntaxError, ValueError):  # running it gives the message
+        return text
+    for node in ast.walk(tree):
+        if isinstance(body := getattr(node, "body", None), list):
+            body[:] = [statement for statement in body if not _is_docstring(statement)]
+    return ast.unparse(tree)
+
+
+def _is_docstring(statement: ast.AST) -> bool:
+    return isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
 
 
 def _read(path: Path) -> str:

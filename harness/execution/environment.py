@@ -2,8 +2,10 @@
 
 import platform
 import sys
+from contextlib import suppress
 from functools import cache
 from importlib import metadata
+from pathlib import Path
 
 import cpuinfo
 import psutil
@@ -23,11 +25,21 @@ LIBRARIES = (
     "cantera",
 )
 BYTES_PER_JOB = 1_500_000_000
+#: A container's limit, under cgroups of version 2 and 1. Without one, they hold "max" or 2^63.
+MEMORY_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+def usable_memory() -> int:
+    limits = [psutil.virtual_memory().total]
+    for path in MEMORY_LIMITS:
+        with suppress(OSError, ValueError):
+            limits.append(int(Path(path).read_text()))
+    return min(limits)
 
 
 def default_jobs(device: str) -> int:
     """One per core, as far as memory allows."""
-    memory = psutil.virtual_memory().total
+    memory = usable_memory()
     if device == "cuda":
         memory = min(memory, torch.cuda.get_device_properties(0).total_memory)
     return max(1, min(usable_cores(), memory // BYTES_PER_JOB))

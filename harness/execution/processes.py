@@ -1,90 +1,104 @@
-"""Starts worker processes cheaply."""
+"""Starts worker processes, and sees that none outlives the command."""
 
+import contextlib
 import multiprocessing
 import multiprocessing.forkserver
 import os
 import signal
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
-from contextlib import contextmanager
-from types import ModuleType
+from pathlib import Path
 from typing import Any, TypeVar
-from unittest import mock
 
+import loky
+import psutil
 import threadpoolctl
 
 Result = TypeVar("Result")
 
-#: Imported once, in the server that workers are forked from. NumPy comes before torch, as conda
+#: Imported once, in the server that runs are forked from. NumPy comes before torch, as conda
 #: needs, and torch's optimisers import _dynamo.
 PRELOADED = ["numpy", "torch._dynamo", "torchdiffeq", "harness.execution.workers"]
-_START_LOCK = threading.Lock()
+ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
 
 
 def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Within a container's quota, and Windows' cap on the processes of a pool."""
+    return loky.cpu_count()
 
 
 def context(device: str = "cpu") -> Any:
-    """The first call starts the server, which then imports while the caller goes on."""
+    """For a process per run. The first call starts the server, which imports meanwhile."""
     # CUDA does not survive a fork once any import has touched its driver.
     if device == "cuda" or "forkserver" not in multiprocessing.get_all_start_methods():
         return multiprocessing.get_context("spawn")
-    forkserver = multiprocessing.get_context("forkserver")
-    forkserver.set_forkserver_preload(PRELOADED)
-    # Without the safe path, a methods.py in the user's folder would hide our package.
-    with starting(), mock.patch.dict(os.environ, PYTHONSAFEPATH="1"):
+    multiprocessing.set_forkserver_preload(PRELOADED)
+    with contextlib.chdir(Path(__file__).parents[2]):  # or a user's methods.py would hide ours
         multiprocessing.forkserver.ensure_running()
-    return forkserver
-
-
-@contextmanager
-def starting() -> Iterator[None]:
-    """Hides the caller's script, which a new process would run again unless it has a main guard."""
-    with _START_LOCK:
-        script, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
-        try:
-            yield
-        finally:
-            sys.modules["__main__"] = script
+    return multiprocessing.get_context("forkserver")
 
 
 def settle_in() -> None:
-    """A worker's first act."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # on Ctrl-C, the parent ends its workers
+    """The first act of a run's process."""
     threadpoolctl.threadpool_limits(1)
     parent = multiprocessing.parent_process()
     assert parent is not None
     if sys.platform != "win32":
-        os.setsid()  # a group of its own, which ends with all that the worker starts
+        os.setsid()  # a group of its own, which ends with all that the run starts
     if sys.platform == "linux":
         import fcntl
 
         # When the parent dies, the kernel signals the group, which works even if Python is stuck.
         fcntl.fcntl(parent.sentinel, fcntl.F_SETOWN, -os.getpid())
         fcntl.fcntl(parent.sentinel, fcntl.F_SETFL, os.O_ASYNC)
-
-    def follow_parent() -> None:
-        parent.join()
-        if sys.platform != "win32":
-            os.killpg(0, signal.SIGKILL)
-        os._exit(1)
-
-    threading.Thread(target=follow_parent, daemon=True).start()
+    _end_after(parent.join)
 
 
 def in_parallel(function: Callable[..., Result], calls: Sequence[tuple], jobs: int) -> list[Result]:
-    """`function(*arguments)` for each of `calls`, in order. For short work that cannot crash."""
+    """`function(*arguments)` for each of `calls`, in order."""
     if min(jobs, len(calls)) <= 1:
         return [function(*arguments) for arguments in calls]
-    with ProcessPoolExecutor(min(jobs, len(calls)), context(), initializer=settle_in) as workers:
-        with starting():
-            results = workers.map(function, *zip(*calls, strict=True))
-        try:
-            return list(results)
-        except BaseException:  # a mistake in one call, or Ctrl-C: the others need not finish
-            for process in list(workers._processes.values()):
-                process.kill()
-            raise
+    pool = loky.get_reusable_executor(
+        min(jobs, len(calls)), initializer=_end_with, initargs=(os.getpid(),), env=ONE_THREAD
+    )
+    with _killed_on_failure(pool):
+        return list(pool.map(function, *zip(*calls, strict=True)))
+
+
+def apart(function: Callable[..., Result], *arguments: object) -> Result:
+    """In a fresh interpreter. Its own processes do not run the caller's script again."""
+    pool = loky.ProcessPoolExecutor(1, initializer=_end_with, initargs=(os.getpid(),))
+    with pool, _killed_on_failure(pool):
+        return pool.submit(function, *arguments).result()
+
+
+@contextlib.contextmanager
+def _killed_on_failure(pool: Any) -> Iterator[None]:
+    try:
+        yield
+    except BaseException:  # a mistake in one call, or Ctrl-C: the others need not finish
+        pool.shutdown(kill_workers=True)
+        raise
+
+
+def _end_with(pid: int) -> None:
+    def wait() -> None:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            parent = psutil.Process(pid)
+            while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.5)
+
+    _end_after(wait)
+
+
+def _end_after(wait_for_parent: Callable[[], None]) -> None:
+    def follow() -> None:
+        wait_for_parent()
+        if sys.platform != "win32" and os.getpgrp() == os.getpid():
+            os.killpg(0, signal.SIGKILL)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # on Ctrl-C, the parent ends its workers
+    threading.Thread(target=follow, daemon=True).start()

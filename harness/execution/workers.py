@@ -14,11 +14,13 @@ from pathlib import Path
 import psutil
 
 from harness.execution import processes
+from harness.execution.environment import usable_memory
 from harness.run import Outcome, Run, execute
 from methods.plugins import Plugin
 
-#: A run's index, with the share of it that is done, and last with its outcome.
-Events = Generator[tuple[int, float | Outcome], None, None]
+#: A run's index, with the share of it that is done, and last with its outcome. None comes every
+#: few seconds, even while all runs are silent.
+Events = Generator[tuple[int, float | Outcome] | None, None, None]
 
 SECONDS_BETWEEN_CHECKS = 0.25
 #: A new process gets this long for its imports, before its silence counts.
@@ -40,8 +42,7 @@ class Worker:
         context = processes.context(device)
         self.receiver, sender = context.Pipe(duplex=False)
         self.process = context.Process(target=_work, args=(plugins, packed_run, sender))
-        with processes.starting():
-            self.process.start()
+        self.process.start()
         sender.close()
         self.limits, self.deadline = limits, time.monotonic() + START_UP
 
@@ -81,7 +82,7 @@ class Worker:
         if time.monotonic() > self.deadline:
             reason = f"it gave no sign of life for {self.limits.silent_seconds:g} s"
             return Outcome({"status": "timeout", "reason": reason})
-        allowed = self.limits.gigabytes or 0.8 * psutil.virtual_memory().total / 1e9
+        allowed = self.limits.gigabytes or 0.8 * usable_memory() / 1e9
         with contextlib.suppress(psutil.Error):
             if psutil.Process(self.process.pid).memory_info().rss > allowed * 1e9:
                 return Outcome(
@@ -110,6 +111,7 @@ def run_all(runs: Sequence[Run], jobs: int, plugins: Sequence[Plugin], limits: L
                     active.pop(index).end()
                 if message is not None:
                     yield index, message
+            yield None
     finally:
         for worker in active.values():
             worker.end()

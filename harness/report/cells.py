@@ -2,42 +2,18 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from harness.report.leaderboard import Contest, Row, Spread, Table
+from harness.scores import Score, Shown, shown_as
 
-#: Scores for which a run that did not finish counts as infinitely wrong.
-SCORES = ("nrmse_unseen", "nrmse_major", "nrmse_all", "rmse")
 SMOKE_WARNING = "Rows with profile=smoke only show that things are wired; they rank nothing."
 
-
-def _error(value: float) -> str:
-    return f"{value:.1e}"
-
-
-def _ratio(value: float) -> str:
-    return f"{value:.0f}" if value >= 100 else f"{value:.2g}"
-
-
-def break_even(value: float) -> str | int:
-    return "never" if value == math.inf else math.ceil(value)
-
-
-#: Scores that only some rows have, and how each is written.
-EXTRAS: dict[str, Callable[[float], object]] = {
-    "nrmse_p99": _error,
-    "nrmse_worst": _error,
-    "nrmse_outside": _error,
-    "delay_error": _error,
-    "qss_floor": _error,
-    "seconds_per_trajectory": _error,
-    "speedup": _ratio,
-    "latency": _error,
-    "step_speedup": _ratio,
-    "break_even": break_even,
-}
+RANGED, MEDIANS = shown_as(Shown.WITH_RANGE), shown_as(Shown.AS_MEDIAN)
 LABELS = ("parameters", "rank", "method", "settings")
-COLUMNS = (*LABELS, *SCORES, *EXTRAS, "seconds", "finished", "device", "notes")
+COLUMNS = (*LABELS, *(s.name for s in RANGED + MEDIANS), "seconds", "finished", "device", "notes")
+#: On the scale of `Score.need`.
+NEEDS = {score.name: score.need for score in RANGED + MEDIANS} | {"device": 0, "finished": 10}
 
 
 def title(table: Table) -> str:
@@ -61,12 +37,13 @@ def cells(table: Table, columns: Sequence[str] = COLUMNS) -> tuple[list[str], li
     return header, [[row[name] for name in header] for row in rows]
 
 
-def has_score(contest: Contest, row: Row, score: str) -> bool:
-    return not row.is_skipped and score in (contest.ranked_by, *SCORES[1:])
+def spread(contest: Contest, row: Row, score: Score) -> Spread | None:
+    """None where the table has no such score."""
+    return row.spread(score.name) if not row.is_skipped and score.name in contest.scores else None
 
 
 def notes(row: Row) -> str:
-    found = ["from an earlier version of the code"] if row.is_outdated else []
+    found = [f"from an earlier version of the {what}" for what in row.outdated]
     said: dict[str, dict[str, None]] = defaultdict(dict)
     for record in (run.record for run in row.runs):
         status = "" if record.status == "ok" else f"{record.status}: "
@@ -79,12 +56,14 @@ def notes(row: Row) -> str:
 
 def _row_cells(contest: Contest, row: Row) -> dict[str, str]:
     found = dict.fromkeys(COLUMNS, "")
-    for score in SCORES:
-        if has_score(contest, row, score):
-            found[score] = _figure(row.spread(score), with_range=score == contest.ranked_by)
-    for score, written in EXTRAS.items():
-        if (value := row.median(score)) is not None:
-            found[score] = str(written(value))
+    for score in RANGED:
+        if own := spread(contest, row, score):
+            median, low, high = map(score.written, own)
+            has_range = score.name == contest.ranked_by and low != high
+            found[score.name] = f"{median} ({low} to {high})" if has_range else str(median)
+    for score in MEDIANS:
+        if (value := row.median(score.name)) is not None:
+            found[score.name] = str(score.written(value))
     seconds = row.seconds
     return found | {
         "parameters": contest.variant,
@@ -96,11 +75,6 @@ def _row_cells(contest: Contest, row: Row) -> dict[str, str]:
         "device": "" if row.is_skipped else row.record.device,
         "notes": notes(row),
     }
-
-
-def _figure(spread: Spread, with_range: bool) -> str:
-    median, low, high = map(_error, spread)
-    return f"{median} ({low} to {high})" if with_range and low != high else median
 
 
 def _seconds(value: float) -> str:

@@ -37,6 +37,10 @@ def against_speed(title: str, contest: Contest) -> bytes | None:
     return style.log_plot(lines, ("seconds per trajectory", "nrmse_major"))
 
 
+#: Those that a track may list.
+COMPARISONS = {"work-precision": work_precision, "speed": against_speed}
+
+
 def against_stiffness(title: str, table: Table) -> bytes | None:
     """A line for each row, through the variants that --param made."""
     if len({row.record.stiffness for row in table.rows} - {None}) < 2:

@@ -9,6 +9,7 @@ from pathlib import Path
 from harness import store
 from harness.execution.processes import in_parallel, usable_cores
 from harness.report.leaderboard import Table
+from harness.tracks.registry import TRACKS
 
 
 def write_figures(tables: Sequence[Table], folder: Path, suffix: str) -> None:
@@ -36,7 +37,7 @@ def table_figures(table: Table, suffix: str) -> dict[str, bytes]:
     import matplotlib as mpl  # here, as these take a second to import
     import seaborn as sns
 
-    from harness.report.comparisons import against_speed, against_stiffness, work_precision
+    from harness.report.comparisons import COMPARISONS, against_stiffness
     from harness.report.curves import curve_figures
 
     images: dict[str, bytes | None] = {}
@@ -50,10 +51,8 @@ def table_figures(table: Table, suffix: str) -> dict[str, bytes]:
                 mark = contest.rows[0].record.problem_hash[:6]
                 own_stem += f"_{store.slug(contest.variant)}_{mark}"
                 own_title += f", {contest.variant}"
-            if table.track == "emulate":
-                images[f"{own_stem}_speed"] = against_speed(own_title, contest)
-            else:
-                images[f"{own_stem}_work-precision"] = work_precision(own_title, contest)
+            for kind in TRACKS[table.track].comparisons:
+                images[f"{own_stem}_{kind}"] = COMPARISONS[kind](own_title, contest)
             for kind, image in curve_figures(own_title, contest):
                 images[f"{own_stem}_{kind}"] = image
     return {f"{name}.{suffix}": image for name, image in images.items() if image}

@@ -7,13 +7,13 @@ import os
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
 from harness.record import Record, label
+from harness.report.problem_files import ProblemFiles
 from harness.store import StoredRun
-
-TRACK_ORDER = {"solve": 0, "learn": 1}
+from harness.tracks.registry import TRACKS, track_order
 
 Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)
@@ -32,8 +32,8 @@ class Row:
     runs: list[StoredRun]
     settings: str = ""
     rank: int | None = None
-    #: Whether the method's code has changed since.
-    is_outdated: bool = False
+    #: What has changed since: the code, or the problem file.
+    outdated: list[str] = field(default_factory=list)
 
     @property
     def record(self) -> Record:
@@ -77,6 +77,8 @@ class Contest:
 
     variant: str
     ranked_by: str
+    #: The names of all that its runs have.
+    scores: set[str]
     rows: list[Row]
 
 
@@ -141,8 +143,12 @@ def make_tables(
         tables.append(Table(problem, track, contests))
     records = sorted((run.record for run in runs), key=lambda record: record.created)
     newest = {r.method: r.code_hash for r in records if r.code_hash} | dict(code_now or {})
+    files = ProblemFiles(runs)
     for row in (row for table in tables for row in table.rows if not row.is_skipped):
-        row.is_outdated = row.record.code_hash != newest.get(row.record.method)
+        if row.record.code_hash != newest.get(row.record.method):
+            row.outdated.append("code")
+        if not files.still_define(row.runs[0]):
+            row.outdated.append("problem file")
     return tables
 
 
@@ -167,13 +173,13 @@ def _origin(record: Record) -> tuple[object, ...]:
 
 def _reading_order(record: Record) -> tuple[object, ...]:
     changes = sorted(record.changes.items())
-    track = TRACK_ORDER.get(record.track, len(TRACK_ORDER))
-    return record.problem, track, record.track, changes, _setup(record), record.seed
+    return record.problem, track_order(record.track), changes, _setup(record), record.seed
 
 
 def _contest(variant: str, runs: list[StoredRun]) -> Contest:
-    has_unseen = any("nrmse_unseen" in run.record.scores for run in runs)
-    score = "nrmse_unseen" if has_unseen else "nrmse_major"
+    *preferred, usual = TRACKS[runs[0].record.track].ranking
+    scores = {usual, *(name for run in runs for name in run.record.scores)}
+    score = next((name for name in preferred if name in scores), usual)
     by_row = grouped(runs, lambda run: (_setup(run.record), run.record.code_hash))
     rows = [Row(own) for own in by_row.values()]
     _label(rows)
@@ -182,7 +188,7 @@ def _contest(variant: str, runs: list[StoredRun]) -> Contest:
     for row, own in spreads:
         row.rank = 1 + bisect.bisect_left(highs, own.low)
     rows.sort(key=lambda row: (row.is_skipped, row.rank or 0, row.spread(score).median))
-    return Contest(variant, score, rows)
+    return Contest(variant, score, scores, rows)
 
 
 def _label(rows: list[Row]) -> None:
@@ -193,8 +199,8 @@ def _label(rows: list[Row]) -> None:
         row.settings = " ".join(filter(None, [profile, budget, chosen]))
     # Rows that would look alike say what sets them apart.
     for twins in grouped(rows, lambda row: row.name).values():
-        for field, width in (("device", None), ("hardware", None), ("code_hash", 6)):
-            if len({getattr(row.record, field) for row in twins}) > 1:
+        for name, width in (("device", None), ("hardware", None), ("code_hash", 6)):
+            if len({getattr(row.record, name) for row in twins}) > 1:
                 for row in twins:
-                    value = getattr(row.record, field)[:width]
-                    row.settings = f"{row.settings} {field}={value}".strip()
+                    value = getattr(row.record, name)[:width]
+                    row.settings = f"{row.settings} {name}={value}".strip()

@@ -15,6 +15,8 @@ from harness.report.cells import caption, cells, title
 from harness.report.figures import drawn_figures
 from harness.report.leaderboard import Contest, Row, Table, grouped
 from harness.report.tables import PREAMBLE
+from harness.scores import SCORES
+from harness.tracks.registry import track_order
 
 #: The overview's shades run between errors of these powers of ten.
 BEST, WORST = -6, 0
@@ -26,6 +28,7 @@ def html_page(tables: Sequence[Table], figures: Path) -> str:
     pages.filters["number"] = _leading_number
     return pages.get_template("page.html").render(
         preamble=PREAMBLE.replace("`", ""),
+        scores=SCORES,
         overview=_overview(tables),
         sections=[_section(table, figures) for table in tables],
     )
@@ -83,8 +86,7 @@ def _overview(tables: Sequence[Table]) -> dict[str, Any]:
             columns.setdefault(column := f"{table.problem} {contest.variant}".strip(), number)
             for row in contest.rows:
                 rows.setdefault((table.track, row.name), {})[column] = _glance(contest, row, number)
-    tracks = ["solve", "learn", *(table.track for table in tables)]
-    ordered = sorted(rows.items(), key=lambda item: (tracks.index(item[0][0]), item[0][1]))
+    ordered = sorted(rows.items(), key=lambda item: (track_order(item[0][0]), item[0][1]))
     return {"columns": columns, "rows": ordered}
 
 

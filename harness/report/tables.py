@@ -1,29 +1,26 @@
 """The leaderboard for the terminal, and as Markdown, LaTeX and CSV."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 
 from harness.record import Record, label
 from harness.report.cells import (
     COLUMNS,
-    EXTRAS,
-    SCORES,
-    break_even,
+    MEDIANS,
+    NEEDS,
+    RANGED,
     caption,
     cells,
-    has_score,
     notes,
+    spread,
     title,
 )
 from harness.report.leaderboard import Table
 from harness.report.text import latex_table, markdown_table, markdown_text, plain_table
+from harness.scores import SCORES, Score
 from harness.store import StoredRun
 
-MORE_SCORES = (
-    *("relative_l2", "log10_error", "conservation_error", "most_negative", "sum_of_squares"),
-    *EXTRAS,
-    *("delay_error_worst", "seconds_per_step", "solver_seconds", "solver_rtol", "data_seconds"),
-)
 COSTS = ("seconds", "train_seconds", "predict_seconds", "cpu_seconds", "threads", "parameter_count")
 SETUP = (
     "peak_memory_mb",
@@ -35,15 +32,9 @@ SETUP = (
     "code_hash",
 )
 #: The columns to leave out, in this order, where a terminal is too narrow.
-LEAST_NEEDED = (
-    *("device", "rmse", "nrmse_all", "latency", "step_speedup", "nrmse_p99", "delay_error"),
-    *("seconds_per_trajectory", "nrmse_outside", "qss_floor", "finished", "nrmse_worst"),
-)
+LEAST_NEEDED = sorted((name for name in NEEDS if NEEDS[name] < math.inf), key=NEEDS.__getitem__)
 #: What fits across a page.
-LATEX_COLUMNS = (
-    *("parameters", "rank", "method", "settings", "nrmse_unseen", "nrmse_major"),
-    *("speedup", "break_even", "seconds", "finished"),
-)
+LATEX_COLUMNS = [*(name for name in COLUMNS if name not in (*LEAST_NEEDED, "notes")), "finished"]
 PREAMBLE = (
     "Scores are medians over seeds, with the range in brackets; a run that did not finish counts "
     "as\ninfinitely wrong. A row's rank is 1 plus the number of rows whose whole range is better.\n"
@@ -88,8 +79,9 @@ def latex(tables: Sequence[Table], columns: Sequence[str] = ()) -> str:
 
 def leaderboard_rows(tables: Sequence[Table], columns: Sequence[str] = ()) -> Sheet:
     header = ["problem", "track", "parameters", "rank", "method", "settings", "ranked_by"]
-    header += [f"{score}{end}" for score in SCORES for end in ("", "_min", "_max")]
-    header += [*EXTRAS, "seconds", "finished", "runs", "device", "hardware", "notes"]
+    header += [f"{score.name}{end}" for score in RANGED for end in ("", "_min", "_max")]
+    header += [score.name for score in MEDIANS]
+    header += ["seconds", "finished", "runs", "device", "hardware", "notes"]
     kept = [i for i, name in enumerate(header) if not columns or i < 2 or name in columns]
     lines = []
     for table in tables:
@@ -98,9 +90,9 @@ def leaderboard_rows(tables: Sequence[Table], columns: Sequence[str] = ()) -> Sh
                 record = row.record
                 line: list[object] = [table.problem, table.track, contest.variant, row.rank]
                 line += [record.method, row.settings, contest.ranked_by]
-                for score in SCORES:
-                    line += row.spread(score) if has_score(contest, row, score) else [None] * 3
-                line += [_exact(score, row.median(score)) for score in EXTRAS]
+                for score in RANGED:
+                    line += spread(contest, row, score) or [None] * 3
+                line += [_exact(score, row.median(score.name)) for score in MEDIANS]
                 line += [row.seconds, len(row.finished), len(row.runs)]
                 line += [record.device, record.hardware, notes(row)]
                 lines.append([line[index] for index in kept])
@@ -110,7 +102,7 @@ def leaderboard_rows(tables: Sequence[Table], columns: Sequence[str] = ()) -> Sh
 def run_rows(runs: Sequence[StoredRun], relative_to: Path | None) -> Sheet:
     species = list(dict.fromkeys(name for run in runs for name in run.record.species_rmse))
     header = ["run", "problem", "parameters", "track", "method", "settings", "seed", "status"]
-    header += ["reason", "notes", *SCORES, *MORE_SCORES, *COSTS, *SETUP]
+    header += ["reason", "notes", *SCORES, *COSTS, *SETUP]
     lines: list[list[object]] = [
         [
             _folder(run.folder, relative_to),
@@ -133,10 +125,10 @@ def _fields(record: Record) -> list[object]:
         *(record.problem, label(record.changes), record.track, record.method),
         *(record.settings_label, record.seed, record.status, record.reason),
         "; ".join(f"{name}: {text}" for name, text in record.notes.items()),
-        *(_exact(score, record.scores.get(score)) for score in SCORES + MORE_SCORES),
+        *(_exact(score, record.scores.get(name)) for name, score in SCORES.items()),
         *(getattr(record, name) for name in COSTS + SETUP),
     ]
 
 
-def _exact(score: str, value: float | None) -> object:
-    return break_even(value) if score == "break_even" and value is not None else value
+def _exact(score: Score, value: float | None) -> object:
+    return None if value is None else score.exact(value)

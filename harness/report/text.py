@@ -5,7 +5,9 @@ import io
 import re
 import shutil
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+
+from tabulate import tabulate
 
 _LATEX = str.maketrans(
     {character: rf"\{character}" for character in "#$%&_{}"}
@@ -41,9 +43,8 @@ def markdown_text(text: str) -> str:
 
 
 def markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    lines = [[markdown_text(cell) for cell in row] for row in [header, *rows]]
-    lines.insert(1, ["---"] * len(header))
-    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+    head, *body = ([markdown_text(cell) for cell in row] for row in [header, *rows])
+    return tabulate(body, head, "github", disable_numparse=True, stralign=None) + "\n"
 
 
 def latex_text(text: str) -> str:
@@ -51,15 +52,14 @@ def latex_text(text: str) -> str:
 
 
 def latex_table(caption: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    lines = [" & ".join(map(latex_text, row)) + r" \\" for row in [header, *rows]]
-    return "\n".join(
-        [
-            *(r"\begin{table}[htbp]", r"\centering\footnotesize"),
-            rf"\caption{{{latex_text(caption)}}}",
-            rf"\begin{{tabular}}{{{'l' * max(len(header), 1)}}}",
-            *(r"\toprule", lines[0], r"\midrule", *lines[1:], r"\bottomrule"),
-            *(r"\end{tabular}", r"\end{table}", ""),
-        ]
+    import pandas as pd  # here, as it takes half a second to import
+
+    style = pd.DataFrame(rows, columns=list(map(latex_text, header))).style.format(latex_text)
+    size = {"selector": "centering", "props": r":\footnotesize"}
+    return (
+        style.hide()
+        .set_table_styles([size])
+        .to_latex(caption=latex_text(caption), hrules=True, position="htbp")
     )
 
 
@@ -72,17 +72,15 @@ def plain_table(
     spare: Sequence[str] = (),
 ) -> str:
     """The `spare` columns are left out one by one until the rest fit the width."""
-    columns = {
-        name: [_printable(row[i]) for row in [header, *rows]] for i, name in enumerate(header)
-    }
-    widths = {name: max(map(len, cells)) for name, cells in columns.items()}
+    columns = {name: [_printable(row[i]) for row in rows] for i, name in enumerate(header)}
     for name in spare:
-        if width and sum(widths.values()) + 2 * len(widths) - 2 > width:
-            widths.pop(name, None)
-    padded = [[cell.ljust(size) for cell in columns[name]] for name, size in widths.items()]
-    head, *lines = ["  ".join(row).rstrip() for row in zip(*padded, strict=True)] or [""]
-    rule = "-" * min(max(map(len, [head, *lines])), width or 1000)
-    return "\n".join([_printable(title), head, rule, *lines, *map(_printable, below), "", ""])
+        if width and any(len(line) > width for line in _laid_out(columns)):
+            columns.pop(name, None)
+    return "\n".join([_printable(title), *_laid_out(columns), *map(_printable, below), "", ""])
+
+
+def _laid_out(columns: Mapping[str, Sequence[str]]) -> list[str]:
+    return tabulate(columns, "keys", disable_numparse=True).splitlines()
 
 
 def _printable(text: str) -> str:

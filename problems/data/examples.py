@@ -46,7 +46,7 @@ class ExampleSets:
     def generate(self, part: str) -> Examples:
         problem, values = self.problem, self.values[part]
         with located(f"{problem.source}: emulate"):
-            key = f"{problem.hash_on('emulate')} examples"
+            key = f"{problem.definition.hash_on('emulate')} examples"
             table = cached(key, values, lambda: self._solve(values))
         states = table[:, 1:].reshape(len(values), len(self.times), -1)
         return Examples(values, np.ascontiguousarray(states), float(table[:, 0].sum()))

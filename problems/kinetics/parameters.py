@@ -53,13 +53,20 @@ class Parameters:
     def written_out(self, text: float | str) -> sympy.Expr:
         return self._expand(parse_expression(text, self.symbols))
 
-    def along(self, names: Iterable[str], times: np.ndarray, states: np.ndarray) -> np.ndarray:
-        """Species or parameters along a trajectory, a column each."""
-        values = {self.symbols[name]: number(value) for name, value in self.constants.items()}
+    def along(
+        self,
+        names: Iterable[str],
+        times: np.ndarray,
+        states: np.ndarray,
+        given: Mapping[str, np.ndarray] | None = None,
+    ) -> np.ndarray:
+        """Species or parameters along a trajectory, a column each. `given` replaces constants."""
+        inputs = dict(zip(self.species, states.T, strict=True)) | dict(given or {})
+        values = {self.symbols[n]: number(v) for n, v in self.constants.items() if n not in inputs}
         formulas = [self._expand(self.symbols[name]).xreplace(values) for name in names]
-        function = generate(formulas, [TIME, *map(sympy.Symbol, self.species)], "numpy")
+        function = generate(formulas, [TIME, *map(sympy.Symbol, inputs)], "numpy")
         with np.errstate(all="ignore"):
-            columns = [np.broadcast_to(c, times.shape) for c in function(times, *states.T)]
+            columns = [np.broadcast_to(c, times.shape) for c in function(times, *inputs.values())]
         return np.array(columns, float).reshape(-1, len(times)).T
 
     def _start_rules(self, definition: Definition) -> StartRules:

@@ -1,6 +1,9 @@
 """The keys of a problem file and their checks. docs/problem-files.md describes each."""
 
+import hashlib
+import json
 import math
+from collections.abc import Container
 from typing import Any, Literal, Self, get_args
 
 from pydantic import Field, model_validator
@@ -28,6 +31,11 @@ END = "t_end"
 
 Track = Literal["solve", "learn", "emulate"]
 TRACKS: tuple[Track, ...] = get_args(Track)
+
+
+def offered_tracks(keys: Container[str]) -> tuple[Track, ...]:
+    """By a problem file's keys: each track but `solve` has a table of its name."""
+    return tuple(track for track in TRACKS if track == "solve" or track in keys)
 
 
 class ReactionEntry(Table):
@@ -94,6 +102,13 @@ class Definition(Table):
             keys = ["holdout"] if self.learn.is_measured else ["noise", "seed"]
             names += [f"learn.{key}" for key in keys]
         return names
+
+    def hash_on(self, track: Track) -> str:
+        """Equal for problems whose scores on the track can be compared."""
+        labels = {"name", "description", "time_unit", "unit", "tracks", "recipes", "columns"}
+        others = set(TRACKS) - {track}
+        content = self.model_dump(exclude=labels | others, exclude_defaults=True)
+        return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16]
 
     def changed(self, values: Conditions) -> "Definition":
         """With other initial values or parameters. A value replaces a whole expression."""

@@ -6,7 +6,7 @@ import pytest
 import torch
 from samples import quiet_monitor
 
-from harness.case import make_task
+from harness.tracks.registry import TRACKS
 from methods.parts.descent import Descent
 from methods.parts.learning.shooting import MultipleShooting
 from methods.registry import all_methods, find_method
@@ -17,7 +17,7 @@ problem_named = cache(load_problem)
 
 
 def task_for(method, name):
-    return make_task(problem_named(name), method.track)
+    return TRACKS[method.track].stored_task(problem_named(name))
 
 
 @pytest.mark.parametrize("case", ["rhs", "jacobian", "rhs of 128", "rhs of 128, torch"])

@@ -11,6 +11,8 @@ import pytest
 from commands import is_alive, start, until
 from samples import CHAIN, TROUBLED
 
+from harness.execution import environment
+
 MINE = """
 import numpy as np
 from my_helper import LEVEL
@@ -170,3 +172,16 @@ def test_verify_tells_whether_scores_reproduce(cli, tmp_path):
     assert result.code == 1
     assert "0 reproduce, 1 differ" in result.out
     assert len(folders(tmp_path)) == 2
+
+
+def test_the_default_jobs_fit_a_containers_limits(tmp_path, monkeypatch):
+    (tmp_path / "none").write_text("max\n")
+    (tmp_path / "limit").write_text("3200000000\n")
+    monkeypatch.setattr(
+        environment, "MEMORY_LIMITS", [tmp_path / n for n in ("none", "x", "limit")]
+    )
+    with monkeypatch.context() as large:
+        large.setattr(environment, "usable_cores", lambda: 64)
+        assert environment.default_jobs("cpu") == 2
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")  # as loky takes a quota
+    assert environment.default_jobs("cpu") == 1

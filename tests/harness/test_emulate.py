@@ -9,8 +9,9 @@ import pytest
 from samples import DECAY, ENZYME, chain_solution, holds, run_here
 
 import stiffbench
-from harness import metrics
-from harness.case import Order, make_case
+from harness.tracks import metrics
+from harness.tracks.registry import TRACKS
+from harness.tracks.track import Order
 from methods.cvode import Cvode
 from methods.flow_map import FlowMap
 from problems.answer import Answer
@@ -49,9 +50,15 @@ def test_conditions_are_disjoint_space_filling_and_solved_right():
 
 
 def test_the_task_holds_no_test_trajectory():
-    case = make_case(Order(load_problem(DECAY), "emulate"))
+    case = TRACKS["emulate"].case(Order(load_problem(DECAY)))
     assert holds(case.task, case.task.train.states[3, 9, 0])
-    assert not any(holds(case.task, a.states[9, 0]) for a in (case.answer, case.unseen))
+    assert holds(case.task, case.task.train.values[3, 1])
+    for answer in (case.answer, case.outside):
+        assert not holds(case.task, answer.states[9, 0])
+        assert not any(holds(case.task, own["k1"]) for own in answer.conditions)
+    # Nor can it draw the conditions again.
+    offered = {name for name in dir(case.task.box) if callable(getattr(case.task.box, name))}
+    assert {name for name in offered if not name.startswith("__")} == {"contains", "of"}
 
 
 def test_each_method_is_accurate_and_conserves(runs):

@@ -102,3 +102,14 @@ def test_a_write_that_fails_leaves_no_run(add, tmp_path, monkeypatch):
     with pytest.raises(store.InputError, match="No space left"):
         add("m", [1])
     assert store.load_runs(tmp_path) == ([], [])
+
+
+def test_a_folder_that_cannot_be_written_is_only_printed(add, cli, tmp_path, monkeypatch):
+    def read_only(*arguments, **keys):
+        raise OSError(30, "Read-only file system")
+
+    add("m", [3])
+    monkeypatch.setattr(store.tempfile, "TemporaryFile", read_only)
+    monkeypatch.setattr(store.Path, "write_bytes", read_only)
+    assert cli("leaderboard", tmp_path, "--format", "csv").csv().nrmse_major.item() == 3
+    assert "Read-only" in cli("leaderboard", tmp_path, "--out", tmp_path).refusal()

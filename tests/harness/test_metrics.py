@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from samples import CHAIN
 
-from harness import metrics
+from harness.tracks import metrics
 from problems.answer import Answer
 from problems.problem import load_problem
 

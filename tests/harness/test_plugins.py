@@ -75,3 +75,13 @@ def test_the_python_api_does_what_the_commands_do(cli, tmp_path):
     assert stiffbench.inspect("rober")["qss"] == ["B"]
     with pytest.raises(stiffbench.InputError, match="Did you mean 'rober'"):
         stiffbench.run("robber")
+
+
+@pytest.mark.parametrize("file", ["methods.py", "harness.py", "problems/__init__.py"])
+def test_a_file_that_hides_one_of_our_packages_is_named(tmp_path, file):
+    (tmp_path / file).parent.mkdir(exist_ok=True)
+    (tmp_path / file).touch()
+    call = [sys.executable, "-c", "import stiffbench"]
+    message = subprocess.run(call, cwd=tmp_path, capture_output=True, text=True).stderr
+    assert f"{tmp_path / file.partition('/')[0]} hides stiffbench's own package" in message
+    assert "Rename it" in message

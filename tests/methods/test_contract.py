@@ -5,7 +5,7 @@ import pytest
 import torch
 from samples import DECAY, ENZYME, FAULTY, quiet_monitor, run_here
 
-from harness.case import make_task
+from harness.tracks.registry import TRACKS
 from methods.dopri5 import Dopri5
 from methods.registry import all_methods
 from problems.problem import load_problem
@@ -20,7 +20,7 @@ def problem_for(kind):
 def smoke(kind):
     """An explicit solver is given the reduced system, where it can finish."""
     method = kind(qss="listed") if kind is Dopri5 else kind(**kind.profiles.get("smoke", {}))
-    if reason := method.declines(make_task(load_problem(problem_for(kind)), kind.track)):
+    if reason := method.declines(TRACKS[kind.track].stored_task(load_problem(problem_for(kind)))):
         pytest.skip(reason)
     return method
 
@@ -34,7 +34,7 @@ def test_a_built_in_method_keeps_the_contract(cli, kind):
 
 @every_method
 def test_a_prediction_starts_at_the_initial_values(kind):
-    task = make_task(load_problem(problem_for(kind)), kind.track)
+    task = TRACKS[kind.track].stored_task(load_problem(problem_for(kind)))
     surrogate = smoke(kind).fit(task, quiet_monitor())
     np.testing.assert_allclose(surrogate.predict(np.zeros(1))[0], task.initial, atol=1e-7)
 

@@ -114,7 +114,7 @@ def test_a_stored_problem_holds_the_users_mechanism(problem_from, tmp_path):
     problem = problem_from(reactor("own.yaml")).changed({"phi": 2})
     (tmp_path / "own.yaml").unlink()
     stored = problem_from(to_toml(problem.definition))
-    assert stored.hash_on("learn") == problem.hash_on("learn")
+    assert stored.definition.hash_on("learn") == problem.definition.hash_on("learn")
     np.testing.assert_array_equal(stored.model.initial, problem.model.initial)
 
 

@@ -71,4 +71,4 @@ def test_a_problem_stored_with_a_run_is_the_same_problem(problem_from, source):
     problem = load_problem(source)
     stored = problem_from(to_toml(problem.definition))
     assert stored.definition == problem.definition
-    assert stored.hash_on("learn") == problem.hash_on("learn")
+    assert stored.definition.hash_on("learn") == problem.definition.hash_on("learn")

@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from harness.case import Order, make_case
 from harness.monitor import RunMonitor
 from harness.run import Run, execute
+from harness.tracks.registry import TRACKS
+from harness.tracks.track import Order
 from problems.problem import load_problem
 
 ROOT = Path(__file__).parents[2]
@@ -42,7 +43,7 @@ def run_here(problem, method, seed=100, device="cpu", profile="standard"):
     """The outcome of one run, in this process."""
     problem = load_problem(problem)
     wants = method.wants_auto_qss(problem.definition.qss)
-    case = make_case(Order(problem, method.track, profile == "smoke", wants))
+    case = TRACKS[method.track].case(Order(problem, profile == "smoke", wants))
     return execute(Run(case, method, profile, seed, device))
 
 

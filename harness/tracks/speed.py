@@ -8,15 +8,17 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from harness.case import Case
-from harness.predictions import values_of
-from methods.parts.emulator import Emulator, Stepper
+from harness.tracks.track import Case
 from problems.solvers.compiled import compiled_solver
 from problems.solvers.work import SolverError
 from problems.tasks import typical_sizes
+
+if TYPE_CHECKING:
+    from methods.parts.emulator import Emulator, Stepper
 
 LARGEST_BATCH = 10_000
 #: A batch grows no further once it takes this long, or would hold this many numbers.
@@ -39,14 +41,16 @@ class Match:
 
 
 class Race:
-    def __init__(self, case: Case, is_smoke: bool, keep_alive: Callable[[], None]) -> None:
+    def __init__(
+        self, case: Case, values: np.ndarray, is_smoke: bool, keep_alive: Callable[[], None]
+    ) -> None:
         self.case, self.task, self.is_smoke, self.keep_alive = (
             case,
             case.answer.model,
             is_smoke,
             keep_alive,
         )
-        self.all_values = values_of(case.answer)
+        self.all_values = values
         self.values = self.all_values[: 4 if is_smoke else SAMPLE]
         self.initial, self.parameters = self.task.starts(
             list(case.answer.conditions[0]), self.values
@@ -55,8 +59,10 @@ class Race:
             : len(self.values)
         ]
 
-    def scores(self, surrogate: Emulator, investment: float) -> dict[str, float]:
+    def scores(self, surrogate: "Emulator", investment: float) -> dict[str, float]:
         """`investment` is the seconds that its data and training took."""
+        from methods.parts.emulator import Stepper
+
         predict = partial(surrogate.predict_many, self.case.grid)
         most = MOST_NUMBERS // self.true[0].size
         ours = self._seconds_each(
@@ -81,7 +87,7 @@ class Race:
         )
         return lambda: np.array(list(map(solve, self.initial, self.parameters)))[:, -len(grid) :]
 
-    def _step_scores(self, surrogate: Stepper) -> dict[str, float]:
+    def _step_scores(self, surrogate: "Stepper") -> dict[str, float]:
         """Single steps from true states, spread over the grid. The solver restarts for each."""
         grid = self.case.grid
         index = np.linspace(1, len(grid) - 1, STEPS_TIMED).astype(int)

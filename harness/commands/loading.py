@@ -1,0 +1,79 @@
+"""Rebuilds the surrogate of a stored run."""
+
+import json
+import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from zipfile import BadZipFile
+
+import numpy as np
+import safetensors.torch
+
+from harness import store
+from harness.execution.code_hash import code_hash
+from harness.report.text import message
+from harness.tracks.registry import TRACKS
+from harness.tracks.track import Track
+from methods.contract import DivergedError, OutOfBudgetError, Surrogate
+from methods.plugins import Plugin
+from methods.registry import find_method, is_built_in
+from problems.errors import InputError, located
+from problems.problem import Problem, load_problem
+from problems.schema.values import Conditions
+
+#: Edited code must repeat the stored prediction to this share of each species' peak.
+AGREEMENT = 1e-4
+
+
+@dataclass(frozen=True)
+class Loaded:
+    problem: Problem
+    track: Track
+    surrogate: Surrogate
+
+    def trajectories(
+        self, times: np.ndarray, each: Mapping[str, Conditions], extrapolate: bool
+    ) -> Sequence[np.ndarray]:
+        try:
+            return self.track.trajectories(self.surrogate, times, each, extrapolate)
+        except (DivergedError, OutOfBudgetError) as error:
+            raise InputError(f"no prediction: {error}.") from None
+
+
+def load_surrogate(folder: Path, plugins: Sequence[Plugin]) -> Loaded:
+    record = store.load_run(folder).record
+    if not (folder / store.WEIGHTS).exists():
+        if record.status != "ok":
+            raise InputError(f"{folder} has no surrogate: {record.status}, {record.reason}.")
+        raise InputError(f"{folder} is stored without weights; make them with: {record.command}")
+    problem, track = load_problem(folder / store.PROBLEM), TRACKS[record.track]
+    with located(folder):
+        kind = find_method(record.method, plugins)
+        surrogate = kind(**record.settings).build(track.stored_task(problem, record.qss))
+        try:
+            surrogate.load(safetensors.torch.load_file(folder / store.WEIGHTS))
+        except safetensors.SafetensorError as error:
+            raise InputError(f"{store.WEIGHTS} is damaged: {error}.") from None
+        except RuntimeError:
+            raise InputError(f"{record.method} has changed since this run; run it again.") from None
+        loaded = Loaded(problem, track, surrogate)
+        # Tests hold the built-in methods to their stored runs.
+        if not is_built_in(kind) and code_hash(kind, plugins) != record.code_hash:
+            _require_same_prediction(loaded, folder, " and ".join(record.plugins) or record.method)
+    return loaded
+
+
+def _require_same_prediction(loaded: Loaded, folder: Path, plugin: str) -> None:
+    change = f"the plug-in {plugin}, or stiffbench, has changed since this run"
+    try:
+        stored = np.load(folder / store.PREDICTIONS)
+        times, conditions = stored["times"], json.loads(str(stored["conditions"]))
+        then = stored["predicted"][: len(times)]
+    except (OSError, ValueError, KeyError, EOFError, BadZipFile, zlib.error):
+        message(f"Note: {change}, which holds no prediction to check it by.")
+        return
+    (now,) = loaded.trajectories(times, {store.PREDICTIONS: conditions}, extrapolate=True)
+    if not np.isclose(now, then, 0, AGREEMENT * np.abs(then).max(axis=0), equal_nan=True).all():
+        raise InputError(f"{change}, and predicts otherwise. Restore it, or run it again.")
+    message(f"Note: {change}. It still repeats the run's stored prediction.")

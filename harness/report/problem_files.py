@@ -1,0 +1,61 @@
+"""Tells whether a run's problem file has been edited since."""
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from harness import store
+from problems.problem import in_catalog
+from problems.readers.load import read_definition
+from problems.schema.definition import END, Definition
+
+
+class ProblemFiles:
+    """A file counts as it is on disk, or else as its newest run stored it."""
+
+    def __init__(self, runs: Iterable[store.StoredRun]) -> None:
+        ordered = sorted(runs, key=lambda run: run.record.created)
+        self._newest = {_file_of(run): run for run in ordered}
+        self._read = cache(_read)
+        self._verdicts: dict[object, bool] = {}
+
+    def still_define(self, run: store.StoredRun) -> bool:
+        if (
+            key := (_file_of(run), run.record.track, run.record.problem_hash)
+        ) not in self._verdicts:
+            self._verdicts[key] = self._compare(run)
+        return self._verdicts[key]
+
+    def _compare(self, run: store.StoredRun) -> bool:
+        record, newest = run.record, self._newest[_file_of(run)]
+        path = in_catalog(record.source) or Path(record.source)
+        latest, changes = self._read(path, record.changes.get(END)), record.changes
+        if latest is None or latest.name != record.problem:
+            if (record.track, record.problem_hash) == (
+                newest.record.track,
+                newest.record.problem_hash,
+            ):
+                return True
+            # Its --param is in what it stored, so both sides get that too.
+            latest, changes = (
+                self._read(newest.folder / store.PROBLEM),
+                newest.record.changes | changes,
+            )
+        if latest is None or (own := self._read(run.folder / store.PROBLEM)) is None:
+            return True
+        try:
+            return len({d.changed(changes).hash_on(record.track) for d in (own, latest)}) == 1
+        except ValueError:  # a name is gone, or a value does not fit any more
+            return False
+
+
+def _file_of(run: store.StoredRun) -> tuple[object, ...]:
+    return run.folder.parent, run.record.problem, os.path.normpath(run.record.source)
+
+
+def _read(path: Path, t_end: float | None = None) -> Definition | None:
+    with suppress(ValueError, OSError):
+        return read_definition(path, t_end)
+    return None

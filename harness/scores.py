@@ -1,0 +1,77 @@
+"""Every score: what it means, how it is written, and where it shows. A track computes it."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum, auto
+
+
+class Shown(Enum):
+    #: In leaderboards, with its range over seeds. A run that did not finish is infinitely wrong.
+    WITH_RANGE = auto()
+    #: In leaderboards, as the median of the finished runs that have it.
+    AS_MEDIAN = auto()
+    #: Only in runs.csv, which has them all.
+    PER_RUN = auto()
+
+
+def _scientific(value: float) -> str:
+    return f"{value:.1e}"
+
+
+def _ratio(value: float) -> str:
+    return f"{value:.0f}" if value >= 100 else f"{value:.2g}"
+
+
+def _count(value: float) -> str | int:
+    return "never" if value == math.inf else math.ceil(value)
+
+
+@dataclass(frozen=True)
+class Score:
+    name: str
+    meaning: str
+    shown: Shown = Shown.PER_RUN
+    #: For people, and in CSV.
+    written: Callable[[float], object] = _scientific
+    exact: Callable[[float], object] = float
+    #: A narrow terminal leaves out the lowest first. Those that are always needed fit a LaTeX page.
+    need: float = math.inf
+    #: Whether `verify` compares it.
+    repeats: bool = False
+
+
+RANGE, MEDIAN = Shown.WITH_RANGE, Shown.AS_MEDIAN
+
+# fmt: off
+SCORES = {score.name: score for score in (
+    Score("nrmse_unseen", "nrmse_major on what was kept from the method", RANGE, repeats=True),
+    Score("nrmse_major", "the worst major species' RMSE over its peak", RANGE, repeats=True),
+    Score("nrmse_all", "the worst species' RMSE over its peak", RANGE, need=2, repeats=True),
+    Score("rmse", "root mean square error", RANGE, need=1),
+    Score("relative_l2", "the norm of the error over that of the reference"),
+    Score("log10_error", "root mean square error of log10 y"),
+    Score("conservation_error", "the largest drift of a conservation law, over its total"),
+    Score("most_negative", "the lowest predicted value, or 0"),
+    Score("sum_of_squares", "over the fitted readings, unweighted"),
+    Score("nrmse_p99", "the 99th percentile of single trajectories' errors", MEDIAN, need=5),
+    Score("nrmse_worst", "the largest of single trajectories' errors", MEDIAN, need=11),
+    Score("nrmse_outside", "nrmse_major just outside the range", MEDIAN, need=8, repeats=True),
+    Score("delay_error", "the median relative error of the ignition delay", MEDIAN, need=6),
+    Score("qss_floor", "nrmse_major of the reduced system, solved accurately", MEDIAN, need=9),
+    Score("seconds_per_trajectory", "in a large batch", MEDIAN, need=7),
+    Score("speedup", "the yardstick's time over its own, at equal error", MEDIAN, _ratio),
+    Score("latency", "seconds for a single query", MEDIAN, need=3),
+    Score("step_speedup", "speedup of one step, against a restart", MEDIAN, _ratio, need=4),
+    Score("break_even", "trajectories until data and training pay off", MEDIAN, _count, _count),
+    Score("delay_error_worst", "the largest relative error of the ignition delay"),
+    Score("seconds_per_step", "for one step of a flow map, in a large batch"),
+    Score("solver_seconds", "the yardstick's time per trajectory"),
+    Score("solver_rtol", "the yardstick's relative tolerance"),
+    Score("data_seconds", "CPU time for the training and validation examples"),
+)}
+# fmt: on
+
+
+def shown_as(shown: Shown) -> list[Score]:
+    return [score for score in SCORES.values() if score.shown is shown]

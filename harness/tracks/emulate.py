@@ -1,0 +1,138 @@
+"""The emulate track: a range of conditions, from example trajectories."""
+
+import textwrap
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import starmap
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from harness.record import label
+from harness.tracks import metrics
+from harness.tracks.speed import Race
+from harness.tracks.track import Arrays, Case, Order, Scores, Track, Trial, hash_of
+from problems.answer import Answer
+from problems.data.examples import ExampleSets, Mapper, emulate_task
+from problems.errors import InputError, located
+from problems.problem import Problem
+from problems.schema.values import Conditions
+from problems.tasks import EmulateTask
+
+if TYPE_CHECKING:
+    from methods.contract import Surrogate
+    from methods.parts.emulator import Emulator
+
+
+@dataclass(frozen=True, kw_only=True)
+class EmulateCase(Case):
+    task: EmulateTask
+    #: What lies just outside the range.
+    outside: Answer
+
+
+class EmulateTrack(Track[EmulateCase]):
+    name = "emulate"
+    comparisons = ("speed",)
+    spreads_its_work = True
+
+    def case(self, order: Order, mapper: Mapper = starmap) -> EmulateCase:
+        problem, sets = order.problem, ExampleSets(order.problem, order.is_smoke, mapper)
+        test = sets.generate("test")
+        sets.spot_check(test)
+        task = emulate_task(sets)
+        return EmulateCase(
+            track=self,
+            definition=problem.definition,
+            task=task,
+            grid=problem.grid,
+            answer=sets.answer(test),
+            data_hash=hash_of(task.train.states, task.validation.states),
+            stiffness=problem.stiffness,
+            outside=sets.answer(sets.generate("outside")),
+        )
+
+    def stored_task(self, problem: Problem, qss: Sequence[str] = ()) -> EmulateTask:
+        return emulate_task(ExampleSets(problem, few=True))
+
+    def predictions(self, surrogate: "Surrogate", answer: Answer) -> np.ndarray:
+        values = _values_of(answer)
+        grid = answer.times[: len(answer.times) // len(values)]
+        predicted = np.asarray(_emulator(surrogate).predict_many(grid.copy(), values), np.float64)
+        if predicted.shape != (wanted := (len(values), len(grid), len(answer.model.species))):
+            raise ValueError(f"predict_many gave shape {predicted.shape}, not {wanted}")
+        return predicted.reshape(answer.states.shape)
+
+    def scores(self, case: EmulateCase, trial: Trial) -> Iterator[Scores]:
+        from methods.contract import DivergedError, OutOfBudgetError
+
+        yield metrics.emulation_scores(case.answer, trial.predicted)
+        try:
+            outside = case.outside.nrmse_major(self.predictions(trial.surrogate, case.outside))
+        except (DivergedError, OutOfBudgetError):  # it promised nothing out there
+            outside = np.inf
+        examples = (case.task.train, case.task.validation) * trial.method.uses_examples
+        data_seconds = sum((part.seconds for part in examples), 0.0)
+        yield {"nrmse_outside": outside, "data_seconds": data_seconds}
+        race = Race(case, _values_of(case.answer), trial.is_smoke, trial.keep_alive)
+        yield race.scores(_emulator(trial.surrogate), data_seconds + trial.train_seconds)
+
+    def curves(self, case: EmulateCase, surrogate: "Surrogate", predicted: np.ndarray) -> Arrays:
+        """Every row shows the same trajectory, the first; its own worst one is stored beside it."""
+        answer, count = case.answer, len(case.grid)
+        errors = metrics.trajectory_errors(answer, predicted)
+        worst = int(np.nan_to_num(errors, nan=np.inf).argmax())
+        first, own = slice(count), slice(worst * count, (worst + 1) * count)
+        return {
+            "times": case.grid,
+            "predicted": predicted[first],
+            "reference": answer.states[first],
+            "captions": np.array([_rounded(answer.conditions[0])]),
+            "worst_predicted": predicted[own],
+            "worst_reference": answer.states[own],
+            "worst_caption": np.array(_rounded(answer.conditions[worst])),
+        }
+
+    def trajectories(
+        self,
+        surrogate: "Surrogate",
+        times: np.ndarray,
+        each: Mapping[str, Conditions],
+        extrapolate: bool,
+    ) -> Sequence[np.ndarray]:
+        emulator, rows = _emulator(surrogate), []
+        for place, conditions in each.items():
+            with located(place):
+                rows.append(_row_in_range(emulator.task, conditions, extrapolate))
+        return list(emulator.predict_many(times, np.array(rows)).astype(float))
+
+
+def _emulator(surrogate: "Surrogate") -> "Emulator":
+    from methods.parts.emulator import Emulator
+
+    if not isinstance(surrogate, Emulator):
+        raise TypeError("on the emulate track, a surrogate must subclass Emulator")
+    return surrogate
+
+
+def _values_of(answer: Answer) -> np.ndarray:
+    """A row of conditions per trajectory."""
+    return np.array([list(conditions.values()) for conditions in answer.conditions])
+
+
+def _rounded(conditions: Conditions) -> str:
+    return textwrap.shorten(label({n: float(f"{v:.3g}") for n, v in conditions.items()}), 80)
+
+
+def _row_in_range(task: EmulateTask, conditions: Conditions, extrapolate: bool) -> np.ndarray:
+    box, row = task.box, task.row_of(conditions)
+    for column in np.flatnonzero(~box.contains(row)):
+        name, value = box.names[column], row[column]
+        if box.is_log[column] and value <= 0:
+            raise InputError(f"{name} = {value:g} must be positive, as its scale is logarithmic.")
+        if not extrapolate:
+            raise InputError(
+                f"{name} = {value:g} is outside the range of training, {box.low[column]:g} to "
+                f"{box.high[column]:g}; add --extrapolate to predict there anyway."
+            )
+    return row

@@ -1,0 +1,145 @@
+"""What a track is. Nothing else in the harness asks which track it is on.
+
+No track imports torch, so that commands which only read results start fast.
+"""
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import starmap
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
+
+import numpy as np
+
+from problems.answer import Answer
+from problems.data.examples import Mapper
+from problems.errors import located
+from problems.problem import Problem
+from problems.schema.definition import Definition
+from problems.schema.values import Conditions
+from problems.tasks import Task
+
+if TYPE_CHECKING:
+    from methods.contract import Method, Surrogate
+
+Scores = dict[str, float]
+#: The content of predictions.npz.
+Arrays = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Order:
+    """What a case is made from."""
+
+    problem: Problem
+    is_smoke: bool = False
+    with_auto_qss: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Case:
+    """One problem on one track: the task for the method, and what the harness keeps back."""
+
+    track: "Track"
+    definition: Definition
+    task: Task
+    grid: np.ndarray
+    answer: Answer
+    #: Of the numbers that the task takes from a solution or from measurements.
+    data_hash: str
+    #: None where there is no reference solution, only measurements.
+    stiffness: float | None
+    #: Whether the methods are given all that they are scored on.
+    is_in_sample: bool = False
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A finished fit, to be scored."""
+
+    method: "Method"
+    surrogate: "Surrogate"
+    #: A row for each row of the case's answer.
+    predicted: np.ndarray
+    train_seconds: float
+    is_smoke: bool
+    #: To be called during long work, or the run counts as hung.
+    keep_alive: Callable[[], None]
+
+
+class NotFiniteError(ArithmeticError):
+    """A prediction that cannot be scored. The run's status is `diverged`."""
+
+
+OwnCase = TypeVar("OwnCase", bound=Case)
+
+
+class Track(ABC, Generic[OwnCase]):
+    name: ClassVar[str]
+    #: A table ranks by the first of these that its runs have.
+    ranking: ClassVar[tuple[str, ...]] = ("nrmse_major",)
+    #: The figures that compare its rows, by their names in `harness.report.comparisons`.
+    comparisons: ClassVar[tuple[str, ...]] = ("work-precision",)
+    #: Whether a full-size case keeps all cores busy through its `mapper`.
+    spreads_its_work: ClassVar[bool] = False
+
+    @abstractmethod
+    def case(self, order: Order, mapper: Mapper = starmap) -> OwnCase: ...
+
+    @abstractmethod
+    def stored_task(self, problem: Problem, qss: Sequence[str] = ()) -> Task:
+        """Enough to build a surrogate and load its weights, which belong to those QSS species."""
+
+    def predictions(self, surrogate: "Surrogate", answer: Answer) -> np.ndarray:
+        """A row for each row of the answer."""
+        return answer.asked_of(partial(checked_prediction, surrogate, len(answer.model.species)))
+
+    def scores(self, case: OwnCase, trial: Trial) -> Iterable[Scores]:
+        """Those beyond `metrics.scores`. A run keeps each part, should a later one break."""
+        return ()
+
+    def curves(self, case: OwnCase, surrogate: "Surrogate", predicted: np.ndarray) -> Arrays:
+        """What the figures draw. The first trajectory has the answer's first conditions."""
+        return {"times": case.grid, "predicted": predicted, "reference": case.answer.states}
+
+    def trajectories(
+        self,
+        surrogate: "Surrogate",
+        times: np.ndarray,
+        each: Mapping[str, Conditions],
+        extrapolate: bool,
+    ) -> Sequence[np.ndarray]:
+        """For `predict`. `each` has the conditions by the place where the user gave them."""
+        found = []
+        for place, conditions in each.items():
+            with located(place):
+                surrogate.require_honoured(conditions)
+                found.append(surrogate.predict(times, conditions or None))
+        return found
+
+    def withheld(
+        self, problem: Problem, surrogate: "Surrogate", times: np.ndarray, states: np.ndarray
+    ) -> dict[str, np.ndarray]:
+        """The surrogate's own values of the parameters that it was not given, or else NaN."""
+        return {}
+
+
+def checked_prediction(
+    surrogate: "Surrogate", species: int, times: np.ndarray, conditions: Conditions | None
+) -> np.ndarray:
+    predicted = np.asarray(surrogate.predict(times.copy(), conditions), dtype=np.float64)
+    if predicted.shape != (len(times), species):
+        raise ValueError(f"predict gave shape {predicted.shape}, not {(len(times), species)}")
+    return predicted
+
+
+def require_finite(predicted: np.ndarray, answer: Answer, what: str) -> None:
+    for row, column in np.argwhere(~np.isfinite(predicted))[:1]:
+        name, time = answer.model.species[column], answer.times[row]
+        raise NotFiniteError(f"{what} of {name} is not finite at t = {time:.6g}")
+
+
+def hash_of(*arrays: np.ndarray) -> str:
+    return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()[:16]
