@@ -3,6 +3,7 @@
 import numpy as np
 
 from problems.answer import Answer
+from problems.kinetics.resting import is_resting
 from problems.kinetics.time_scales import lifetimes
 from problems.qssa.floor import reduced_solution_by
 
@@ -46,6 +47,7 @@ def short_lived(answer: Answer) -> list[str]:
     shares = lifetimes(model.system, times, answer.states[later]) / (times - model.t_start)[:, None]
     typical = np.quantile(shares, MOSTLY, axis=0, method="lower")
     can_be_fast = answer.is_amount & ~model.is_signed
+    can_be_fast &= ~is_resting(model, answer.times, answer.states)
     return [
         model.species[index]
         for index in np.argsort(typical, kind="stable")
