@@ -1,6 +1,7 @@
 """The trainer that all PINNs share. A new PINN overrides `sample` or `loss`."""
 
 import math
+from copy import deepcopy
 
 import numpy as np
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor
 from methods.contract import Monitor
 from methods.parts.descent import Descent
 from methods.parts.pinn.preconditioner import Preconditioner
+from methods.parts.pinn.roots import Roots
 from methods.parts.pinn.settings import PinnSettings
 from methods.parts.pinn.trajectory import Trajectory
 
@@ -18,6 +20,8 @@ FIRST_HORIZON, HORIZON_RAMP = 0.3, 0.6
 #: Where a reduced system is singular at the start, collocation begins at this share of the first
 #: scored time. Any nearer, a few huge gradients would drown all others.
 CLEAR_OF_SINGULARITY = 0.1
+#: With QSS species, the weights are kept this many times, in case the training loses its roots.
+FALLBACKS = 20
 
 
 class Trainer:
@@ -34,14 +38,14 @@ class Trainer:
         self.inverse_scale = torch.where(trajectory.scale > 0, 1 / trajectory.scale, 0)
         weights = [settings.species_weights.get(task.species[i], 1.0) for i in trajectory.slow]
         self.species_weights = settings.loss_scale * torch.tensor(weights).to(self.times)
-        # Each point's last QSS root is the next search's guess.
-        self.roots = np.empty(0)
+        self.roots = None
+        self.fallbacks: dict[int, dict[str, Tensor]] = {}
         if reduction := trajectory.reduction:
             times = task.t_start + self.times[:, 0].cpu().numpy()
-            self.roots = trajectory.predict(times)[:, reduction.fast]
+            self.roots = Roots(reduction, times, trajectory.predict(times)[:, reduction.fast])
 
         self.preconditioner = (
-            Preconditioner(trajectory, self.times, settings.settle)
+            Preconditioner(trajectory, self.times, self.roots, settings.settle)
             if settings.precondition
             else None
         )
@@ -60,9 +64,14 @@ class Trainer:
     def train(self) -> Trajectory:
         steps = self.monitor.steps(self.settings.steps, self.trajectory)
         self.descent.train(steps, self.loss_at, self.monitor)
+        if self.roots and self.roots.is_lost.any():
+            self._fall_back(self.roots.times)
         return self.trajectory
 
     def loss_at(self, step: int) -> Tensor:
+        is_due = step % math.ceil(self.settings.steps / FALLBACKS) == 0
+        if is_due and self.roots and not self.roots.is_lost.any():
+            self.fallbacks[step] = deepcopy(self.trajectory.state_dict())
         if self.preconditioner:
             self.preconditioner.refresh_if_due(step)
         terms = self.species_losses(self.residuals(self.sample(step)))
@@ -112,8 +121,7 @@ class Trainer:
         with |y| in place of y a first-order loss would.
         """
         t = self.task.t_start + self.times[points, 0]
-        reduction = self.trajectory.reduction
-        if reduction is None:
+        if self.roots is None:
             pair = torch.stack([slow.relu(), slow.abs()])
             if self.task.signed:
                 pair = torch.where(
@@ -121,11 +129,23 @@ class Trainer:
                 )
             clipped, mirrored = self.task.system.rhs(t, pair)
             return 2 * clipped - mirrored
-        rows, times = points.numpy(), t.cpu().numpy()
+        reduction, times = self.roots.reduction, t.cpu().numpy()
         folded = self.task.folded(slow.detach().cpu().numpy(), reduction.slow)
-        states = reduction.complete(times, folded, self.roots[rows])
-        self.roots[rows] = states[:, reduction.fast]
-        return reduction.rhs(times, slow, states)
+        states = self.roots.complete(points.numpy(), folded)
+        # The tangent at the folded state: exact there, and with the right slope.
+        rates = slow.new_tensor(reduction.rhs(times, states))
+        slope = slow.new_tensor(reduction.jacobian(times, states)).nan_to_num(0, 0, 0)
+        return rates + (slope * (slow - slow.new_tensor(folded)).unsqueeze(1)).sum(dim=2)
+
+    def _fall_back(self, times: np.ndarray) -> None:
+        """Without a root there is no prediction, so take the last weights that give one."""
+        last = deepcopy(self.trajectory.state_dict())
+        for step, weights in reversed(self.fallbacks.items()):
+            self.trajectory.load_state_dict(weights)
+            if np.isfinite(self.trajectory.predict(times)).all():
+                self.monitor.note("weights", f"of step {step}, as later ones lose a QSS root")
+                return
+        self.trajectory.load_state_dict(last)
 
     def _collocation_times(self) -> np.ndarray:
         first, span = self.task.t_first - self.task.t_start, self.task.span

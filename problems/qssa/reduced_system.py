@@ -7,6 +7,13 @@ import numpy as np
 
 from problems.kinetics.system import Model, System
 from problems.qssa.reduction import Reduction
+from problems.solvers.work import WorkCapError
+
+#: A solve ends after this many iterations of the search for roots that it has lost.
+MOST_RELAXATION_WORK = 10_000
+#: The step out of a singular start, as a share of the span or of the time for a full change.
+#: Much nearer to the singularity, the rates are too blurred by rounding for an accurate solver.
+FIRST_STEP = 1e-6
 
 
 class ReducedSystem(System):
@@ -21,10 +28,10 @@ class ReducedSystem(System):
         self._root: np.ndarray | None = None
 
     def rhs(self, t: Any, y: Any, parameters: Any = None) -> Any:
-        return self.reduction.model.system.rhs(t, self._state(t, y)[0])[self.reduction.slow]
+        return self.reduction.rhs(np.array([t]), self._state(t, y))[0]
 
     def jacobian(self, t: Any, y: Any, parameters: Any = None) -> Any:
-        return self.reduction.linearise(np.array([t]), self._state(t, y))[1][0]
+        return self.reduction.jacobian(np.array([t]), self._state(t, y))[0]
 
     @property
     def conservation_laws(self) -> np.ndarray:
@@ -34,6 +41,8 @@ class ReducedSystem(System):
         return self.reduction.model.system.switch_times(start, end)
 
     def _state(self, t: float, y: np.ndarray) -> np.ndarray:
+        if self.reduction.search.relaxation_work > MOST_RELAXATION_WORK:
+            raise WorkCapError(f"reached its work cap in the search for QSS roots at t = {t:.3g}")
         # The root is sought where it exists; the slow species keep their sign in the rates.
         slow = self.reduction.model.folded(y, self.reduction.slow)
         states = self.reduction.complete(np.array([t]), slow[None], self._root)
@@ -47,8 +56,8 @@ def reduced_model(reduction: Reduction) -> Model:
     model, system = reduction.model, ReducedSystem(reduction)
     initial = model.initial[reduction.slow]
     if reduction.starts_singular:  # one tiny step of the full system leads out of it
-        rates = model.system.rhs(model.t_start, model.initial)[reduction.slow]
-        if rates.any():
-            initial = initial + rates * (1e-9 * np.abs(initial).max() / np.abs(rates).max())
+        rates = reduction.rhs(np.array([model.t_start]), model.initial[None])[0]
+        pace = np.abs(rates).max() / (np.abs(initial).max() or np.inf)
+        initial = initial + rates * FIRST_STEP / max(pace, 1 / model.span)
     plain = Model(system=system, initial=initial, t_start=model.t_start, t_end=model.t_end)
     return replace(plain, max_step=model.max_step)

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 import torch
@@ -12,6 +14,7 @@ from methods.preconditioned_pinn import PreconditionedPinn
 from methods.stiff_pinn import StiffPinn
 from problems.data.hints import solve_task
 from problems.problem import load_problem
+from problems.qssa.root_search import RootSearch
 
 SHORT = {"hidden": "32x2", "steps": 1500, "learning_rate": 1e-2}
 
@@ -109,3 +112,55 @@ def test_stiff_pinn_chooses_its_species_where_the_file_lists_none(problem_file):
     fields = run_here(path, StiffPinn(steps=2)).fields
     assert fields["notes"]["qss"] == "B; the choice took a classical solve"
     assert 0 < fields["scores"]["qss_floor"] < 1e-3
+
+
+def test_the_reduced_kinetics_and_their_gradient_are_those_of_the_closed_form():
+    method = StiffPinn(hidden="4x1")
+    task = solve_task(load_problem(INTERMEDIATE))
+    trainer = method.trainer(method, method.build(task), quiet_monitor())
+    slow = torch.tensor([[0.5, 0.5], [-0.1, 0.2]], dtype=torch.float64, requires_grad=True)
+    rates = trainer.kinetics(torch.arange(2), slow)
+    torch.testing.assert_close(rates, slow[:, :1] * slow.new_tensor([-3 / 2003, 3 / 2003]))
+    (slope,) = torch.autograd.grad(rates[:, 1].sum(), slow)
+    torch.testing.assert_close(slope, slow.new_tensor([[3 / 2003, 0]] * 2))
+
+
+#: X has a root only while A is above SINK.
+LOSING_ITS_SINK = """
+t_end = 1
+qss = ["X"]
+reactions = [
+  { equation = "A -> B", k = 3 },
+  { equation = "-> X", k = 1 },
+  { equation = "X -> C", k = "1e3 * max(A - SINK, 0)" },
+]
+[species]
+A = 1
+B = 0
+C = 0
+X = 0
+"""
+
+
+@pytest.mark.parametrize("precondition", [False, True])
+def test_a_training_that_loses_its_roots_ends_at_a_bounded_cost_with_a_score(
+    problem_file, monkeypatch, precondition
+):
+    iterations, iterate = [], RootSearch._step
+    monkeypatch.setattr(RootSearch, "_step", lambda *x: iterations.append(1) or iterate(*x))
+    monkeypatch.setattr("harness.run.reduced_solution", lambda answer, qss: answer.states * np.nan)
+    monkeypatch.setattr("methods.parts.pinn.roots.PATIENCE", 150)
+    method = StiffPinn(hidden="8x1", steps=2000, learning_rate=1e-2, precondition=precondition)
+    fields = run_here(problem_file(LOSING_ITS_SINK.replace("SINK", "0.3")), method).fields
+    assert fields["status"] == "ok"
+    steps = int(re.fullmatch(r"stopped at step (\d+), as .* QSS roots .*", fields["reason"])[1])
+    assert len(iterations) < 30 * steps
+    assert "lose a QSS root" in fields["notes"]["weights"]
+    assert 0.01 < fields["scores"]["nrmse_major"] < np.inf
+
+
+def test_a_reduction_that_never_has_a_root_gets_no_score(problem_file):
+    path = problem_file(LOSING_ITS_SINK.replace("SINK", "5"))
+    fields = run_here(path, StiffPinn(hidden="8x1", steps=20, points=50)).fields
+    assert fields["status"] == "diverged"
+    assert "weights" not in fields["notes"]

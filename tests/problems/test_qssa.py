@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -6,10 +8,15 @@ from hypothesis import strategies as st
 from samples import ENZYME
 
 from problems.problem import load_problem
+from problems.qssa.choice import choose_qss
+from problems.qssa.floor import qss_floor, reduced_solution
+from problems.qssa.reduced_system import reduced_model
 from problems.qssa.reduction import Reduction
+from problems.solvers.work import WorkCapError
 
 ROBER = Reduction(load_problem("rober").model, ["B"])
 K1, K2, K3 = 0.04, 3e7, 1e4
+LAST_BITS = 4e-16
 
 
 def complete(reduction, slow, guess=None):
@@ -36,11 +43,9 @@ def test_gradients_are_those_of_the_closed_form():
         b = equation_2_10(a, c)
         return torch.stack([-K1 * a + K3 * b * c, K2 * b**2], dim=1)
 
-    ours = torch.autograd.functional.jacobian(lambda x: ROBER.rhs(np.zeros(3), x, states), slow)
-    np.testing.assert_allclose(
-        ours, torch.autograd.functional.jacobian(closed_form, slow), rtol=1e-6
-    )
-    np.testing.assert_allclose(ROBER.rhs(np.zeros(3), slow, states), closed_form(slow), rtol=1e-6)
+    slopes = torch.einsum("bibj->bij", torch.autograd.functional.jacobian(closed_form, slow))
+    np.testing.assert_allclose(ROBER.jacobian(np.zeros(3), states), slopes, rtol=1e-6)
+    np.testing.assert_allclose(ROBER.rhs(np.zeros(3), states), closed_form(slow), rtol=1e-6)
 
 
 def test_pollu_gives_the_papers_equations_a_11_to_a_20():
@@ -71,7 +76,7 @@ def test_an_enzyme_reduces_to_michaelis_menten(qss):
     reduction = Reduction(load_problem(ENZYME).model, qss)
     s = np.array([0.0, 0.01, 0.105, 1.0])
     states = complete(reduction, np.column_stack([s, 0 * s]))
-    rates, jacobian = reduction.linearise(0 * s, states)
+    rates, jacobian = reduction.rhs(0 * s, states), reduction.jacobian(0 * s, states)
     km, vmax = (1e3 + 50) / 1e4, 50 * 1e-3
     np.testing.assert_allclose(rates[:, 1], vmax * s / (km + s), rtol=1e-9)
     np.testing.assert_allclose(jacobian[:, 1, 0], vmax * km / (km + s) ** 2, rtol=1e-9)
@@ -100,3 +105,94 @@ def test_a_row_with_no_root_is_nan_and_spoils_no_other(problem_from):
     reduction = Reduction(problem_from(fast_x(("-> X", 1), ("A + X -> Y", 10))).model, ["X"])
     x = complete(reduction, [[0.0, 0], [2.0, 0], [np.nan, 0]])[:, 1]
     np.testing.assert_allclose(x, [np.nan, 0.05, np.nan], rtol=1e-9)
+
+
+def nudged(values, share, count):
+    return values * (1 + share * np.random.default_rng(0).uniform(-1, 1, (count, len(values))))
+
+
+@pytest.mark.parametrize("share", [1e-2, LAST_BITS])
+def test_pollu_has_a_root_only_once_its_radicals_have_a_sink(share):
+    problem = load_problem("pollu")
+    reduction = Reduction(problem.model, problem.definition.qss)
+    assert reduction.starts_singular
+    slow = nudged(problem.model.initial[reduction.slow], share, 50)
+    assert np.isnan(complete(reduction, slow)[:, reduction.fast]).all()
+    slow[:, 0] = 1e-10  # NO2
+    roots = complete(reduction, slow)[:, reduction.fast]
+    assert (roots > 0).all()
+    slow[:, 0] = 0
+    assert np.isnan(complete(reduction, slow, roots)[:, reduction.fast]).all()
+
+
+@pytest.mark.parametrize("k", [1e-3, 1, 7e3, 3e9])
+@pytest.mark.parametrize("guess", [0, 1e20])
+def test_a_fed_cycle_with_no_sink_has_no_root_at_any_speed(problem_from, k, guess):
+    text = fast_x(("A -> A + X", 1), ("A + X -> A + Y", k), ("Y -> X", k / 3))
+    reduction = Reduction(problem_from(text).model, ["X", "Y"])
+    states = complete(reduction, nudged([1.0], 1e-2, 20), np.full((20, 2), guess))
+    assert np.isnan(states[:, 1:]).all()
+
+
+def test_a_source_with_no_sink_has_no_root_however_large_the_guess(problem_from):
+    reduction = Reduction(problem_from(fast_x(("-> X", 1))).model, ["X"])
+    assert np.isnan(complete(reduction, [[1.0, 0]], np.array([[1e20]]))[0, 1])
+
+
+def test_a_fast_cycle_with_a_slow_leak_has_its_root(problem_from):
+    text = fast_x(("A -> X", 1), ("X -> Y", 1e10), ("Y -> X", 1e10), ("Y ->", 1))
+    a = nudged([1.0], 1e-2, 50)
+    states = complete(Reduction(problem_from(text).model, ["X", "Y"]), a)
+    np.testing.assert_allclose(states, np.tile(a, 3), rtol=1e-5)
+
+
+@pytest.mark.parametrize("guess", [None, 1.9, 2.0, 2.1])
+def test_of_three_roots_the_unstable_one_is_never_taken(problem_from, guess):
+    """X' = -(X - 1)(X - 2)(X - 3)."""
+    text = fast_x(("A -> X", 6), ("X ->", 11), ("2 X -> 3 X", 6), ("3 X -> 2 X", 1))
+    reduction = Reduction(problem_from(text).model, ["X"])
+    x = complete(reduction, [[1.0, 0]], guess and np.array([[guess]]))[0, 1]
+    assert abs(x - 2) == pytest.approx(1)
+
+
+def test_the_brusselator_has_a_root_only_until_it_oscillates(problem_from):
+    """Its steady state (1, A) is stable below A = 2."""
+    text = fast_x(("-> X", 1), ("2 X + Y -> 3 X", 1), ("A + X -> A + Y", 1), ("X ->", 1))
+    reduction = Reduction(problem_from(text).model, ["X", "Y"])
+    states = complete(reduction, [[0.5], [1.9], [2.1], [5]], np.array([[1, 0.5], *[[1, 2]] * 3]))
+    np.testing.assert_allclose(states[:, 2], [0.5, 1.9, np.nan, np.nan], rtol=1e-9)
+
+
+def test_in_a_gas_the_root_is_where_the_rates_vanish():
+    problem = load_problem("h2-ignition")
+    reduction, system = Reduction(problem.model, ["H2O2", "HO2"]), problem.model.system
+    slow = nudged(problem.model.initial[reduction.slow] + 1e-3, 0.3, 5)
+    states = complete(reduction, slow)
+    states[:, reduction.fast] = 0
+    sources = system.rhs(0, states)[:, reduction.fast]
+    rates = system.rhs(0, complete(reduction, slow))[:, reduction.fast]
+    assert (np.abs(rates) < 1e-8 * sources.max(axis=1, keepdims=True)).all()
+
+
+def test_pollus_floor_and_choice_do_not_hang_on_the_last_bit():
+    problem = load_problem("pollu")
+    answer = problem.answer()
+    for index, initial in enumerate(nudged(answer.model.initial, LAST_BITS, 2)):
+        model = replace(answer.model, initial=initial)
+        near = replace(answer, model=model, key=f"{answer.key} nudged {index}")
+        assert qss_floor(near, problem.definition.qss) == pytest.approx(5.014e-2, rel=1e-3)
+    assert choose_qss(near) == problem.auto_qss
+
+
+def test_a_singular_start_is_left_even_if_all_species_start_at_zero(problem_from):
+    """A = t and X = 1 / (1e6 A), so that Y = t."""
+    text = fast_x(("-> A", 1), ("-> X", 1), ("A + X -> A + Y", 1e6)).replace("A = 1", "A = 0")
+    answer = problem_from(text).answer()
+    np.testing.assert_allclose(reduced_solution(answer, ["X"])[:, 2], answer.times, atol=1e-5)
+
+
+def test_a_solver_cannot_search_for_lost_roots_without_end(problem_from):
+    system = reduced_model(Reduction(problem_from(fast_x(("-> X", 1))).model, ["X"])).system
+    with pytest.raises(WorkCapError, match="QSS roots"):
+        for _ in range(100):
+            system.rhs(0.0, np.array([1.0, 0.0]))

@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from methods.parts.pinn.roots import Roots
 from methods.parts.pinn.trajectory import Trajectory
 from problems.kinetics.system import Array
 
@@ -28,14 +29,17 @@ SMALLEST_SCALE = 1e-3
 
 
 class Preconditioner:
-    def __init__(self, trajectory: Trajectory, times: Tensor, settle: bool) -> None:
+    def __init__(
+        self, trajectory: Trajectory, times: Tensor, roots: Roots | None, settle: bool
+    ) -> None:
         self.trajectory = trajectory
         self.task = trajectory.task
         self.settle = settle
         self.times = self.task.t_start + times[:, 0].cpu().numpy()
         self.lengths = (trajectory.tau + times).cpu().numpy()
         self.scale = trajectory.scale.cpu().numpy()
-        self.roots: np.ndarray | None = None
+        self.roots = roots
+        self.kinetics = trajectory.reduction or self.task.system
         #: The trajectory at the collocation points, as of the last refresh.
         self.seen: np.ndarray | None = None
         self.is_stale = False
@@ -69,8 +73,7 @@ class Preconditioner:
                 tangent = self.rates[near] + _times(jacobian, now - self.state[near])
                 imbalance = h * (rate.detach().cpu().numpy() - tangent)
                 base = self._folded(now - _times(self.settling[near], imbalance))
-            guess = None if self.roots is None else self.roots[near]
-            rates = self._rates(self.times[rows], base, guess)
+            rates = self.kinetics.rhs(self.times[rows], self._completed(rows, base))
         usable = np.isfinite(rates).all(axis=1, keepdims=True)  # not where there is no QSS root
 
         def tensor(values: np.ndarray) -> Tensor:
@@ -92,13 +95,8 @@ class Preconditioner:
             self._linearise(t, h, scale)
 
     def _linearise(self, t: np.ndarray, h: np.ndarray, scale: np.ndarray) -> None:
-        system, reduction = self.task.system, self.trajectory.reduction
-        if reduction:
-            states = reduction.complete(t, self.state, self.roots)
-            self.roots = states[:, reduction.fast]
-            parts = reduction.linearise(t, states)
-        else:
-            parts = system.rhs(t, self.state), system.jacobian(t, self.state)
+        states = self._completed(self.anchors, self.state)
+        parts = self.kinetics.rhs(t, states), self.kinetics.jacobian(t, states)
         self.rates, self.jacobian = (np.nan_to_num(p, nan=0, posinf=0, neginf=0) for p in parts)
 
         inverse_scale = np.where(scale > 0, 1 / scale, 0)  # a constant species has no residual
@@ -114,11 +112,8 @@ class Preconditioner:
     def _folded(self, y: np.ndarray) -> np.ndarray:
         return self.task.folded(y, self.trajectory.slow)
 
-    def _rates(self, t: np.ndarray, slow: np.ndarray, guess: np.ndarray | None) -> np.ndarray:
-        reduction = self.trajectory.reduction
-        if reduction is None:
-            return self.task.system.rhs(t, slow)
-        return self.task.system.rhs(t, reduction.complete(t, slow, guess))[:, reduction.slow]
+    def _completed(self, rows: np.ndarray, slow: np.ndarray) -> np.ndarray:
+        return self.roots.complete(rows, slow) if self.roots else slow
 
     def _scales(self, y: np.ndarray) -> np.ndarray:
         """A species that starts above zero is measured by its own size while it is small.
