@@ -1,10 +1,14 @@
 """Reads a user's file as text."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from problems.errors import InputError
 
 MAX_BYTES = 20_000_000
+#: The last fits any bytes, so nothing is left to a statistical guess, which short tables defeat.
+_ENCODINGS = ("utf-8", "windows-1252", "latin-1")
 
 
 def require_readable(path: Path) -> None:
@@ -14,11 +18,29 @@ def require_readable(path: Path) -> None:
         raise InputError(f"a file may have at most {MAX_BYTES:,} bytes.")
 
 
-def read_text(path: Path, errors: str = "strict") -> str:
+def read_text(path: Path) -> str:
     try:
-        require_readable(path)
-        return path.read_text(encoding="utf-8-sig", errors=errors)
-    except OSError as error:
-        raise InputError(f"cannot read it: {error.strerror}.") from None
+        with _reading(path):
+            return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise InputError("it is not UTF-8 text; save it as UTF-8.") from None
+
+
+def read_spreadsheet_text(path: Path) -> str:
+    """In the encoding of its byte-order mark, or else in the first of `_ENCODINGS` that fits."""
+    from bs4 import UnicodeDammit  # here, so that commands which read no table start fast
+
+    with _reading(path):
+        text = UnicodeDammit(path.read_bytes(), user_encodings=_ENCODINGS).unicode_markup
+    if text is None or "\0" in text:
+        raise InputError("it is not a text table. If it is a workbook, save the sheet as CSV.")
+    return text
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        require_readable(path)
+        yield
+    except OSError as error:
+        raise InputError(f"cannot read it: {error.strerror}.") from None

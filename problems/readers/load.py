@@ -8,6 +8,7 @@ from problems.errors import InputError, located, require_known
 from problems.readers.cantera import cantera_table
 from problems.readers.sbml.translation import sbml_table
 from problems.readers.tables.measurements import read_measurements
+from problems.readers.tables.units import Units
 from problems.readers.toml import read_table
 from problems.schema.definition import END, Definition
 
@@ -77,11 +78,13 @@ def _overridden(base: dict[str, Any], table: dict[str, Any]) -> dict[str, Any]:
 
 
 def _with_measurements(definition: Definition, folder: Path) -> Definition:
+    units = Units(definition)
+
     def filled(table: Any) -> Any:
         if not isinstance(table.data, str):
             return table
         with located(f"learn: data: {table.data}"):
-            columns = read_measurements(folder / table.data, definition)
+            columns = read_measurements(folder / table.data, definition, units)
         return table.model_copy(update={"data": columns})
 
     if not (learn := definition.learn):

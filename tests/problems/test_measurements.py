@@ -1,5 +1,5 @@
-import contextlib
 import json
+import re
 
 import numpy as np
 import pytest
@@ -7,10 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from samples import chain_solution
 
-from problems.data.observations import learn_task
+from problems.data.observations import learn_task, observe
 from problems.errors import InputError
 from problems.problem import load_problem
-from problems.readers.tables.measurements import read_measurements
+from problems.readers.tables.measurements import read_conditions, read_measurements
+from problems.readers.tables.units import Units
 
 PROBLEM = """t_end = 10
 time_unit = "min"
@@ -24,8 +25,8 @@ CLEAN = "t,A,C\n0.5,0.61,-0.01\n1,,0.15\n1,0.37,0.16\n4.25,0.02,0.77\n"
 
 @pytest.fixture
 def measured(tmp_path):
-    def write(text, more=""):
-        (tmp_path / "data.csv").write_bytes(text.encode())
+    def write(text, more="", encoding="utf-8"):
+        (tmp_path / "data.csv").write_bytes(text.encode(encoding))
         (tmp_path / "mine.toml").write_text(f'{PROBLEM}data = "data.csv"\n{more}')
         return tmp_path / "mine.toml"
 
@@ -76,21 +77,130 @@ def test_an_unclear_table_gets_a_message_with_the_cause(cli, measured, text, cau
     assert cause in message
 
 
-@given(st.lists(st.sampled_from([*'tAaC,;\t\n\n" .-e#()01', "time", "nan", "1e999"]), max_size=40))
-def test_any_table_is_read_or_refused(tmp_path_factory, pieces):
-    path = tmp_path_factory.getbasetemp() / "fuzzed.csv"
-    path.write_text("".join(pieces))
-    with contextlib.suppress(InputError):
-        columns = read_measurements(path, load_problem("rober").definition)
-        assert len(set(map(len, columns.values()))) == 1
-        assert np.isfinite(columns["t"]).all()
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("Run 1\nt,A\n1,2\n\nRun 2\nt,A\n1,3\n", "line 6 is a second header"),
+        ("t,A\n1,2\nt,C,A\n2,3,4\n", "line 2 holds numbers, above the header in line 3"),
+        ("t;A\n1;2\nt,C,A\n2,3,4\n", "line 2 holds numbers"),
+        ("t,A,C\n1,2,3\n\nhalf-lives\nt,C,A\n2,3,4\n", "line 5 is a second header"),
+        ("t,A,C\nt,C,A\n2,3,4\n", "line 2 is a second header"),
+        ("# t A C\n1 2 3\n# t C A\n2 3 4\n", "line 3 is a second header"),
+        ("0.5,1\nt,A\n1,2\n", "line 1 holds numbers"),
+        ("t,A\n1,2\nmean,2\n", "line 3, column t"),
+        ("t,A\n<1,<2\n2,3\n", "line 2, column t"),
+        ('t,A,note\n1,2,"cloudy\n2,3,\n', "line 2 opens a quote"),
+        ('t,A,note\n1,2,"cloudy\n2,3,tube of 5"\n3,4,\n', "line 2 opens a quote"),
+        ('note,t,A\n,1,2\n"cloudy,2,3', "line 3 opens a quote"),
+        ('t,A,"note\n1,2,x"\n2,3,\n', "line 1 opens a quote"),
+        ("id,t,A\nblank,1,2\n#2,2,3\n", "line 3 may be a comment"),
+        ("t;A\n1;930\n2;1.000\n", "line 3: '1.000' is unclear"),
+        ("t;A\n1;930\n2;1,000\n", "line 3: '1,000' is unclear"),
+        ("t\tA\n1\t2.500\n", "line 2: '2.500' is unclear"),
+        ("t;A\n0,5;1.000\n", "'0,5' stands beside '1.000'"),
+        *((f"t,{ratio}\n1,2\n", "unknown column") for ratio in ("A/B", "A/A0", "[A]/[C]")),
+        ("t,A (mM),C (µM)\n1,2,3\n", "is in µM, but 'A (mM)' in data.csv is in mM"),
+        ("t,A,C\nmin,mM,mm\n1,2,3\n", "is in mm, but"),
+        ("t,A (M),C (m)\n1,2,3\n", "is in m, but"),
+        *((f"t,A,C ({unit})\n1,2,3\n", "are in K") for unit in ("°C", "deg F", "℃", "Celsius")),
+        ("t,A\n00:01:00,2\n", "clock time"),
+        ("t,species,value\n1,A,2\n", "one column for each species"),
+        ("PK\3\4\0\0", "workbook"),
+    ],
+)
+def test_a_table_that_could_be_misread_is_refused(measured, text, cause):
+    with pytest.raises(InputError, match=re.escape(cause)):
+        load_problem(measured(text))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "t,A,C\n1,1.250,2.125\n",
+        "t;A;C\n1;1,250;2,125\n",
+        "t;A;C\n1.0;1.250;2.125\n",
+        "t,A,C\n#t,C,A\n1,1.25,2.125\n",
+        "#t,C,A,B\nt,A,C\n1,1.25,2.125\n# 2,3,4\n",
+        '# A -> B -> C, "first try\nt,A,C\n1,1.25,2.125\n',
+        "A -> B -> C -> A\nRun,7\nt,A,C\n1,1.25,2.125\n",
+        "# A -> B -> C\n# t A C\n1 1.25 2.125\n",
+        ',t,A,C,note\n0,1,1.25,2.125,"two\nlines"\n',
+        "t/min,A / mmol L⁻¹,C (mM)\n1,1.25,2.125\n",
+        "t (min),A (mM),C\nmin,mM,mM\n1,1.25,2.125\n",
+        "t,A (mM),C (K)\n1,1.25,2.125\n",
+    ],
+)
+def test_a_clear_table_is_not_refused(measured, text):
+    expected = {"t": [1], "A": [1.25], "C": [2.125]}
+    assert load_problem(measured(text)).definition.learn.data == expected
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "windows-1252"])
+def test_excels_encodings_keep_the_unit(measured, encoding):
+    path = measured("t\tA (µM)\tC (uM)\r\n1\t0,74\t2\r\n", encoding=encoding)
+    assert load_problem(path).definition.learn.data == {"t": [1], "A": [0.74], "C": [2]}
+
+
+@pytest.mark.parametrize(
+    ("second", "cause"),
+    [("t (h),A", "'t (min)' in a.csv is in min"), ("t,C (M)", "'A (mM)' in a.csv is in mM")],
+)
+def test_experiments_agree_on_units_that_the_problem_leaves_open(
+    cli, problem_file, tmp_path, second, cause
+):
+    (tmp_path / "a.csv").write_text("t (min),A (mM)\n1,2\n")
+    (tmp_path / "b.csv").write_text(f"{second}\n1,2\n")
+    text = PROBLEM.replace('time_unit = "min"', "")
+    path = problem_file(text + 'experiments = [{ data = "a.csv" }, { data = "b.csv" }]')
+    assert cause in cli("inspect", path).refusal()
+
+
+def test_conditions_follow_the_same_rules(measured, tmp_path):
+    definition, path = load_problem(measured(CLEAN)).definition, tmp_path / "conditions.csv"
+
+    def read(text):
+        path.write_text(text, encoding="utf-8")
+        return list(read_conditions(path, definition).values())
+
+    assert read("k1\n1/min\n1.250\n") == [{"k1": 1.25}]
+    assert read("label,k1 (1/min),A (mM)\nB,2,3\n") == [{"k1": 2, "A": 3}]
+    for text, cause in {
+        "k1,typo\n1,2\n": "unknown column 'typo'",
+        "k1\n1,250\n": "unclear",
+        "k1\n1\nk1\n2\n": "line 3",
+        "k1\n1\nk1,A\n2,3\n": "line 2 holds numbers",
+        "A (mM),B (M)\n1,2\n": "is in M, but",
+    }.items():
+        with pytest.raises(InputError, match=cause):
+            read(text)
+
+
+ROWS = st.lists(st.tuples(st.integers(1, 9), st.floats(-1e6, 1e6)), min_size=1, max_size=4)
+STRAY = ["", "Run 2", "t,A", "t,C,A", "# t,C,A", '# "', '"', ',,"open', ',,shut"', "min,mM", ",,"]
+
+
+@given(ROWS, st.lists(st.tuples(st.integers(0, 6), st.sampled_from(STRAY)), max_size=3), st.data())
+def test_every_row_is_used_or_the_file_is_refused(tmp_path_factory, rows, strays, data):
+    lines = ["t,A,note", *(f"{t},{a:.17e}" for t, a in rows)]
+    for position, stray in strays:
+        lines.insert(position, stray)
+    path = tmp_path_factory.getbasetemp() / "generated.csv"
+    path.write_text("\n".join(lines).replace(",", data.draw(st.sampled_from(",;\t|"))))
+    definition = load_problem("rober").definition
+    definition = definition.model_copy(update={"species": {"A": 1, "C": 0}})
+    try:
+        columns = read_measurements(path, definition, Units(definition))
+    except InputError:
+        assert strays
+    else:
+        assert list(zip(*columns.values(), strict=True)) == rows
 
 
 def test_held_out_readings_and_their_repeats_never_reach_the_task(measured):
     times = np.repeat(np.arange(1.0, 11), 2)
     rows = np.column_stack([times, chain_solution(times)]).tolist()
     problem = load_problem(measured("t,A,B,C\n" + "\n".join(",".join(map(str, r)) for r in rows)))
-    held, given = problem.observations.unseen.times, learn_task(problem).experiments[0].times
+    held, given = observe(problem).unseen.times, learn_task(problem).experiments[0].times
     assert (len(held), len(given)) == (4, 16)
     assert not set(held) & set(given)
 

@@ -7,12 +7,14 @@ from pathlib import Path
 from problems.errors import InputError, located
 from problems.readers.tables.headers import ConditionHeaders, Headers
 from problems.readers.tables.numbers import read_numbers
+from problems.readers.tables.units import Units
 from problems.schema.definition import Definition
 from problems.schema.learn import Columns, check_times
 
 
-def read_measurements(path: Path, definition: Definition) -> Columns:
-    table, lines = read_numbers(path, Headers(definition))
+def read_measurements(path: Path, definition: Definition, units: Units) -> Columns:
+    """`units` is shared by all the files of a problem."""
+    table, lines = _read(path, Headers(definition), units)
     if "t" not in table:
         raise InputError("it has no time column; head one t or time.")
     return _readings(table, lines, definition)
@@ -20,7 +22,7 @@ def read_measurements(path: Path, definition: Definition) -> Columns:
 
 def read_conditions(path: Path, definition: Definition) -> dict[int, dict[str, float]]:
     """By line."""
-    table, lines = read_numbers(path, ConditionHeaders(definition))
+    table, lines = _read(path, ConditionHeaders(definition), Units(definition))
     rows = {line: {name: table[name][row] for name in table} for row, line in enumerate(lines)}
     for line, conditions in rows.items():
         for name in (name for name, value in conditions.items() if math.isnan(value)):
@@ -28,6 +30,14 @@ def read_conditions(path: Path, definition: Definition) -> dict[int, dict[str, f
     if not rows:
         raise InputError("it holds no conditions; add them below the header.")
     return rows
+
+
+def _read(path: Path, headers: Headers, units: Units) -> tuple[Columns, list[int]]:
+    table, lines, headings = read_numbers(path, headers)
+    for text, name, unit in headings:
+        if unit:
+            units.require_agreement(name, unit, text, path.name)
+    return table, lines
 
 
 def _readings(table: Columns, lines: Sequence[int], definition: Definition) -> Columns:

@@ -1,117 +1,134 @@
 """Numbers in a text table, as people type it and spreadsheets save it."""
 
-import csv
-import io
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from problems.errors import InputError
-from problems.readers.files import read_text
-from problems.readers.tables.headers import Headers
+from problems.readers.files import read_spreadsheet_text
+from problems.readers.tables.headers import Headers, Heading
+from problems.readers.tables.layout import NUMBER, Layout, find_layout
 
 MAX_CELLS = 300_000
-#: Titles and notes may stand above the header, in this many lines.
-MOST_LINES_ABOVE = 50
-SEPARATORS = ("\t", ";", ",", "|", " ")
 EMPTY = {"", "-", "--", "na", "n/a", "#n/a", "nan", "null", "none", "nd", "n.d."}
 
-_NUMBER = re.compile(r"[-+]?(?:[0-9]+(?:[.,][0-9]*)?|[.,][0-9]+)(?:[ed][-+]?[0-9]+)?")
-#: Not a spreadsheet's error, such as #DIV/0! or #N/A.
-_COMMENT = re.compile(r"#(?!(?:[A-Z/0]+[!?]|N/?[AV]|#{2,})$)")
+#: The decimal mark that goes with a separator. Tabs and bars go with either.
+_USUAL_MARK = {",": ".", " ": ".", ";": ","}
 _GROUPED = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
-_AS_TYPED = str.maketrans("\N{NO-BREAK SPACE}\N{MINUS SIGN}\N{EN DASH}", " --")
+_HUNDREDS = re.compile(r"[-+]?[0-9]{3}")
+#: "<0.1" or "5 min", but not the unit "1/s".
+_LIKE_A_NUMBER = re.compile(r"\W*(?!1/)[0-9]")
+_FULL_WIDTH = {ord(plain) + 0xFEE0: ord(plain) for plain in "0123456789.()[]"}
+_AS_TYPED = str.maketrans("\N{NO-BREAK SPACE}\N{MINUS SIGN}\N{EN DASH}", " --") | _FULL_WIDTH
 
-#: A line's number and its cells.
-Row = tuple[int, list[str]]
+#: Cells by line.
+Column = Mapping[int, str]
 
 
-def read_numbers(path: Path, headers: Headers) -> tuple[dict[str, list[float]], list[int]]:
-    """The columns by name, with NaN for an empty cell, and each row's line."""
-    # A byte that is not UTF-8 can only spoil a title or a unit, or a name, which is then refused.
-    text = read_text(path, errors="replace").translate(_AS_TYPED)
-    separator, header, rows = _find_table(text, headers)
-    if len(header) * len(rows) > MAX_CELLS:
+class Numbers(NamedTuple):
+    #: By name, with NaN for an empty cell.
+    columns: dict[str, list[float]]
+    lines: list[int]
+    headings: list[Heading]
+
+
+def read_numbers(path: Path, headers: Headers) -> Numbers:
+    layout = find_layout(read_spreadsheet_text(path).translate(_AS_TYPED), headers)
+    header, rows = _with_units(layout.header, _rectangle(layout))
+    used: dict[Heading, Column] = {}
+    for index, text in enumerate(header):
+        column = {line: cells[index] for line, cells in rows.items()}
+        if heading := headers.resolve(text, beside=used):
+            used[heading] = column
+        elif any(map(NUMBER.fullmatch, column.values())):
+            counts_rows = index == 0 and not text and all(map(str.isdigit, column.values()))
+            if not counts_rows:
+                raise headers.unknown(text)
+    usual_mark = _USUAL_MARK.get(layout.separator) if len(header) > 1 else "."
+    _require_clear_decimals(used.values(), usual_mark)
+    columns = {heading.name: _numbers(column, heading.text) for heading, column in used.items()}
+    return Numbers(columns, list(rows), list(used))
+
+
+def _rectangle(layout: Layout) -> dict[int, list[str]]:
+    """The rows by line, each with a cell for every heading."""
+    width = len(layout.header)
+    if width * len(layout.rows) > MAX_CELLS:
         raise InputError(f"it has over {MAX_CELLS:,} cells; thin it, or split it.")
-    for line, cells in rows:
-        if any(cells[len(header) :]) or (separator == " " and len(cells) < len(header)):
+    for line, cells, *_ in layout.rows:
+        if any(cells[width:]) or (layout.separator == " " and len(cells) < width):
             raise InputError(
-                f"line {line} has {len(cells)} cells under {len(header)} headings. Separate "
+                f"line {line} has {len(cells)} cells under {width} headings. Separate "
                 "cells by semicolons or tabs if they have decimal commas or may be empty."
             )
-        cells += [""] * (len(header) - len(cells))
-    if rows and not any(
-        _NUMBER.match(cell) for cell in rows[0][1]
-    ):  # units, on a line of their own
-        units = [unit.strip("()[]- ") for unit in rows.pop(0)[1]]
-        header = [f"{a} ({b})" if a and b else a for a, b in zip(header, units, strict=False)]
-
-    columns = [[cells[index].lower() for _, cells in rows] for index in range(len(header))]
-    has_numbers = [any(map(_NUMBER.fullmatch, column)) for column in columns]
-    used = headers.resolve(header, has_numbers)
-    _require_clear_decimals([cell for index in used for cell in columns[index]], separator)
-    lines = [line for line, _ in rows]
-    table = {name: _numbers(columns[index], lines, header[index]) for index, name in used.items()}
-    return table, lines
+    return {row.line: (row.cells + [""] * width)[:width] for row in layout.rows}
 
 
-def _find_table(text: str, headers: Headers) -> tuple[str, list[str], list[Row]]:
-    """The header is the line, split by the separator, in which most cells name something."""
-    if "\0" in text:
-        raise InputError("it is not UTF-8 text; save it as 'CSV UTF-8'.")
-    top = "\n".join(text.split("\n", MOST_LINES_ABOVE + 1)[:-1] or [text])
-    candidates = [
-        (headers.recognised(cells), separator != " ", line, separator, cells)
-        for separator in SEPARATORS
-        for line, cells in _rows(top, separator)
-        if len(cells) > 1 or (headers.allows_one_column and separator == ";")
+def _with_units(
+    header: list[str], rows: dict[int, list[str]]
+) -> tuple[list[str], dict[int, list[str]]]:
+    """Units on a line of their own move into the headings."""
+    first = min(rows, default=0)
+    if not rows or any(map(_LIKE_A_NUMBER.match, rows[first])):
+        return header, rows
+    units = ["" if cell.lower() in EMPTY else cell.strip("()[]") for cell in rows[first]]
+    header = [
+        f"{text} ({unit})" if text and unit and not text.endswith(f"({unit})") else text
+        for text, unit in zip(header, units, strict=True)
     ]
-    count, _, line, separator, header = max(candidates, default=(0, False, 0, "", []))
-    if not count:
+    return header, {line: cells for line, cells in rows.items() if line != first}
+
+
+def _require_clear_decimals(columns: Collection[Column], usual_mark: str | None) -> None:
+    """1.230 may be 1230, unless another number, or the separator, shows what the mark means."""
+    cells = [
+        (n, cell) for column in columns for n, cell in column.items() if NUMBER.fullmatch(cell)
+    ]
+    marked = {mark: [(n, cell) for n, cell in cells if mark in cell] for mark in ",."}
+    points = [(n, cell) for n, cell in marked["."] if "e" not in cell.lower()]
+    if marked[","] and points:
+        (line, comma), (other, point) = marked[","][0], points[0]
         raise InputError(
-            f"no line is a header. Head columns with names among: {', '.join(headers.valid):.200}."
+            f"line {line}: '{comma}' stands beside '{point}' in line {other}; use one decimal "
+            "mark, and no thousands separator."
         )
-    below = [row for row in _rows(text, separator) if row[0] > line]
-    return separator, header, [row for row in below if not _COMMENT.match(row[1][0])]
+    follows_hundreds = any(
+        any(map(_HUNDREDS.fullmatch, own.values())) and any(map(_GROUPED.fullmatch, own.values()))
+        for own in columns
+    )
+    for mark, found in marked.items():
+        could_group = found and all(_GROUPED.fullmatch(cell) for _, cell in found)
+        if could_group and (mark != usual_mark or follows_hundreds):
+            line, cell = found[0]
+            raise InputError(
+                f"line {line}: '{cell}' is unclear. Remove every thousands separator, as in "
+                f"{cell.replace(mark, '')}, or write {cell}0 if it is a decimal."
+            )
 
 
-def _rows(text: str, separator: str) -> Iterator[Row]:
-    if separator == " ":
-        text = "\n".join(line.strip() for line in text.split("\n"))
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-    try:
-        for cells in reader:
-            if any(cells := [cell.strip() for cell in cells]):
-                yield reader.line_num, cells
-    except csv.Error as error:
-        raise InputError(f"line {reader.line_num}: {error}; look for an open quote.") from None
-
-
-def _require_clear_decimals(cells: Sequence[str], separator: str) -> None:
-    """1,230 could be a thousand times 1.230."""
-    numbers = [cell for cell in cells if _NUMBER.fullmatch(cell)]
-    commas, points = ([cell for cell in numbers if mark in cell] for mark in ",.")
-    points = [cell for cell in points if "e" not in cell]  # in 2.5e7 the point groups nothing
-    could_group = commas and separator != ";" and all(map(_GROUPED.fullmatch, commas))
-    if commas and (points or could_group):
-        seen = (
-            f"'{commas[0]}' stands beside '{points[0]}'" if points else f"'{commas[0]}' is unclear"
-        )
-        raise InputError(f"{seen}; use one decimal mark, and no thousands separator.")
-
-
-def _numbers(cells: Sequence[str], lines: Sequence[int], heading: str) -> list[float]:
+def _numbers(column: Column, heading: str) -> list[float]:
     values = []
-    for line, cell in zip(lines, cells, strict=True):
-        plain = cell.replace(",", ".").replace("d", "e")
-        if cell in EMPTY:
+    for line, cell in column.items():
+        plain = cell.lower().replace(",", ".").replace("d", "e")
+        if cell.lower() in EMPTY:
             values.append(math.nan)
-        elif _NUMBER.fullmatch(cell) and abs(float(plain)) < 1e300:
+        elif NUMBER.fullmatch(cell) and abs(float(plain)) < 1e300:
             values.append(float(plain))
         else:
             raise InputError(
-                f"line {line}, column {heading:.60}: '{cell:.60}' is not a number. Write one "
-                "with no unit or thousands separator, or leave the cell empty."
+                f"line {line}, column {heading:.60}: '{cell:.60}' is not a number. {_fix(cell)}"
             )
     return values
+
+
+def _fix(cell: str) -> str:
+    if re.search("[0-9]:[0-9]", cell):
+        return "In place of a clock time, write the time since the start."
+    if cell[0] in "<>":
+        return "A detection limit is no reading; leave the cell empty."
+    return (
+        "Write one with no unit or thousands separator, leave the cell empty, or start the line "
+        "with #."
+    )
