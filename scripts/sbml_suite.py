@@ -46,9 +46,7 @@ def verdict(path: Path, case: str) -> tuple[str, str]:
     for name, (_, column) in zip(variables, expected.iloc[:, 1:].items(), strict=True):
         ours = value(name)
         if name in amounts and (species := model.getSpecies(name)):
-            compartment = model.getCompartment(species.getCompartment())
-            if compartment.getSpatialDimensionsAsDouble() != 0:
-                ours = ours * value(compartment.getId())
+            ours = ours * value(species.getCompartment())
         tolerances = float(settings["relative"]), float(settings["absolute"])
         if not np.isclose(ours, column.to_numpy(float), *tolerances, equal_nan=True).all():
             return "wrong", f"{name} is off by {np.abs(ours - column).max():.3g}"

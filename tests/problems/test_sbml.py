@@ -101,6 +101,16 @@ def test_amounts_compartments_and_local_parameters(cli, model, level):
     assert changed.A[0] == pytest.approx(0.5 * exp(-3), rel=1e-8)
 
 
+@pytest.mark.parametrize(("size", "made"), [('size="4"', 0.75), ("", 3)])
+def test_a_compartment_of_no_dimensions_dilutes_if_it_has_a_size(cli, model, size, made):
+    pair = species("S", 'initialAmount="9"'), species("P", 'initialAmount="0"')
+    path = model(listed("Species", *pair), listed("Reactions", reaction("make", "S", "P", "3")))
+    point = f'{size} spatialDimensions="0"'
+    path.write_text(path.read_text().replace('size="2" spatialDimensions="3"', point))
+    row = cli("reference", path, "--times=1").csv().iloc[0]
+    assert list(row) == pytest.approx([1, 2 * made, made])
+
+
 def test_rules_functions_and_a_boundary_species(cli, model):
     path = model(
         listed(

@@ -184,10 +184,13 @@ class _Translation:
         return species.getBoundaryCondition() or species.getConstant()
 
     def _size(self, species: Any) -> str | None:
-        """None in a compartment of no dimensions, where the amount stands for the concentration."""
+        """None in a point with no size, where the amount stands for the concentration."""
         compartment = self.model.getCompartment(species.getCompartment())
         is_point = compartment.getSpatialDimensionsAsDouble() == 0
-        return None if is_point else f"[{our_name(compartment.getId())}]"
+        has_size = (
+            compartment.isSetSize() and compartment.getSize() > 0
+        ) or compartment.getId() in self.ruled
+        return None if is_point and not has_size else f"[{our_name(compartment.getId())}]"
 
     def _size_in_math(self, identifier: str) -> str | None:
         """For a species whose id means its amount."""
