@@ -120,7 +120,7 @@ def coefficients(gas: Gas) -> tuple[list[str], Coefficients]:
         thermo=np.stack([_thermo(nasa[:, 8:], shift), _thermo(nasa[:, 1:8], shift)]),
         factors=factors,
         exponents=exponents,
-        falloff_factors=low / high,
+        falloff_factors=np.divide(low, high, out=np.zeros_like(low), where=high != 0),
         falloff_exponents=low_exponents - high_exponents,
         troe=np.reshape([_troe(rate.falloff_coeffs) for rate in falloffs], (-1, 5)).T[:, :, None],
         efficiencies=np.reshape(efficiencies, (-1, len(names))),

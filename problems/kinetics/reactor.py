@@ -17,7 +17,8 @@ GAS_CONSTANT = 8314.46261815324
 CHUNK = 30_000
 #: The imaginary step that gives a derivative, exact to rounding.
 COMPLEX_STEP = 1e-80
-TINY = 1e-150
+#: Cantera's floor under a logarithm.
+TINY = 1e-300
 
 
 def multiplier_name(position: int) -> str:
@@ -97,9 +98,8 @@ class Reactor(System):
 
         arrhenius = xp.concat([log, inverse])
         exponent = c.exponents @ arrhenius
-        table = xp.concat(
-            [concentrations, one, _positive(xp, concentrations[c.powered_species]) ** c.powers]
-        )
+        powered = _power(xp, concentrations[c.powered_species], c.powers)
+        table = xp.concat([concentrations, one, powered])
         forward = xp.exp(exponent) * reduce(mul, table[c.forward_rows])
         reverse = xp.exp(exponent + c.reversible_changes @ gibbs) * reduce(
             mul, table[c.reverse_rows]
@@ -139,6 +139,12 @@ def _as_columns(xp: Any, values: Any, y: Any) -> Any:
 
 def _positive(xp: Any, values: Any) -> Any:
     return xp.where(values.real > TINY, values, TINY)
+
+
+def _power(xp: Any, concentrations: Any, orders: Any) -> Any:
+    """As in Cantera, an absent species stops the reaction, even if its order is negative."""
+    is_present = concentrations.real > 0
+    return xp.where(is_present, concentrations, 1.0) ** orders * is_present
 
 
 def _falloff(xp: Any, troe: Any, temperature: Any, reduced_pressure: Any) -> Any:

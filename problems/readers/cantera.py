@@ -1,5 +1,6 @@
 """Turns a [cantera] table into the keys of a definition."""
 
+import json
 import re
 from pathlib import Path
 from typing import Any
@@ -47,12 +48,34 @@ def _standing_alone(given: GasAndConditions, folder: Path) -> Gas:
         return Gas(mechanism=given.mechanism, phase=given.phase, yaml=given.yaml)
     with located(given.mechanism), cantera_errors() as cantera:
         require_readable(path)
-        writer = cantera.YamlWriter()
-        writer.precision = 17
-        writer.add_solution(cantera.Solution(path.resolve(), given.phase, transport_model=None))
-        # The header has the date, which would make every reading another problem.
-        text = writer.to_string()
-        return Gas(mechanism=path.name, yaml=text[text.index("phases:") :])
+        solution = cantera.Solution(path.resolve(), given.phase, transport_model=None)
+        return Gas(mechanism=path.name, yaml=_written_out(solution, cantera.YamlWriter()))
+
+
+def _written_out(solution: Any, writer: Any) -> str:
+    """Cantera's writer rounds stoichiometry to 6 digits, and leaves out a file's own elements."""
+    writer.precision = 17
+    writer.add_solution(solution)
+    # The header has the date, which would make every reading another problem.
+    _, start, text = writer.to_string().partition("\nphases:\n")
+    for reaction in solution.reactions():
+        if (exact := _exact_equation(reaction)) != reaction.equation:
+            text = text.replace(f": {reaction.equation}\n", f": {exact}\n", 1)
+    weights = zip(solution.element_names, solution.atomic_weights.tolist(), strict=True)
+    elements = [{"symbol": symbol, "atomic-weight": weight} for symbol, weight in weights]
+    return f"elements: {json.dumps(elements)}{start}{text}"
+
+
+def _exact_equation(reaction: Any) -> str:
+    left, arrow, right = re.split("( <?=> )", reaction.equation)
+
+    def exact(side: str, counts: dict[str, float]) -> str:
+        for name, count in counts.items():
+            if not count.is_integer():
+                side = f" {side} ".replace(f" {count:g} {name} ", f" {count!r} {name} ").strip()
+        return side
+
+    return exact(left, reaction.reactants) + arrow + exact(right, reaction.products)
 
 
 def _mass_fractions(solution: Any, mixture: Mixture) -> np.ndarray:

@@ -15,11 +15,15 @@ cantera = pytest.importorskip("cantera")
 
 AIR = "O2:1, N2:3.76"
 OWN = """
+description: "Its phases: one."
+elements:
+- {symbol: H, atomic-weight: 2.014}
 phases:
 - name: gas
   thermo: ideal-gas
   species: [{h2o2.yaml/species: all}]
   kinetics: gas
+  elements: [H, O, Ar, N]
 reactions:
 - {equation: H2 + 0.5 O2 => H2O, rate-constant: {A: 1e9, b: 0, Ea: 1e8}}
 - {equation: H + O2 => O + OH, rate-constant: {A: 1e9, b: 0.3, Ea: 1e7}, orders: {O2: 1.3}}
@@ -28,6 +32,21 @@ reactions:
   low-P-rate-constant: {A: 1e14, b: -1, Ea: 0}
   high-P-rate-constant: {A: 1e9, b: 0.4, Ea: 0}
   Troe: {A: 0.5, T3: 1e-30, T1: 1e30}
+- {equation: H2O2 => 0.1234567891 H2 + 0.06172839455 O2 + 0.8765432109 H2O + 0.5 O2,
+   rate-constant: {A: 1e9, b: 0, Ea: 0}}
+- equation: 2 OH (+M) <=> H2O2 (+M)
+  type: falloff
+  low-P-rate-constant: {A: 0, b: 0, Ea: 0}
+  high-P-rate-constant: {A: 0, b: 0, Ea: 0}
+- equation: H + OH (+M) <=> H2O (+M)
+  type: falloff
+  low-P-rate-constant: {A: 1, b: 0, Ea: 0}
+  high-P-rate-constant: {A: 0, b: 0, Ea: 0}
+- equation: H2 + O2 => 2 OH
+  rate-constant: {A: 1e3, b: 0, Ea: 0}
+  orders: {H2O: -0.5, O2: 0.01}
+  negative-orders: true
+  nonreactant-orders: true
 """
 PLOG = """- equation: H2 + O <=> H + OH
   type: pressure-dependent-Arrhenius
@@ -53,6 +72,8 @@ def test_rates_are_canteras(problem_from, tmp_path, monkeypatch, mechanism):
     monkeypatch.chdir(tmp_path)
     system, gas = problem_from(reactor(mechanism)).model.system, cantera.Solution(mechanism)
     states = random_states(200, gas.n_species)
+    np.fill_diagonal(states[:, 1:], 0)  # each species is absent once
+    states[:, 1:] /= states[:, 1:].sum(axis=1, keepdims=True)
     parameters = np.tile(system.parameter_values, (200, 1))
     parameters[:, system.parameter_names.index("pressure")] = pressures = np.geomspace(
         1e3, 1e7, 200
