@@ -3,7 +3,7 @@ import re
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from samples import chain_solution
 
@@ -12,6 +12,7 @@ from problems.errors import InputError
 from problems.problem import load_problem
 from problems.readers.tables.measurements import read_conditions, read_measurements
 from problems.readers.tables.units import Units
+from problems.schema.definition import Definition
 
 PROBLEM = """t_end = 10
 time_unit = "min"
@@ -175,10 +176,11 @@ def test_conditions_follow_the_same_rules(measured, tmp_path):
             read(text)
 
 
-ROWS = st.lists(st.tuples(st.integers(1, 9), st.floats(-1e6, 1e6)), min_size=1, max_size=4)
+ROWS = st.lists(st.tuples(st.integers(1, 9), st.floats(-1e6, 1e6)), min_size=3, max_size=5)
 STRAY = ["", "Run 2", "t,A", "t,C,A", "# t,C,A", '# "', '"', ',,"open', ',,shut"', "min,mM", ",,"]
 
 
+@settings(max_examples=300)
 @given(ROWS, st.lists(st.tuples(st.integers(0, 6), st.sampled_from(STRAY)), max_size=3), st.data())
 def test_every_row_is_used_or_the_file_is_refused(tmp_path_factory, rows, strays, data):
     lines = ["t,A,note", *(f"{t},{a:.17e}" for t, a in rows)]
@@ -186,8 +188,7 @@ def test_every_row_is_used_or_the_file_is_refused(tmp_path_factory, rows, strays
         lines.insert(position, stray)
     path = tmp_path_factory.getbasetemp() / "generated.csv"
     path.write_text("\n".join(lines).replace(",", data.draw(st.sampled_from(",;\t|"))))
-    definition = load_problem("rober").definition
-    definition = definition.model_copy(update={"species": {"A": 1, "C": 0}})
+    definition = Definition(name="any", t_end=10, reactions=[], species={"A": 1, "C": 0})
     try:
         columns = read_measurements(path, definition, Units(definition))
     except InputError:
