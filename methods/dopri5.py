@@ -48,12 +48,13 @@ class Dopri5(Classical):
         return self.build(task)
 
     def _integrate(self, model: Model, times: np.ndarray, atol: np.ndarray) -> np.ndarray:
+        model = model.softened(self.rtol, atol)
+
         def rhs(t: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
             # For one state NumPy is several times faster than torch.
             return torch.from_numpy(model.system.rhs(float(t), y.numpy()))
 
         stops, position = np.unique(np.append(times, model.t_start), return_inverse=True)
-        switches = torch.tensor(model.system.switch_times(model.t_start, stops[-1]))
         with np.errstate(all="ignore"):  # trial steps may overflow
             states = dopri5(
                 rhs,
@@ -62,6 +63,7 @@ class Dopri5(Classical):
                 cap=self.max_evaluations,
                 rtol=self.rtol,
                 atol=torch.tensor(atol),
-                options={"max_step": model.step_bound, "jump_t": switches},
+                max_step=model.step_bound,
+                jump_t=model.switches_until(stops[-1]),
             )
         return states.numpy()[position[:-1]]

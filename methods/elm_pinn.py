@@ -1,4 +1,3 @@
-from collections.abc import Iterator
 from typing import Annotated, Self
 
 import numpy as np
@@ -10,12 +9,14 @@ from methods.contract import DivergedError, Method, Monitor, OutOfBudgetError, S
 from methods.parts.pinn.random_features import Features, Fit, WindowFitter
 from problems.errors import InputError
 from problems.schema.values import Conditions
-from problems.solvers.pieces import interior, smooth_pieces
+from problems.solvers.pieces import Piece, pieces_of, walk
 from problems.tasks import SolveTask
 
 #: The residual grows about as this power of a window's width.
 ORDER = 6
 MOST_GROWTH, MOST_SHRINKING = 8.0, 0.05
+#: As a share of the time since the last switch, or else of the first scored time.
+NARROWEST = 1e-25
 
 
 class Windows(Surrogate):
@@ -73,45 +74,66 @@ class ElmPinn(Method):
 
     def fit(self, task: SolveTask, monitor: Monitor) -> Surrogate:
         features = Features.draw(self.units, np.random.default_rng(monitor.seed))
-        fitter = WindowFitter(task.system, features, self.points, self.floor * task.typical_size)
-        edges, states, weights = [task.t_start], [task.initial], []
+        floor = self.floor * task.typical_size
+        system = task.system.softened(self.rtol, self.rtol * floor)
+        march = _March(task, WindowFitter(system, features, self.points, floor), self, monitor)
         with np.errstate(all="ignore"):  # a window that is too wide may overflow
-            for end, fit in self._windows(task, fitter, monitor.steps(self.max_windows, None)):
-                monitor.log(fit.residual**2)
-                edges.append(end)
-                states.append(fit.end_state)
-                weights.append(fit.output_weights)
+            walk(pieces_of(task, np.array([task.t_end])), task.initial, march.across)
         return Windows(
             hidden=np.stack([features.weights, features.biases]),
-            edges=np.array(edges),
-            first_states=np.array(states[:-1]),
-            output_weights=np.array(weights),
+            edges=np.array(march.edges),
+            first_states=np.array(march.first_states),
+            output_weights=np.array(march.output_weights),
         )
 
-    def _windows(
-        self, task: SolveTask, fitter: WindowFitter, tries: Iterator[int]
-    ) -> Iterator[tuple[float, Fit]]:
-        """Each window is as wide as the residual between its collocation points allows."""
-        widest = task.step_bound * 2 / np.diff(fitter.x).max()
-        state, rate = task.initial, np.zeros_like(task.initial)
-        wanted = task.t_first - task.t_start
-        for now, end in smooth_pieces(task, task.t_end):
-            while now < end:
-                width = min(wanted, widest)
-                stop = end if now + 1.1 * width >= end else now + width
-                if stop - now < 100 * np.spacing(now):
-                    raise DivergedError(f"no window at t = {now:.6g} has a small residual")
-                if next(tries, None) is None:
-                    raise OutOfBudgetError(f"its budget of windows ended at t = {now:.6g}")
-                try:
-                    fit = fitter.fit(now, interior(now, stop)[1] - now, state, rate, self.rtol)
-                except np.linalg.LinAlgError:
-                    fit = None
-                if fit is None or not np.isfinite(fit.residual):
-                    wanted = (stop - now) / 4
-                    continue
-                change = 0.8 * (self.rtol / max(fit.residual, 1e-300)) ** (1 / ORDER)
-                wanted = (stop - now) * min(max(change, MOST_SHRINKING), MOST_GROWTH)
-                if fit.residual <= self.rtol:
-                    now, state, rate = stop, fit.end_state, fit.end_rate
-                    yield now, fit
+
+class _March:
+    """Each window is as wide as the residual between its collocation points allows."""
+
+    def __init__(
+        self, task: SolveTask, fitter: WindowFitter, settings: ElmPinn, monitor: Monitor
+    ) -> None:
+        self.fitter, self.rtol, self.monitor = fitter, settings.rtol, monitor
+        self.tries = monitor.steps(settings.max_windows, None)
+        self.wanted = self.first_width = task.t_first - task.t_start
+        self.edges = [task.t_start]
+        self.first_states: list[np.ndarray] = []
+        self.output_weights: list[np.ndarray] = []
+
+    def across(self, piece: Piece, state: np.ndarray) -> np.ndarray:
+        widest = piece.max_step * 2 / np.diff(self.fitter.x).max()
+        now, rate = 0.0, np.zeros_like(state)
+        while now < piece.length:
+            width = min(self.wanted, widest)
+            if is_last := now + 1.1 * width >= piece.length:
+                width = piece.length - now
+            if fit := self._try(piece, now, width, state, rate):
+                now = piece.length if is_last else now + width
+                self._keep(piece.end if is_last else piece.start + now, state, fit)
+                state, rate = fit.end_state, fit.end_rate
+        return state[None]
+
+    def _try(
+        self, piece: Piece, now: float, width: float, state: np.ndarray, rate: np.ndarray
+    ) -> Fit | None:
+        if width < NARROWEST * (now or self.first_width):
+            raise DivergedError(f"no window at t = {piece.time(now):.6g} has a small residual")
+        if next(self.tries, None) is None:
+            raise OutOfBudgetError(f"its budget of windows ended at t = {piece.time(now):.6g}")
+        try:
+            fit = self.fitter.fit(piece, now, width, state, rate, self.rtol)
+        except np.linalg.LinAlgError:
+            fit = None
+        if fit is None or not np.isfinite(fit.residual):
+            self.wanted = width / 4
+            return None
+        change = 0.8 * (self.rtol / max(fit.residual, 1e-300)) ** (1 / ORDER)
+        self.wanted = width * min(max(change, MOST_SHRINKING), MOST_GROWTH)
+        return fit if fit.residual <= self.rtol else None
+
+    def _keep(self, end: float, first_state: np.ndarray, fit: Fit) -> None:
+        self.monitor.log(fit.residual**2)
+        if end > self.edges[-1]:  # or else no time that can be asked for lies in the window
+            self.edges.append(end)
+            self.first_states.append(first_state)
+            self.output_weights.append(fit.output_weights)

@@ -2,8 +2,10 @@
 
 import contextlib
 import hashlib
+import io
 import os
 import uuid
+import zipfile
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -17,14 +19,15 @@ def cached(key: str, times: np.ndarray, compute: Callable[[], np.ndarray]) -> np
     """`key` and `times` must settle the result, but for the code, which is added here."""
     digest = hashlib.sha256(f"{key} {_code_version()}".encode() + times.tobytes())
     folder = Path(os.environ.get("STIFFBENCH_CACHE") or platformdirs.user_cache_dir("stiffbench"))
-    path = folder / f"{digest.hexdigest()[:32]}.npy"
-    with contextlib.suppress(OSError, ValueError, EOFError):  # absent or damaged
-        return np.load(path)
+    path = folder / f"{digest.hexdigest()[:32]}.npz"
+    # Reading a zip file's member checks its CRC. A damaged directory raises errors of many kinds.
+    with contextlib.suppress(Exception), zipfile.ZipFile(path) as archive:
+        return np.load(io.BytesIO(archive.read("result.npy")))
     result = compute()
     with contextlib.suppress(OSError):  # a cache that cannot be written only costs time
         folder.mkdir(parents=True, exist_ok=True)
-        draft = folder / f".{uuid.uuid4().hex}.npy"
-        np.save(draft, result)
+        draft = folder / f".{uuid.uuid4().hex}.npz"
+        np.savez(draft, result=result)
         draft.replace(path)
     return result
 

@@ -1,7 +1,11 @@
 """A problem: a model, the times at which it is scored, and what the learn track withholds."""
 
-from functools import cached_property
+import logging
+import multiprocessing
+from functools import cache, cached_property
+from itertools import islice, product
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -18,11 +22,14 @@ from problems.schema.emulate import Emulate
 from problems.schema.learn import Learn
 from problems.schema.values import Conditions
 from problems.solvers.reference import reference_solution
+from problems.solvers.signs import with_true_signs
 
 CATALOG = Path(__file__).parent / "catalog"
 STIFFNESS_SAMPLES = 50
 #: In all example trajectories together.
 MOST_NUMBERS = 100_000_000
+#: Of the emulated range, at which species below zero are sought.
+MOST_CORNERS = 32
 
 
 def catalog_names() -> list[str]:
@@ -48,13 +55,23 @@ def load_problem(
         return Problem(read_definition(path, t_end).changed(changes), str(source))
 
 
+@cache
+def _say_signed(problem: str, species: tuple[str, ...]) -> None:
+    logging.getLogger("stiffbench").warning(
+        "%s: the equations take %s below zero, so that is treated as signed. If it is meant, add "
+        "it to `signed`; if not, make the rates that use it up vanish with it.",
+        problem,
+        ", ".join(species),
+    )
+
+
 class Problem:
     def __init__(self, definition: Definition, source: str = "") -> None:
         self.definition = definition
         self.name = definition.name
         #: What messages call it.
         self.source = source or definition.name
-        self.model = assemble(definition)
+        self._declared = assemble(definition)
         self.grid = self.spread(definition.points)
         self.tracks = self._tracks()
         if definition.learn:
@@ -62,6 +79,20 @@ class Problem:
         if definition.emulate:
             with located("emulate"):
                 self._check_emulate(definition.emulate)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The model is settled before it goes to a worker, which could not tell the user."""
+        return self.__dict__ | {"model": self.model}
+
+    @cached_property
+    def model(self) -> Model:
+        """A species that the equations take below zero is signed, declared so or not."""
+        cases: list[Conditions] = [{}]
+        if table := self.definition.emulate:
+            corners = list(islice(product(*(r.range for r in table.vary.values())), MOST_CORNERS))
+            corners.append(tuple(r.range[1] for r in table.vary.values()))
+            cases += [dict(zip(table.vary, corner, strict=True)) for corner in corners]
+        return self._with_true_signs(self._declared, self.definition.t_end, cases)
 
     def changed(self, values: Conditions) -> "Problem":
         return Problem(self.definition.changed(values), self.source) if values else self
@@ -80,6 +111,11 @@ class Problem:
 
     @cached_property
     def withheld_model(self) -> Model:
+        found = self.model.signed[len(self._declared.signed) :]
+        return self._withheld.with_signed(found) if found else self._withheld
+
+    @cached_property
+    def _withheld(self) -> Model:
         return assemble_withheld(self.definition)
 
     @cached_property
@@ -101,8 +137,11 @@ class Problem:
 
     def reference(self, times: np.ndarray, conditions: Conditions | None = None) -> np.ndarray:
         """The checked reference solution at any times from the start on."""
+        model, end = self.model, max(float(times.max()), self.definition.t_end)
+        if conditions or end > model.t_end:
+            model = self._with_true_signs(model, end, [conditions or {}])
         with located(self.source):
-            return reference_solution(self.model.under(conditions), times, self._key(conditions))
+            return reference_solution(model.under(conditions), times, self._key(conditions))
 
     def answer(self, *conditions: Conditions) -> Answer:
         """What predictions on the grid are scored against, pooled over any conditions."""
@@ -146,6 +185,13 @@ class Problem:
             return np.linspace(start, end, count)
         return np.minimum(start + np.geomspace(first - start, end - start, count), end)
 
+    def _with_true_signs(self, model: Model, end: float, cases: list[Conditions]) -> Model:
+        with located(self.source):
+            true = with_true_signs(model, end, self._key(None), cases)
+        if (found := true.signed[len(model.signed) :]) and not multiprocessing.parent_process():
+            _say_signed(self.name, found)
+        return true
+
     def _key(self, conditions: Conditions | None) -> str:
         values = self.definition.guessed | dict(conditions or {})
         return f"{self.definition.hash_on('solve')} {sorted(values.items())}"
@@ -164,7 +210,7 @@ class Problem:
         return tuple(track for track in definition.tracks or TRACKS if not needs[track])
 
     def _check_emulate(self, emulate: Emulate) -> None:
-        numbers = {*self.model.species, *self.model.system.parameter_names}
+        numbers = {*self._declared.species, *self._declared.system.parameter_names}
         with located("vary"):
             valid = [name for name in self.definition.changeable if name in numbers]
             require_known("species or numeric parameter", emulate.vary, valid)
@@ -175,21 +221,21 @@ class Problem:
         if len(self.grid) < 5:
             raise InputError("it needs at least 5 scored times; raise points.")
         count = emulate.train + emulate.validation + 1.5 * emulate.test
-        if count * len(self.grid) * len(self.model.species) > MOST_NUMBERS:
+        if count * len(self.grid) * len(self._declared.species) > MOST_NUMBERS:
             raise InputError(
                 f"its trajectories would hold over {MOST_NUMBERS:,} numbers; lower train or points."
             )
 
     def _check_learn(self, learn: Learn) -> None:
-        in_rates = self.withheld_model.system.parameter_names
+        in_rates = self._withheld.system.parameter_names
         for name in learn.unknown:
-            if name in self.withheld_model.start_rules.inputs:
+            if name in self._withheld.start_rules.inputs:
                 raise InputError(
                     f"learn: unknown: an initial value follows from '{name}'; remove it."
                 )
             if name not in in_rates:
                 raise InputError(f"learn: unknown: no rate depends on '{name}'; remove it.")
-        known = [*self.model.species, *(name for name in in_rates if name not in learn.unknown)]
+        known = [*self._declared.species, *(name for name in in_rates if name not in learn.unknown)]
         places = {f"experiment {i}": entry.conditions for i, entry in enumerate(learn.entries, 1)}
         for place, conditions in (places | {"unseen": learn.unseen}).items():
             with located(f"learn: {place}"):

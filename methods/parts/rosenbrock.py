@@ -6,7 +6,9 @@ L-stable and stiffly accurate. It is a W-method, so its order holds with an inex
 
 import math
 from collections.abc import Callable, Mapping
-from itertools import pairwise
+from functools import partial
+from itertools import count, pairwise
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,7 @@ import torch
 from torch import Tensor
 
 from methods.contract import DivergedError
+from problems.solvers.pieces import Piece, cut, walk
 
 Function = Callable[[Tensor, Tensor], Tensor]
 
@@ -71,66 +74,81 @@ def odeint(
         raise ValueError("t must be strictly increasing")
     if "step_size" in options:
         return torch.stack(_fixed_steps(func, y0, times, **options))
-    return torch.stack(_adaptive_steps(func, y0, times, rtol, atol, **options))
+    return _adaptive_steps(func, y0, np.array(times), rtol, atol, **options)
 
 
 def _fixed_steps(func: Function, y: Tensor, times: list[float], step_size: float) -> list[Tensor]:
     states = [y]
     for start, end in pairwise(times):
-        count = max(math.ceil((end - start) / step_size - 1e-9), 1)
-        h = (end - start) / count
-        for index in range(count):
-            y = _mix(y, _SOLUTION_MIX, _stages(func, start + index * h, y, h))
+        steps = max(math.ceil((end - start) / step_size - 1e-9), 1)
+        h = (end - start) / steps
+        for index in range(steps):
+            y = _mix(y, _SOLUTION_MIX, _stages(func, partial(add, start), index * h, y, h))
         states.append(y)
     return states
 
 
 def _adaptive_steps(
     func: Function,
-    y: Tensor,
-    times: list[float],
+    y0: Tensor,
+    times: np.ndarray,
     rtol: float,
     atol: float | Tensor,
     max_step: float = math.inf,
-    jump_t: Tensor | None = None,
+    jump_t: Tensor | np.ndarray | None = None,
     max_num_steps: int = 100_000,
     on_step: Callable[[float, Tensor], object] = lambda t, y: None,
-) -> list[Tensor]:
-    jumps = set() if jump_t is None else {x for x in jump_t.tolist() if times[0] < x < times[-1]}
-    outputs = set(times)
-    states, now, tried = [y], times[0], 0
-    wanted = math.inf
-    for stop in sorted(jumps | outputs)[1:]:
-        while now < stop:
-            h = min(wanted, max_step, stop - now)
-            if (tried := tried + 1) > max_num_steps or now + h == now:
-                cause = "its step vanished" if now + h == now else f"{max_num_steps:,} steps"
-                raise DivergedError(f"the Rosenbrock integrator gave up at t = {now:.6g} ({cause})")
-            stages = _stages(func, now, y, h)
-            new = _mix(y, _SOLUTION_MIX, stages)
-            with torch.no_grad():
-                allowed = atol + rtol * torch.maximum(y.abs(), new.abs())
-                ratios = _mix(torch.zeros_like(y), _ERROR_MIX, stages) / allowed
-                error = ratios.square().mean(dim=-1).max().sqrt().nan_to_num(math.inf).item()
-            next_h = h * min(max(0.9 / max(error, 1e-10) ** (1 / 3), 0.1), 5.0)
-            if error > 1:
-                wanted = next_h
-                continue
-            if h >= stop - now:  # a step cut short by a stop says little about the next one
-                y, now, wanted = new, stop, max(wanted, next_h)
-            else:
-                y, now, wanted = new, now + h, next_h
-            on_step(now, y)
-        if stop in outputs:
+) -> Tensor:
+    tries = count(1)
+
+    def solve(piece: Piece, y: Tensor) -> Tensor:
+        states, now, wanted = [], 0.0, math.inf
+        for stop in piece.times.tolist():
+            while now < stop:
+                h = min(wanted, piece.max_step, stop - now)
+                if next(tries) > max_num_steps or now + h == now:
+                    cause = "its step vanished" if now + h == now else f"{max_num_steps:,} steps"
+                    at = piece.start + now
+                    raise DivergedError(
+                        f"the Rosenbrock integrator gave up at t = {at:.6g} ({cause})"
+                    )
+                stages = _stages(func, piece.time, now, y, h)
+                new = _mix(y, _SOLUTION_MIX, stages)
+                error = _error(y, new, stages, rtol, atol)
+                next_h = h * min(max(0.9 / max(error, 1e-10) ** (1 / 3), 0.1), 5.0)
+                if error > 1:
+                    wanted = next_h
+                    continue
+                if h >= stop - now:  # a step cut short by a stop says little about the next one
+                    y, now, wanted = new, stop, max(wanted, next_h)
+                else:
+                    y, now, wanted = new, now + h, next_h
+                on_step(piece.end if now == piece.length else min(piece.start + now, piece.end), y)
             states.append(y)
-    return states
+        return torch.stack(states)
+
+    jumps = np.array([] if jump_t is None else jump_t.tolist())
+    return torch.cat([y0[None], *walk(cut(float(times[0]), times, jumps, max_step), y0, solve)])
 
 
-def _stages(func: Function, t: float, y: Tensor, h: float) -> list[Tensor]:
+@torch.no_grad()
+def _error(
+    y: Tensor, new: Tensor, stages: list[Tensor], rtol: float, atol: float | Tensor
+) -> float:
+    """Of the worst system, in units of the tolerance."""
+    allowed = atol + rtol * torch.maximum(y.abs(), new.abs())
+    ratios = _mix(torch.zeros_like(y), _ERROR_MIX, stages) / allowed
+    return ratios.square().mean(dim=-1).max().sqrt().nan_to_num(math.inf).item()
+
+
+def _stages(
+    func: Function, clock: Callable[[float], float], t: float, y: Tensor, h: float
+) -> list[Tensor]:
     def at(node: float) -> Tensor:
         # A hair inside the step, so that a jump at either end is seen from the right side.
-        margin = min(4 * math.ulp(t + h), h / 4)
-        return y.new_tensor(min(max(t + node * h, t + margin), t + h - margin))
+        first, last = clock(t), clock(t + h)
+        margin = min(4 * math.ulp(last), (last - first) / 4)
+        return y.new_tensor(min(max(clock(t + node * h), first + margin), last - margin))
 
     jacobian = func.jacobian(at(0), y) if hasattr(func, "jacobian") else _jacobian(func, at(0), y)
     identity = torch.eye(y.shape[-1], dtype=y.dtype, device=y.device)

@@ -10,10 +10,13 @@ from scipy import special
 
 from problems.formulas.functions import SMOOTH
 
+_ALIKE = (*SMOOTH, "exp", "sqrt")
+
 
 def _functions(library: str) -> dict[str, Any]:
     if library == "numpy":
-        return {name: getattr(np, name) for name in (*SMOOTH, "sqrt")} | {
+        return {name: getattr(np, name) for name in _ALIKE} | {
+            "Exp": np.exp,
             "Step": lambda x: 1.0 * (x > 0),
             "Floor": np.floor,
             "Undefined": lambda x: x * np.nan,
@@ -25,7 +28,8 @@ def _functions(library: str) -> dict[str, Any]:
     if library == "casadi":
         import casadi
 
-        return {name: getattr(casadi, name) for name in (*SMOOTH, "sqrt")} | {
+        return {name: getattr(casadi, name) for name in _ALIKE} | {
+            "Exp": casadi.exp,
             "Step": lambda x: x > 0,
             "Floor": casadi.floor,
             "Undefined": lambda x: np.nan,
@@ -42,7 +46,8 @@ def _functions(library: str) -> dict[str, Any]:
     def where(condition: torch.Tensor, a: Any, b: Any) -> torch.Tensor:
         return torch.where(condition > 0, a + torch.zeros_like(condition), b)
 
-    return {name: getattr(torch, name) for name in (*SMOOTH, "sqrt")} | {
+    return {name: getattr(torch, name) for name in _ALIKE} | {
+        "Exp": torch.exp,
         "Step": lambda x: (x > 0).to(x.dtype),
         "Floor": torch.floor,
         "Undefined": lambda x: x * np.nan,

@@ -11,6 +11,7 @@ from problems.errors import InputError, unknown_name
 from problems.formulas.functions import (
     SMOOTH,
     TIME,
+    Exp,
     Factorial,
     Floor,
     Larger,
@@ -36,6 +37,7 @@ _CONSTANTS = {"t": TIME, "pi": number(math.pi)}
 #: name -> (number of arguments, or None for two or more; the function)
 _FUNCTIONS: dict[str, tuple[int | None, Callable[..., sympy.Expr]]] = {
     **{name: (1, getattr(sympy, name)) for name in SMOOTH},
+    "exp": (1, Exp),
     "log10": (1, lambda x: sympy.log(x) / number(math.log(10))),
     "sqrt": (1, lambda x: x ** number(0.5)),
     "abs": (1, lambda x: Larger(x, -x)),

@@ -1,4 +1,4 @@
-"""The non-smooth functions of rate expressions."""
+"""The functions of rate expressions that SymPy's own do not serve for."""
 
 import numpy as np
 import sympy
@@ -7,7 +7,6 @@ from scipy import special
 TIME = sympy.Symbol("t")
 #: SymPy, NumPy and torch all have these, under the same names.
 SMOOTH = (
-    "exp",
     "log",
     *(f"{a}{f}{h}" for a in ("", "a") for h in ("", "h") for f in ("sin", "cos", "tan")),
 )
@@ -16,6 +15,17 @@ SMOOTH = (
 def number(value: float) -> sympy.Expr:
     # 17 digits survive the trip through generated code; SymPy's default of 15 does not.
     return sympy.Float(value, 17)
+
+
+class Exp(sympy.Function):
+    """SymPy's own splits exp(1000 - t) into exp(1000) exp(-t), which overflows."""
+
+    @classmethod
+    def eval(cls, x: sympy.Expr) -> sympy.Expr | None:
+        return sympy.exp(x) if x.is_number else None
+
+    def fdiff(self, argindex: int = 1) -> sympy.Expr:
+        return self
 
 
 # SymPy's own Heaviside, Max and floor are slow to build and have derivatives with no numerical
@@ -78,11 +88,3 @@ class Undefined(sympy.Function):
 
     def fdiff(self, argindex: int = 1) -> sympy.Expr:
         return sympy.S.Zero
-
-
-def switches(expression: sympy.Expr) -> set[sympy.Expr]:
-    """Piecewise constant expressions that change wherever `expression` is not smooth."""
-    kinks = {kink.fdiff(1) for kink in expression.atoms(Larger)}
-    branches = {Step(choice.args[0]) for choice in expression.atoms(Where)}
-    wholes = {Floor(product.args[0]) for product in expression.atoms(Factorial)}
-    return expression.atoms(Step, Floor) | kinks | branches | wholes

@@ -8,6 +8,7 @@ import sympy
 
 from problems.errors import InputError, located
 from problems.formulas.equations import parse_equation
+from problems.formulas.functions import Exp
 from problems.kinetics.mechanism import Mechanism, Reaction
 from problems.kinetics.parameters import Parameters
 from problems.kinetics.reactor import Reactor
@@ -146,7 +147,7 @@ def _evident_temperature(
     is_heated = any(heat is not None for _, heat in entries)
     for name in definition.species:
         if name.lower() in TEMPERATURE_NAMES and (
-            is_heated or any(e.has(sympy.Symbol(name)) for f in factors for e in f.atoms(sympy.exp))
+            is_heated or any(e.has(sympy.Symbol(name)) for f in factors for e in f.atoms(Exp))
         ):
             return name
     return None

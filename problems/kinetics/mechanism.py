@@ -1,23 +1,24 @@
 """A system made of reactions. Its right-hand side and exact Jacobian derive from one list."""
 
+import copy
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import sympy
 from scipy import sparse
 
-from problems.formulas.codegen import generate
+from problems.formulas import near_zero
 from problems.formulas.equations import Equation
-from problems.formulas.functions import TIME, Larger, number, switches
+from problems.formulas.functions import TIME, number
 from problems.formulas.sums_of_products import Product, SumsOfProducts
+from problems.formulas.switch_search import SwitchSearch
 from problems.kinetics.system import Array, System, laws_conserved_by
 
 #: Higher orders are computed as powers rather than as repeated factors.
 HIGHEST_REPEATED_ORDER = 3
-SWITCH_SCAN_POINTS = 20_001
 
 
 @dataclass(frozen=True)
@@ -62,14 +63,11 @@ class Mechanism(System):
         self._amounts = {symbol for symbol in self._state if symbol.name not in signed}
         self._constants = [sympy.Symbol(name) for name in parameters]
 
-        rates = [[self._safe_at_zero(factor) for factor in r.factors] for r in reactions]
-        self._factors = {factor for rate in rates for factor in rate}
-        self.depends_on_time = any(factor.has(TIME) for factor in self._factors)
-
-        index = {name: position for position, name in enumerate(species)}
-        changes = [{index[name]: n for name, n in r.changes.items()} for r in reactions]
-        self._rhs = self._sums(rates, changes, len(species))
-        self._jacobian = self._sums(*self._product_rule(rates, changes), len(species) ** 2)
+        self._reactions = reactions
+        factors = {factor for reaction in reactions for factor in reaction.factors}
+        self.depends_on_time = any(factor.has(TIME) for factor in factors)
+        self._switches = SwitchSearch(factors, self._constants)
+        self._set_rates(self._safe_below_zero())
 
     def rhs(self, t: "float | Array", y: Array, parameters: "Array | None" = None) -> Array:
         return self._evaluate(self._rhs, t, y, parameters)
@@ -89,29 +87,83 @@ class Mechanism(System):
         """As a column of CasADi expressions."""
         return self._rhs.of_symbols(t, y, parameters)
 
-    def switch_times(self, start: float, end: float) -> np.ndarray:
-        timed = [
-            switch
-            for switch in set().union(*map(switches, self._factors))
-            if switch.has(TIME) and not switch.free_symbols & self._state.keys()
-        ]
-        found = [np.empty(0)]
-        for switch in timed:
-            function = generate([switch], [TIME, *self._constants], "numpy")
-            scan = np.linspace(start, end, SWITCH_SCAN_POINTS)
-            (level,) = function(scan, *self.parameter_values)
-            changes = np.flatnonzero(level[1:] != level[:-1])
-            before, after = scan[changes], scan[changes + 1]
-            for _ in range(80):  # bisection, down to neighbouring floats
-                middle = (before + after) / 2
-                unchanged = function(middle, *self.parameter_values)[0] == level[changes]
-                before = np.where(unchanged, middle, before)
-                after = np.where(unchanged, after, middle)
-            found.append(before)
-        times = np.unique(np.concatenate(found))
-        # Switches that coincide but for rounding are one switch.
-        times = times[np.diff(times, prepend=start) > 1e-13 * np.abs(times)]
-        return times[end - times > 1e-13 * abs(end)]
+    def switch_times(
+        self, start: float, end: float, parameters: np.ndarray | None = None
+    ) -> np.ndarray:
+        values = self.parameter_values if parameters is None else parameters
+        return self._switches.times(start, end, values)
+
+    @property
+    def keeps_signs(self) -> bool:
+        values = zip(self._constants, self.parameter_values, strict=True)
+        symbols = self._amounts | {symbol for symbol, value in values if value >= 0}
+        for reaction in self._reactions:
+            changes = {sympy.Symbol(name): n for name, n in reaction.changes.items()}
+            if not changes.keys() & self._amounts:
+                continue
+            if not all(near_zero.is_never_negative(f, symbols) for f in reaction.factors):
+                return False
+            for used in (
+                symbol for symbol in changes.keys() & self._amounts if changes[symbol] < 0
+            ):
+                at_zero = (factor.xreplace({used: sympy.S.Zero}) for factor in reaction.factors)
+                if used not in reaction.factors and not sympy.Mul(*at_zero).is_zero:
+                    return False
+        return True
+
+    def with_signed(self, names: Collection[str]) -> Self:
+        changed = copy.copy(self)
+        changed._amounts = self._amounts - set(map(sympy.Symbol, names))
+        changed._set_rates(changed._safe_below_zero())
+        return changed
+
+    def softened(self, rtol: float, atol: np.ndarray) -> Self:
+        if self._is_softened or not self.is_sharp:
+            return self
+        if (key := (rtol, atol.tobytes())) not in self._softer:
+            self._softer[key] = self._softened(rtol, atol)
+        softer = copy.copy(self._softer[key])
+        softer.parameter_values = self.parameter_values
+        return softer
+
+    def _softened(self, rtol: float, atol: np.ndarray) -> Self:
+        floors = dict(zip(self._state, map(number, atol.tolist()), strict=True))
+        values = dict(zip(self._constants, map(number, self.parameter_values), strict=True))
+
+        def soft(factor: sympy.Expr) -> sympy.Expr:
+            factor = near_zero.with_finite_slope(factor, floors, values)
+            return near_zero.with_ramps(factor, self._feedback, floors, rtol)
+
+        softer = copy.copy(self)
+        rates = [near_zero.with_wide_onset(rate, floors) for rate in self._rates]
+        softer._set_rates([list(map(soft, rate)) for rate in rates])
+        softer._is_softened = True
+        return softer
+
+    @cached_property
+    def _feedback(self) -> set[sympy.Expr]:
+        """The thresholds at which a reaction switches that itself moves them."""
+        return {
+            threshold
+            for reaction in self._reactions
+            for factor in reaction.factors
+            if not factor.is_Atom
+            for threshold in near_zero.thresholds(factor)
+            if any(symbol.name in reaction.changes for symbol in threshold.free_symbols)
+        }
+
+    def _set_rates(self, rates: Sequence[Product]) -> None:
+        index = {name: position for position, name in enumerate(self.species)}
+        changes = [{index[name]: n for name, n in r.changes.items()} for r in self._reactions]
+        self._rates = rates
+        self._rhs = self._sums(rates, changes, len(index))
+        self._jacobian = self._sums(*self._product_rule(rates, changes), len(index) ** 2)
+        pairs = zip(rates, self._reactions, strict=True)
+        is_curved = any(list(rate) != list(reaction.factors) for rate, reaction in pairs)
+        #: Whether its Jacobian may change by many powers of ten within a solver's tolerance.
+        self.is_sharp = is_curved or bool(self._feedback)
+        self._is_softened = False
+        self._softer: dict[tuple[float, bytes], Self] = {}
 
     def _evaluate(
         self, sums: SumsOfProducts, t: "float | Array", y: Array, parameters: "Array | None"
@@ -121,16 +173,31 @@ class Mechanism(System):
             return sums.of_arrays(t, y, np.asarray(values))
         return sums.of_tensors(t, y, values)
 
-    def _safe_at_zero(self, factor: sympy.Expr) -> sympy.Expr:
-        """Keep a fractional power real, and its slope finite, when a species dips to zero."""
-
-        def clamped(base: sympy.Expr, exponent: sympy.Expr) -> sympy.Expr:
-            if not exponent.is_Integer:
-                species = base.free_symbols & self._amounts
-                base = base.xreplace({name: Larger(name, number(1e-150)) for name in species})
-            return base**exponent
-
-        return factor if factor.is_Atom else factor.replace(sympy.Pow, clamped)
+    def _safe_below_zero(self) -> list[Product]:
+        """A solver's trial steps dip below zero, where a rate as written may mean nothing."""
+        curved = [
+            {
+                (amount, factor)
+                for factor in reaction.factors
+                for amount in factor.free_symbols & self._amounts
+                if near_zero.is_curved(factor, amount)
+            }
+            for reaction in self._reactions
+        ]
+        consuming = {
+            (amount, factor)
+            for reaction, own in zip(self._reactions, curved, strict=True)
+            for amount, factor in own
+            if reaction.changes.get(amount.name, 0) < 0
+        }
+        rates = []
+        for reaction, own in zip(self._reactions, curved, strict=True):
+            rate = reaction.factors
+            for amount in sorted({amount for amount, _ in own}, key=str):
+                leads_back = all(pair in consuming for pair in own if pair[0] == amount)
+                rate = near_zero.continued_below_zero(rate, amount, leads_back)
+            rates.append(rate)
+        return rates
 
     def _product_rule(
         self, rates: Sequence[Product], changes: Sequence[Mapping[int, float]]

@@ -2,7 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
@@ -10,6 +10,7 @@ import numpy as np
 from scipy import linalg
 
 from problems.errors import require_known
+from problems.formulas.switch_search import FEWEST_FORCED_STEPS
 from problems.kinetics.start_rules import StartRules
 from problems.schema.values import Conditions
 
@@ -17,9 +18,6 @@ if TYPE_CHECKING:
     import torch
 
 Array = TypeVar("Array", np.ndarray, "torch.Tensor")
-
-#: Where rates depend on time, a solver takes at least this many steps over the span.
-FEWEST_FORCED_STEPS = 500
 
 
 class System(ABC):
@@ -55,8 +53,22 @@ class System(ABC):
         return self.rhs(t, y)
 
     def switch_times(self, start: float, end: float) -> np.ndarray:
-        """Times inside (start, end) at which the right-hand side jumps or has a kink."""
+        """Times inside (start, end) at which the rates jump, have a kink, or pulse."""
         return np.empty(0)
+
+    @property
+    def keeps_signs(self) -> bool:
+        """Whether the form of the rates shows that no species can pass from above zero to below."""
+        return True
+
+    def with_signed(self, names: Collection[str]) -> Self:
+        """With rates that hold as written where these species are negative."""
+        return self
+
+    def softened(self, rtol: float, atol: np.ndarray) -> Self:
+        """The same to within these tolerances, without the jumps and infinite slopes in the
+        species on which a solver would stall."""
+        return self
 
     def with_parameters(self, values: Conditions) -> Self:
         changed = copy.copy(self)
@@ -92,9 +104,19 @@ class Model:
     @property
     def step_bound(self) -> float:
         """The longest step for a solver, which could otherwise stride over a forcing term."""
-        if self.max_step is not None:
-            return self.max_step
-        return self.span / FEWEST_FORCED_STEPS if self.system.depends_on_time else np.inf
+        forced = self.span / FEWEST_FORCED_STEPS if self.system.depends_on_time else np.inf
+        return min(forced, self.max_step or np.inf)
+
+    def switches_until(self, end: float) -> np.ndarray:
+        """Sought over the whole span at least, since `step_bound` says which pulses are short."""
+        return self.system.switch_times(self.t_start, max(float(end), self.t_end))
+
+    def softened(self, rtol: float, atol: float | np.ndarray) -> Self:
+        system = self.system.softened(rtol, np.full(len(self.initial), atol))
+        return self if system is self.system else replace(self, system=system)
+
+    def with_signed(self, names: Collection[str]) -> Self:
+        return replace(self, system=self.system.with_signed(names), signed=(*self.signed, *names))
 
     @property
     def is_signed(self) -> np.ndarray:

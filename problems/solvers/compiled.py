@@ -2,15 +2,18 @@
 
 import math
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from problems.errors import import_extra
+from problems.formulas.switch_search import FEWEST_FORCED_STEPS
 from problems.kinetics.gas_coefficients import open_gas, plain_message
 from problems.kinetics.mechanism import Mechanism
 from problems.kinetics.reactor import Reactor
 from problems.kinetics.system import System
+from problems.solvers.pieces import Piece, cut, walk
 from problems.solvers.work import MAX_STEPS, SolverError
 
 #: From initial values and parameters to the states at fixed times. It may raise `SolverError`.
@@ -22,9 +25,10 @@ def compiled_solver(
 ) -> Compiled:
     """`times` increase, and the first one is the start."""
     if isinstance(system, Reactor):
-        return _through_cantera(system, times, rtol, atol, max_step)
+        return _through_cantera(system, times - times[0], rtol, atol, max_step)
     assert isinstance(system, Mechanism)
-    return _through_casadi(system, times, rtol, atol, max_step)
+    through = _in_pieces if system.depends_on_time else _in_one_go
+    return through(system.softened(rtol, atol), times, rtol, atol, max_step)
 
 
 def _step_cap(times: np.ndarray, rtol: float, max_step: float) -> int:
@@ -32,19 +36,67 @@ def _step_cap(times: np.ndarray, rtol: float, max_step: float) -> int:
     return int(min(300 * rtol**-0.3 + 2 * np.diff(times).max() / max_step, MAX_STEPS))
 
 
-def _through_casadi(
+def _in_one_go(
     system: Mechanism, times: np.ndarray, rtol: float, atol: np.ndarray, max_step: float
 ) -> Compiled:
     import casadi  # here, so that commands which need no compiled solver start fast
 
-    species, parameters = len(system.species), len(system.parameter_names)
-    t, x, p = (casadi.SX.sym(*shape) for shape in (("t",), ("x", species), ("p", parameters)))
-    # CasADi takes one absolute tolerance, so each species is scaled to make that its own.
+    x, p = casadi.SX.sym("x", len(atol)), casadi.SX.sym("p", len(system.parameter_names))
     scale = atol / rtol
-    ode = {"t": t, "x": x, "p": p, "ode": system.symbolic_rhs(t, x * scale, p) / scale}
+    ode = {"x": x, "p": p, "ode": system.symbolic_rhs(casadi.SX(0), x * scale, p) / scale}
+    return _cvode(system, ode, times - times[0], rtol, scale, max_step)
+
+
+def _in_pieces(
+    system: Mechanism, times: np.ndarray, rtol: float, atol: np.ndarray, max_step: float
+) -> Compiled:
+    """Each piece is mapped to [0, 1], so that pieces which are alike share an integrator."""
+    import casadi
+
+    shapes = {"s": 1, "x": len(atol), "p": len(system.parameter_names), "piece": 4}
+    s, x, p, place = (casadi.SX.sym(*shape) for shape in shapes.items())
+    start, length, first, last = place.nonzeros()
+    t, scale = casadi.fmin(casadi.fmax(start + length * s, first), last), atol / rtol
+    rates = length * system.symbolic_rhs(t, x * scale, p) / scale
+    ode = {"t": s, "x": x, "p": casadi.vertcat(p, place), "ode": rates}
+    max_step = min(max_step, (times[-1] - times[0]) / FEWEST_FORCED_STEPS)
+
+    @lru_cache(maxsize=1024)
+    def integrator(shares: tuple[float, ...], longest: float) -> Compiled:
+        return _cvode(system, ode, np.array([0, *shares]), rtol, scale, longest)
+
+    def solve(initial: np.ndarray, parameters: np.ndarray) -> np.ndarray:
+        def across(piece: Piece, state: np.ndarray) -> np.ndarray:
+            own = integrator(tuple(piece.times / piece.length), piece.max_step / piece.length)
+            return own(state, np.append(parameters, [piece.start, piece.length, *piece.interior]))[
+                1:
+            ]
+
+        switches = system.switch_times(times[0], times[-1], parameters)
+        return np.vstack(
+            [initial, *walk(cut(times[0], times, switches, max_step), initial, across)]
+        )
+
+    return solve
+
+
+def _cvode(
+    system: Mechanism,
+    ode: dict[str, Any],
+    times: np.ndarray,
+    rtol: float,
+    scale: np.ndarray,
+    max_step: float,
+) -> Compiled:
+    """CasADi takes one absolute tolerance, so `ode` has each species in units of its `scale`."""
+    import casadi
+
+    species, parameters = ode["x"].numel(), ode["p"].numel()
     options: dict[str, Any] = {"reltol": rtol, "abstol": rtol}
     options["max_num_steps"] = _step_cap(times, rtol, max_step)
     options |= {"disable_internal_warnings": True, "show_eval_warnings": False}
+    if system.is_sharp:  # or a stale, huge Jacobian would pass for convergence
+        options["nonlin_conv_coeff"] = 1e-4
     if math.isfinite(max_step):
         options["max_step_size"] = max_step
     integrator = casadi.integrator("cvode", "cvodes", ode, times[0], times[1:], options)
@@ -93,7 +145,7 @@ def _through_cantera(
         try:
             gas.TPY = initial[0], parameters[system.pressure_index], initial[1:]
             reactor.syncState()
-            network.initial_time = times[0]
+            network.initial_time = 0
             for row, time in enumerate(later, 1):
                 advance(time)
                 states[row] = state()

@@ -14,27 +14,24 @@ import scipy.integrate
 
 from problems.kinetics.system import Model
 from problems.solvers.compiled import compiled_solver
-from problems.solvers.pieces import interior, smooth_pieces
+from problems.solvers.pieces import Piece, pieces_of, walk
 from problems.solvers.work import MAX_STEPS, SolverError
 
 INSTALL_ASSIMULO = "micromamba install -c conda-forge assimulo"
+#: Each lets SciPy take steps about 1e-14 times as short. A solution that needs more blows up.
+MOST_RESTARTS_IN_PLACE = 2
 
 Function = Callable[[float, np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True)
-class Piece:
-    """A stretch of time over which the right-hand side is smooth."""
+class Equations:
+    """As functions of the time since the start of a piece."""
 
     rhs: Function
     jacobian: Function
-    start: float
-    state: np.ndarray
-    #: Increasing output times after the start. The last one ends the piece.
-    times: np.ndarray
     rtol: float
     atol: np.ndarray
-    max_step: float
 
 
 def integrate(
@@ -45,63 +42,71 @@ def integrate(
     atol: float | np.ndarray,
     rhs: Function | None = None,
 ) -> np.ndarray:
-    """States at increasing `times`, by one of `SOLVERS` or by the system's own solver."""
-    functions = [rhs or model.system.rhs, model.system.jacobian]
+    """States at increasing `times`, by one of `SOLVERS` or by the system's own solver.
+
+    An `rhs` takes the place of the system's, and the caller then softens the model.
+    """
     atol = np.full(len(model.initial), atol)
-    states, state = np.tile(model.initial, (len(times), 1)), model.initial
-    if times[-1] <= model.t_start:
-        return states
-    if solver == model.system.own_solver:
+    system = model.system if rhs else model.system.softened(rtol, atol)
+    rates = rhs or system.rhs
+    at_start = np.tile(model.initial, (np.count_nonzero(times <= model.t_start), 1))
+    if len(at_start) == len(times):
+        return at_start
+    if solver == system.own_solver:
         stops = np.union1d(model.t_start, times)
-        solve = compiled_solver(model.system, stops, rtol, atol, model.step_bound)
-        return solve(model.initial, model.system.parameter_values)[-len(times) :]
+        compiled = compiled_solver(system, stops, rtol, atol, model.step_bound)
+        return compiled(model.initial, system.parameter_values)[-len(times) :]
+
+    def solve(piece: Piece, state: np.ndarray) -> np.ndarray:
+        timed = (_on_clock(function, piece.time) for function in (rates, system.jacobian))
+        return SOLVERS[solver](Equations(next(timed), next(timed), rtol, atol), piece, state)
+
     # Trial steps may overflow, and solvers warn as well as fail; their results decide.
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-        if not np.isfinite(functions[0](model.t_start, state)).all():
+        if not np.isfinite(rates(model.t_start, model.initial)).all():
             raise SolverError("a rate is not finite at the initial values")
-        for start, end in smooth_pieces(model, times[-1]):
-            timed = model.system.depends_on_time
-            rates, jacobian = (_inside(f, start, end) if timed else f for f in functions)
-            wanted = (start < times) & (times <= end)
-            stops = np.union1d(times[wanted], end)
-            piece = Piece(rates, jacobian, start, state, stops, rtol, atol, model.step_bound)
-            solved = SOLVERS[solver](piece)
-            states[wanted], state = solved[np.searchsorted(stops, times[wanted])], solved[-1]
-    return states
+        return np.concatenate([at_start, *walk(pieces_of(model, times), model.initial, solve)])
 
 
-def _inside(function: Function, start: float, end: float) -> Function:
-    first, last = interior(start, end)
-    return lambda t, y: function(min(max(t, first), last), y)
+def _on_clock(function: Function, clock: Callable[[float], float]) -> Function:
+    return lambda t, y: function(clock(t), y)
 
 
-def _scipy(name: str, piece: Piece) -> np.ndarray:
-    stepper = getattr(scipy.integrate, name)(
-        piece.rhs,
-        piece.start,
-        piece.state,
-        piece.times[-1],
-        jac=piece.jacobian,
-        rtol=piece.rtol,
-        atol=piece.atol,
-        max_step=piece.max_step,
-    )
-    states, done = np.empty((len(piece.times), len(piece.state))), 0
+def _scipy(name: str, equations: Equations, piece: Piece, state: np.ndarray) -> np.ndarray:
+    def started(origin: float, state: np.ndarray) -> scipy.integrate.OdeSolver:
+        rhs, jacobian = equations.rhs, equations.jacobian
+        if origin:
+            rhs, jacobian = (_on_clock(f, lambda t: origin + t) for f in (rhs, jacobian))
+        keys = {"rtol": equations.rtol, "atol": equations.atol, "max_step": piece.max_step}
+        return getattr(scipy.integrate, name)(rhs, 0, state, times[-1], jac=jacobian, **keys)
+
+    origin, times, in_place = 0.0, piece.times, 0
+    stepper = started(origin, state)
+    states, done = np.empty((len(times), len(state))), 0
     for _ in range(MAX_STEPS):
         before = stepper.t
         try:
             fault = stepper.step()
         except ValueError:  # SciPy's LU factorisation refuses a Jacobian with inf or NaN
             fault = "the Jacobian is not finite"
+        if fault == stepper.TOO_SMALL_STEP:
+            # A sharp turn, as where a species runs out. From here, time can be told more finely.
+            in_place = in_place + 1 if before < 1e-9 * origin else 0
+            if before > 0 and in_place < MOST_RESTARTS_IN_PLACE:
+                origin, times = origin + before, times - before
+                stepper = started(origin, stepper.y)
+                continue
+            fault = "its step vanished, as where a solution blows up"
         if fault or not np.isfinite(stepper.y).all():
             cause = (fault or "the solution is not finite").rstrip(".")
-            raise SolverError(f"{name} stopped at t = {before:.6g} ({cause})")
-        if stepper.t >= piece.times[done]:
-            reached = int(np.searchsorted(piece.times, stepper.t, side="right"))
-            states[done:reached] = stepper.dense_output()(piece.times[done:reached]).T
+            raise SolverError(f"{name} stopped at t = {piece.time(origin + before):.6g} ({cause})")
+        if stepper.t >= times[done]:
+            reached = int(np.searchsorted(times, stepper.t, side="right"))
+            states[done:reached] = stepper.dense_output()(times[done:reached]).T
             if (done := reached) == len(states):
                 return states
-    raise SolverError(f"{name} stopped at t = {stepper.t:.6g} (over {MAX_STEPS:,} steps)")
+    now = piece.time(origin + stepper.t)
+    raise SolverError(f"{name} stopped at t = {now:.6g} (over {MAX_STEPS:,} steps)")
 
 
 def has_assimulo() -> bool:
@@ -116,28 +121,28 @@ def load_assimulo() -> ModuleType:
     return assimulo
 
 
-def _assimulo(name: str, piece: Piece) -> np.ndarray:
+def _assimulo(name: str, equations: Equations, piece: Piece, state: np.ndarray) -> np.ndarray:
     assimulo = load_assimulo()
-    problem = assimulo.problem.Explicit_Problem(piece.rhs, piece.state, piece.start)
-    problem.jac = piece.jacobian
+    problem = assimulo.problem.Explicit_Problem(equations.rhs, state, 0.0)
+    problem.jac = equations.jacobian
     solver = getattr(assimulo.solvers, name)(problem)
     solver.verbosity = 50  # quiet
     solver.usejac = True
-    solver.rtol, solver.atol, solver.maxsteps = piece.rtol, piece.atol, MAX_STEPS
-    solver.maxh = min(piece.max_step, piece.times[-1] - piece.start)
+    solver.rtol, solver.atol, solver.maxsteps = equations.rtol, equations.atol, MAX_STEPS
+    solver.maxh = min(piece.max_step, piece.length)
     if name == "Radau5ODE":  # its default of 0.01 knows nothing of the unit of time
-        solver.inith = 1e-6 * (piece.times[0] - piece.start)
+        solver.inith = 1e-6 * piece.times[0]
     try:
         with contextlib.redirect_stdout(io.StringIO()):
             times, states = solver.simulate(piece.times[-1], ncp_list=piece.times.tolist())
     except Exception as error:  # its solvers share no base class of errors
         raise SolverError(f"{name} stopped ({str(error).strip(chr(39)).rstrip('.')})") from None
     if len(times) <= len(piece.times) or not np.isfinite(states).all():
-        raise SolverError(f"{name} stopped at t = {times[-1]:.6g}")
+        raise SolverError(f"{name} stopped at t = {piece.time(times[-1]):.6g}")
     return np.asarray(states)[np.searchsorted(times, piece.times).clip(max=len(times) - 1)]
 
 
-SOLVERS: dict[str, Callable[[Piece], np.ndarray]] = {
+SOLVERS: dict[str, Callable[[Equations, Piece, np.ndarray], np.ndarray]] = {
     **{name: partial(_scipy, name) for name in ("BDF", "LSODA", "Radau")},
     **{name: partial(_assimulo, name) for name in ("CVode", "Radau5ODE")},
 }

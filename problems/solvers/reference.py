@@ -4,9 +4,11 @@ import numpy as np
 
 from problems.cache import cached
 from problems.errors import InputError
+from problems.formulas.near_zero import RAMP_ATOLS
 from problems.kinetics.system import Model
 from problems.solvers.integrate import has_assimulo, integrate
-from problems.solvers.work import SolverError
+from problems.solvers.signs import survey_times
+from problems.solvers.work import Budget, SolverError, WorkCapError
 
 RADAU_RTOL = 1e-10  # its error estimate is of order 3 and its solution of order 5
 CHECK_RTOL = 1e-12
@@ -18,6 +20,12 @@ AGREEMENT = 1e-6
 DEEP, SHALLOW = 1e-25, 1e-13
 #: For Radau in a gas, where dozens of traces would each set the step. The check is no coarser.
 COARSE = 1e-10
+ROUGH_RTOL = 1e-6
+
+#: Evaluations of the rates in all attempts together: about half a minute on a small problem.
+MOST_EVALUATIONS, MOST_IN_A_GAS = 500_000, 150_000
+#: Each restart at a switch costs some more.
+PER_SWITCH = 3000
 
 
 class NoReferenceError(InputError):
@@ -41,42 +49,51 @@ def checked_solution(model: Model, times: np.ndarray) -> np.ndarray:
     if len(model.initial) == 0:
         return np.empty((len(times), 0))
     attempts = [(second_solver(), DEEP), ("BDF", SHALLOW)]
+    budget = Budget(MOST_EVALUATIONS + PER_SWITCH * len(model.switches_until(times[-1])))
     if own := model.system.own_solver:
-        attempts = [(own, COARSE), (own, SHALLOW)]
+        attempts, budget = [(own, COARSE), (own, SHALLOW)], Budget(MOST_IN_A_GAS)
     for checker, depth in attempts:
         try:
-            return _solve_twice(model, times, checker, depth)
+            return _solve_twice(model, times, checker, depth, budget)
         except SolverError as error:
             fault = error
+        if budget.left <= 0:
+            break
     raise NoReferenceError(
-        f"no reference solution: {fault}. Check the rates and initial values, or end earlier: "
-        "the solution may blow up or be chaotic. If a rate has short pulses, set max_step."
+        f"no reference solution: {fault}. Check the rates and initial values, or end earlier."
     )
 
 
-def _solve_twice(model: Model, times: np.ndarray, checker: str, depth: float) -> np.ndarray:
-    rhs = model.system.precise_rhs
+def _solve_twice(
+    model: Model, times: np.ndarray, checker: str, depth: float, budget: Budget
+) -> np.ndarray:
+    def solved(solver: str, times: np.ndarray, rtol: float, atol: float | np.ndarray) -> np.ndarray:
+        soft = model.softened(rtol, atol)
+        try:
+            return integrate(
+                soft, times, solver, rtol, atol, budget.counting(soft.system.precise_rhs)
+            )
+        except WorkCapError as error:
+            raise SolverError(
+                f"{solver} {error}; the solution has too many turns, or a rate chatters"
+            ) from None
+
     size = np.abs(model.initial).max() or 1.0
     # A rough first pass finds each species' size, for its absolute tolerance.
-    survey = model.t_start + (times[-1] - model.t_start) * np.geomspace(1e-12, 1, 200)
-    rough = integrate(
-        model,
-        np.union1d(survey, times),
-        checker,
-        1e-6,
-        size * depth * (model.system.resolution or 1),
-        rhs,
-    )
+    survey = np.union1d(survey_times(model, times[-1]), times)
+    rough = solved(checker, survey, ROUGH_RTOL, size * depth * (model.system.resolution or 1))
     peak = np.maximum(np.abs(rough).max(axis=0), np.abs(model.initial))
     peak = np.where(peak > 0, np.maximum(peak, model.system.resolution or size * 1e-100), size)
 
-    check = integrate(model, times, checker, CHECK_RTOL, peak * min(depth, SHALLOW), rhs)
-    states = integrate(model, times, "Radau", RADAU_RTOL, peak * depth, rhs)
+    check = solved(checker, times, CHECK_RTOL, peak * min(depth, SHALLOW))
+    states = solved("Radau", times, RADAU_RTOL, peak * depth)
     gap = np.abs(states - check) / peak
     if not gap.max() <= AGREEMENT:
         when, which = np.unravel_index(gap.argmax(), gap.shape)
         raise SolverError(
-            f"Radau and {checker} disagree on {model.species[which]} at "
-            f"t = {times[when]:.6g}, by {gap.max():.1e} of its peak"
+            f"Radau and {checker} disagree on {model.species[which]} at t = {times[when]:.6g}, "
+            f"by {gap.max():.1e} of its peak; the solution may be chaotic"
         )
+    if model.softened(RADAU_RTOL, peak * depth) is not model:
+        states[np.abs(states) <= RAMP_ATOLS * peak * depth] = 0  # where a switch holds it
     return states

@@ -1,6 +1,5 @@
 """How much work a solver may do, and how it gives up."""
 
-import itertools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -17,13 +16,24 @@ class WorkCapError(SolverError):
     """Its budget ran out. That is counted, not timed, so every repeat ends at the same point."""
 
 
+class Budget:
+    """Evaluations of the rates, shared by any number of solves."""
+
+    def __init__(self, cap: int) -> None:
+        self.cap = self.left = cap
+
+    def counting(self, rhs: Callable[[Any, State], State]) -> Callable[[Any, State], State]:
+        def counted(t: Any, y: State) -> State:
+            if self.left <= 0:
+                raise WorkCapError(
+                    f"reached its work cap of {self.cap:,} evaluations at t = {t:.3g}"
+                )
+            self.left -= 1
+            return rhs(t, y)
+
+        return counted
+
+
 def capped(rhs: Callable[[Any, State], State], cap: int) -> Callable[[Any, State], State]:
     """`rhs`, for `cap` evaluations in all."""
-    evaluations = itertools.count(1)
-
-    def counted(t: Any, y: State) -> State:
-        if next(evaluations) > cap:
-            raise WorkCapError(f"reached its work cap of {cap:,} evaluations at t = {t:.3g}")
-        return rhs(t, y)
-
-    return counted
+    return Budget(cap).counting(rhs)

@@ -32,10 +32,11 @@ class BudgetSpentError(Exception):
 
 
 def simulate(task: LearnTask, times: np.ndarray, conditions: Conditions) -> np.ndarray:
-    model = task.under(conditions)
+    atol = RTOL * task.negligible / 100
+    model = task.under(conditions).softened(RTOL, atol)
     rhs = capped(model.system.rhs, MOST_EVALUATIONS)
     ordered, position = np.unique(times, return_inverse=True)
-    return integrate(model, ordered, "LSODA", RTOL, RTOL * task.negligible / 100, rhs)[position]
+    return integrate(model, ordered, "LSODA", RTOL, atol, rhs)[position]
 
 
 class ConstantsFit:

@@ -21,7 +21,7 @@ from problems.tasks import LearnTask
 STIFF_ABOVE = 10.0
 #: Relative tolerances of a free run. The tutorial's solver uses the explicit one.
 EXPLICIT_RTOL, STIFF_RTOL = 1.4e-8, 1e-6
-MAX_STEPS = 10_000
+MAX_STEPS, STEPS_PER_SWITCH = 10_000, 100
 
 #: From the numbers of inputs and outputs to a network whose outputs start at zero.
 MakeNetwork = Callable[[int, int], nn.Module]
@@ -35,7 +35,7 @@ class LearnedModel(Surrogate):
 
     def __init__(self, task: LearnTask) -> None:
         super().__init__()
-        self.task = task
+        self.task = task.softened(STIFF_RTOL, STIFF_RTOL * task.negligible)
         #: Whether a network is given the time, and whether one is given the state.
         self.sees_time = self.sees_state = False
         self.register_buffer("peak", torch.tensor(task.peak))
@@ -79,12 +79,13 @@ class LearnedModel(Surrogate):
         stops, position = np.unique(np.append(times, self.task.t_start), return_inverse=True)
         if len(stops) == 1:
             return self.tensor(self.task.under(conditions).initial).expand(len(times), -1)
-        steps = MAX_STEPS + 2 * len(stops)
+        switches = self.task.under(conditions).switches_until(stops[-1])
+        steps = MAX_STEPS + 2 * len(stops) + STEPS_PER_SWITCH * len(switches)
         if not self.is_stiff:
             dynamics, initial, t, options = self._call(stops, conditions)
             keys = {"rtol": EXPLICIT_RTOL, "atol": EXPLICIT_RTOL * 100 * self.floor}
             with suppress(OutOfBudgetError):  # it is stiff away from the observations
-                states = dopri5(dynamics, initial, t, 2 * steps, options=options, **keys)
+                states = dopri5(dynamics, initial, t, 2 * steps, **options, **keys)
                 return states[position[:-1]]
         return self.stiff_run(stops, conditions, STIFF_RTOL, max_num_steps=steps)[position[:-1]]
 
@@ -123,7 +124,7 @@ class LearnedModel(Surrogate):
         # A network of time is a forcing term too, which a solver must not step over.
         options = {
             "max_step": min(model.step_bound, model.span / 50 if self.sees_time else math.inf),
-            "jump_t": self.tensor(model.system.switch_times(model.t_start, stops[-1])),
+            "jump_t": model.switches_until(stops[-1]),
         }
         return [dynamics, self.tensor(model.initial), self.tensor(stops), options]
 

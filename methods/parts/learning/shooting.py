@@ -1,6 +1,7 @@
 """Losses that compare a learned model with the observations, through an integrator."""
 
 from abc import ABC, abstractmethod
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -11,6 +12,7 @@ from methods.contract import DivergedError
 from methods.parts import rosenbrock
 from methods.parts.learning.learned_model import Dynamics, LearnedModel
 from methods.parts.learning.recurrence import Recurrence
+from problems.solvers.pieces import cut
 
 #: Errors are relative down to this share of a species' peak, and absolute below it.
 RELATIVE_DOWN_TO = 1e-3
@@ -79,14 +81,20 @@ class MultipleShooting(Shooting):
     def __init__(self, model: LearnedModel) -> None:
         super().__init__(model)
         task = model.task
-        parts = []
+        parts, edges = [], []
         for experiment in task.experiments:
             setup, later = task.under(experiment.conditions), experiment.times > task.t_start
             t = np.append(task.t_start, experiment.times[later])
             y = np.vstack([setup.initial, experiment.observations[later]])
             known = np.tile(setup.system.parameter_values, (len(t) - 1, 1))
-            parts.append((t[:-1], np.diff(t), known, y[:-1], y[1:]))
+            parts.append((known, y[:-1], y[1:]))
+            switches = setup.switches_until(t[-1])
+            edges += [_edges(start, end, switches) for start, end in pairwise(t)]
         self.intervals = [model.tensor(np.concatenate(part)) for part in zip(*parts, strict=True)]
+        # Intervals with fewer switches than others end in pieces of no length.
+        most = max(map(len, edges))
+        padded = np.array([np.pad(own, (0, most - len(own)), "edge") for own in edges])
+        self.intervals[:0] = model.tensor(padded[:, :-1]), model.tensor(np.diff(padded))
         self.used = self.intervals
         self.recurrence: Recurrence | None = None
         self.mesh = MESHES[-1]
@@ -114,7 +122,7 @@ class MultipleShooting(Shooting):
         self.targets = self._logarithmic(self.used[-1]) + defects[usable]
         if progress >= FREE_RUN_FROM:
             self.stage = 1
-            follows = usable.roll(1) & (self.intervals[0] > self.model.task.t_start)
+            follows = usable.roll(1) & (self.intervals[0][:, 0] > self.model.task.t_start)
             transitions = self._transitions() * follows[usable, None, None]
             self.recurrence = Recurrence(transitions.nan_to_num(0, 0, 0).cpu().numpy())
 
@@ -136,12 +144,21 @@ class MultipleShooting(Shooting):
         return torch.stack(rows, dim=1)
 
     def _ends(self, intervals: list[Tensor], mesh: np.ndarray) -> Tensor:
-        starts, lengths, known, first_states, _ = intervals
-        dynamics = UnitIntervals(Dynamics(self.model, known), starts, lengths)
-        return self._logarithmic(dynamics.ends(first_states, mesh, bool(self.model.is_stiff)))
+        starts, lengths, known, states, _ = intervals
+        for start, length in zip(starts.T, lengths.T, strict=True):
+            rows = length.nonzero()[:, 0]
+            piece = UnitIntervals(Dynamics(self.model, known[rows]), start[rows], length[rows])
+            if len(rows):
+                ends = piece.ends(states[rows], mesh, bool(self.model.is_stiff))
+                states = states.index_copy(0, rows, ends)
+        return self._logarithmic(states)
 
     def _logarithmic(self, y: Tensor) -> Tensor:
         return torch.asinh(y / (RELATIVE_DOWN_TO * self.model.peak))
+
+
+def _edges(start: float, end: float, switches: np.ndarray) -> list[float]:
+    return [start, *(piece.end for piece in cut(start, np.array([end]), switches, np.inf))]
 
 
 def _huber(errors: Tensor) -> Tensor:

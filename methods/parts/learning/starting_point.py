@@ -88,4 +88,5 @@ class _WithStep(System):
         return np.empty((0, len(self.species)))
 
     def switch_times(self, start: float, end: float) -> np.ndarray:
-        return self.known.switch_times(start, end)
+        values = dict(zip(self.parameter_names, self.parameter_values, strict=True))
+        return self.known.with_parameters(values).switch_times(start, end)

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from problems.kinetics.system import System
+from problems.solvers.pieces import Piece
 
 #: Hidden weights are drawn from this range, for a window mapped to [-1, 1].
 WEIGHT_RANGE = (0.15, 0.75)
@@ -78,11 +79,23 @@ class WindowFitter:
         self.identity = np.eye(len(floor))
 
     def fit(
-        self, start: float, width: float, state: np.ndarray, rate: np.ndarray, tolerance: float
+        self,
+        piece: Piece,
+        start: float,
+        width: float,
+        state: np.ndarray,
+        rate: np.ndarray,
+        tolerance: float,
     ) -> Fit | None:
-        """Gauss-Newton on the preconditioned residual. None if it does not converge."""
+        """Gauss-Newton on the preconditioned residual. None if it does not converge.
+
+        `start` is counted from that of the piece.
+        """
         since = (self.x + 1) * (width / 2)
-        t = start + since
+        t, between = (
+            (piece.start + (start + (x + 1) * (width / 2))).clip(*piece.interior)
+            for x in (self.x, self.between)
+        )
         weights = self.from_values @ self._guess(since[:, None], state, rate)
         y = state + self.values @ weights
         previous, is_stale = np.inf, True
@@ -106,7 +119,7 @@ class WindowFitter:
             shrink = size / previous if iteration else 1.0
             if size * min(shrink, 1) < 0.1 * tolerance:  # what the next step would be
                 end_rate = self.slopes[-1] @ weights / (width / 2)
-                residual_between = self._check(start, width, state, weights, y)
+                residual_between = self._check(between, width, state, weights, y)
                 return Fit(self.to_units @ weights, y[-1], end_rate, residual_between)
             previous, is_stale = size, iteration > 0 and shrink > CONTRACTION
         return None
@@ -130,9 +143,13 @@ class WindowFitter:
         return ordered.reshape(features * species, -1).T  # symmetric; LAPACK wants columns
 
     def _check(
-        self, start: float, width: float, state: np.ndarray, weights: np.ndarray, fitted: np.ndarray
+        self,
+        t: np.ndarray,
+        width: float,
+        state: np.ndarray,
+        weights: np.ndarray,
+        fitted: np.ndarray,
     ) -> float:
-        t = start + (self.between + 1) * (width / 2)
         y, scale = state + self.check_values @ weights, np.abs(fitted).max(axis=0) + self.floor
         raw = (self.check_slopes @ weights - (width / 2) * self.system.rhs(t, y)) / scale
         return float(np.abs(self._preconditioner(t, y, width, scale) @ raw[:, :, None]).max())

@@ -1,0 +1,266 @@
+"""Finds the times at which rates switch or pulse, from their expressions.
+
+A scan of a whole rate misses what happens between two of its points. Its inner parts are tame,
+though, like `t - 333.3` or `mod(t, 24) - 7`. So the search goes up the expression tree, and the
+roots, extrema and jumps of each part join the scan of the part that holds it.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache, partial
+
+import numpy as np
+import sympy
+
+from problems.errors import InputError
+from problems.formulas.codegen import generate
+from problems.formulas.functions import TIME, Factorial, Floor, Larger, Step, Where
+
+#: Where rates depend on time, a solver takes at least this many steps over the span.
+FEWEST_FORCED_STEPS = 500
+MOST_STOPS = 100_000
+#: Times that differ by less than this share are one time, but for rounding.
+COINCIDENT = 1e-14
+#: Stands for every species inside a pulse. Unlike 0 and 1, it is unlikely to cancel anything.
+ANY_AMOUNT = 0.618
+#: On a pulse's flank, each stop is this many times as far from the centre as the one before.
+WIDENING = 8
+
+_NONE = np.empty(0)
+_EVEN = np.union1d(np.linspace(0, 1, 257), np.geomspace(1e-12, 1, 41))
+_HALVINGS = 0.5 ** np.arange(48)
+
+Curve = Callable[[np.ndarray], np.ndarray]
+
+
+class SwitchSearch:
+    """Times at which a solver must restart: jumps, kinks, and the middle and flanks of pulses."""
+
+    def __init__(self, rates: Iterable[sympy.Expr], parameters: Sequence[sympy.Symbol]) -> None:
+        self.parts = {part for rate in rates for part in _nonlinear_parts(rate)}
+        used = {symbol for part in self.parts for symbol in part.free_symbols}
+        self.needed = [index for index, symbol in enumerate(parameters) if symbol in used]
+        self.symbols = [parameters[index] for index in self.needed]
+        self._latest: tuple[object, np.ndarray] = (None, _NONE)
+
+    def times(self, start: float, end: float, parameters: np.ndarray) -> np.ndarray:
+        if not self.parts or end <= start:
+            return _NONE
+        values = parameters[self.needed]
+        if (key := (start, end, values.tobytes())) != self._latest[0]:
+            scan = _Scan(start, end, dict(zip(self.symbols, values, strict=True)))
+            with np.errstate(all="ignore"):
+                times = _union(map(scan.stops, self.parts))
+            times = times[np.diff(times, prepend=start) > COINCIDENT * np.abs(times)]
+            _require_few(len(times))
+            self._latest = key, times[end - times > COINCIDENT * abs(end)]
+        return self._latest[1]
+
+
+class _Scan:
+    """One search, with one set of parameters."""
+
+    def __init__(self, start: float, end: float, values: dict[sympy.Symbol, float]) -> None:
+        self.start, self.end, self.values = start, end, values
+        self.longest_step = (end - start) / FEWEST_FORCED_STEPS
+        self._found: dict[tuple[str, sympy.Expr], np.ndarray] = {}
+
+    def stops(self, node: sympy.Expr) -> np.ndarray:
+        return self._once(self._stops, node)
+
+    def landmarks(self, node: sympy.Expr) -> np.ndarray:
+        """Between two of these, `node` is smooth, monotonic and of one sign."""
+        return self._once(self._landmarks, node)
+
+    def _once(self, search: Callable[[sympy.Expr], np.ndarray], node: sympy.Expr) -> np.ndarray:
+        if (key := (search.__name__, node)) not in self._found:
+            times = search(node)
+            self._found[key] = times[(self.start < times) & (times < self.end)]
+        return self._found[key]
+
+    def _stops(self, node: sympy.Expr) -> np.ndarray:
+        is_known = self._is_known(node)
+        if is_known and isinstance(node, Step | Floor | Factorial):
+            return self._once(self._jumps, node)[::2]
+        inner = [self.stops(part) for part in _timed_parts(node)]
+        if isinstance(node, Larger | Where):
+            return _union([*inner, self.stops(_choice(node))])
+        if node == TIME or isinstance(node, sympy.Add | sympy.Mul | Step | Floor | Factorial):
+            return _union(inner)
+        return _union([*inner, self._pulses(node, _union(inner))])
+
+    def _landmarks(self, node: sympy.Expr) -> np.ndarray:
+        if node == TIME:
+            return np.zeros(1)
+        is_known, parts = self._is_known(node), _timed_parts(node)
+        if is_known and isinstance(node, Step | Floor | Factorial):
+            return self._once(self._jumps, node)
+        found = _union([self._once(self._centres, node), self.stops(node)])
+        if not is_known or (node.is_Mul and len(parts) == 1):
+            return found
+        curve, times = self._curve(node), self._scan(found)
+        if len(parts) > 1:  # a function of one monotonic part has no extrema but those found
+            found = _union([found, _extrema(curve, times)])
+            times = _union([times, found])
+        return _union([found, _roots(curve, times)])
+
+    def _centres(self, node: sympy.Expr) -> np.ndarray:
+        """The landmarks that `node` has from its parts."""
+        found = [self.landmarks(part) for part in _timed_parts(node)]
+        if isinstance(node, Larger | Where):
+            found.append(self.landmarks(_choice(node)))
+        if isinstance(node, sympy.sin | sympy.cos | sympy.tan) and self._is_known(node):
+            found.append(self._whole_numbers(node.args[0], 2 / math.pi)[::2])
+        return _union(found)
+
+    def _jumps(self, node: sympy.Expr) -> np.ndarray:
+        """In pairs: the last time before each jump, and the first one after it."""
+        (part,) = node.args
+        if isinstance(node, Step):
+            return _roots(self._curve(part), self._scan(self.landmarks(part)))
+        return self._whole_numbers(part, 1.0)
+
+    def _whole_numbers(self, node: sympy.Expr, scale: float) -> np.ndarray:
+        """Where `scale * node` passes one. They are counted, so no period is too short to see."""
+        curve, times = self._curve(node), self._scan(self.landmarks(node))
+        wholes = np.floor(scale * curve(times))
+        counts = np.nan_to_num(np.abs(np.diff(wholes)), posinf=0)
+        counts = np.where(np.diff(times) > COINCIDENT * np.abs(times[1:]), counts, counts > 0)
+        _require_few(counts.sum())
+        gap = np.repeat(np.arange(len(counts)), counts.astype(int))
+        rank = np.arange(len(gap)) - np.searchsorted(gap, gap)
+        levels = (np.minimum(wholes[gap], wholes[gap + 1]) + 1 + rank)[:, None]
+        return _narrowed(lambda t: levels - scale * curve(t), times[gap], times[gap + 1])
+
+    def _pulses(self, node: sympy.Expr, inner_stops: np.ndarray) -> np.ndarray:
+        """Stops around each centre from which `node` changes faster than a solver would look."""
+        curve = self._curve(node)
+        marks = _union([[self.start, self.end], self._once(self._centres, node), inner_stops])
+        hair = 2 * COINCIDENT * np.abs(marks)
+        reach = np.minimum(np.diff(marks) - hair[1:] - hair[:-1], self.longest_step).clip(min=0)
+        found = []
+        for side, own in ((1, slice(None, -1)), (-1, slice(1, None))):
+            centres, distances = marks[own], reach[:, None] * _HALVINGS
+            near = (centres + side * hair[own])[:, None]
+            values = curve(near + side * distances)
+            change = np.nan_to_num(np.abs(values - curve(near)), posinf=0)
+            height = change.max(axis=1, keepdims=True)
+            half = (change > 0.4 * height).sum(axis=1).clip(min=1) - 1
+            width = reach * _HALVINGS[half]
+            is_pulse = height[:, 0] > 1e-9 * np.abs(values[:, 0])
+            is_pulse &= (width > hair[own]) & (width < self.longest_step / 3)
+            is_pulse &= _can_pulse(node) | (width < reach / 3)
+            # The last stop is the first one beyond which nothing is left of the pulse.
+            is_left = np.abs(values - values[:, :1]) > 1e-16 * height
+            outer = half[:, None] - np.arange(len(_HALVINGS))
+            stride = round(math.log2(WIDENING))
+            is_stop = (outer > 0) & (outer % stride == 0) & np.roll(is_left, -stride, axis=1)
+            is_stop[:, 0] = False
+            flanks = centres[:, None] + side * distances
+            found += [centres[is_pulse], flanks[is_stop & is_pulse[:, None]]]
+        return _union(found)
+
+    def _scan(self, landmarks: np.ndarray) -> np.ndarray:
+        """An even scan, the landmarks, and a few times between each two of those."""
+        between = landmarks[:-1, None] + np.diff(landmarks)[:, None] * np.arange(1, 4) / 4
+        even = np.minimum(self.start + (self.end - self.start) * _EVEN, self.end)
+        return _union([even, landmarks, between.ravel()])
+
+    def _is_known(self, node: sympy.Expr) -> bool:
+        """Whether it is free of species."""
+        return all(symbol in self.values for symbol in _inputs(node))
+
+    def _curve(self, node: sympy.Expr) -> Curve:
+        values = [self.values.get(symbol, np.float64(ANY_AMOUNT)) for symbol in _inputs(node)]
+        return partial(_code(node), values)
+
+
+def _nonlinear_parts(node: sympy.Expr) -> Iterator[sympy.Expr]:
+    if node.is_Add or node.is_Mul:
+        for part in _timed_parts(node):
+            yield from _nonlinear_parts(part)
+    elif _timed_parts(node):
+        yield node
+
+
+def _can_pulse(node: sympy.Expr) -> bool:
+    """A plain wave has no quiet stretch in which a solver's steps could grow too long."""
+    return not isinstance(node, sympy.sin | sympy.cos)
+
+
+@lru_cache(maxsize=2**16)
+def _timed_parts(node: sympy.Expr) -> list[sympy.Expr]:
+    return [part for part in node.args if part == TIME or _timed_parts(part)]
+
+
+@lru_cache(maxsize=2**16)
+def _choice(node: sympy.Expr) -> sympy.Expr:
+    """The step that says which branch counts; 0 if that does not change with time."""
+    step = node.fdiff(1) if isinstance(node, Larger) else Step(node.args[0])
+    return step if step.has(TIME) else sympy.Add()
+
+
+@lru_cache(maxsize=2**16)
+def _inputs(node: sympy.Expr) -> list[sympy.Symbol]:
+    return sorted(node.free_symbols - {TIME}, key=str)
+
+
+@lru_cache(maxsize=2**16)
+def _code(node: sympy.Expr) -> Callable[[list[float], np.ndarray], np.ndarray]:
+    function = generate([node], [TIME, *_inputs(node)], "numpy")
+    return lambda values, times: function(times, *values)[0]
+
+
+def _union(parts: Iterable[np.ndarray | list[float]]) -> np.ndarray:
+    return np.unique(np.concatenate([_NONE, *parts]))
+
+
+def _require_few(count: float) -> None:
+    if count > MOST_STOPS:
+        raise InputError(
+            f"the rates switch, pulse or turn over {MOST_STOPS:,} times; end earlier, or use "
+            "their average."
+        )
+
+
+def _roots(curve: Curve, times: np.ndarray) -> np.ndarray:
+    is_positive = curve(times) > 0
+    gaps = np.flatnonzero(is_positive[1:] != is_positive[:-1])
+    return _narrowed(curve, times[gaps], times[gaps + 1])
+
+
+def _narrowed(curve: Curve, before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """Brackets of `curve > 0`, narrowed to neighbouring floats, in pairs.
+
+    Each round tries the middle, and times around the secant's root, which settles a line at once.
+    """
+    ends, rows = np.column_stack([before, after]), np.arange(len(before))[:, None]
+    for _ in range(100):
+        first, last = ends[:, :1], ends[:, 1:]
+        if (np.nextafter(first, last) >= last).all():
+            break
+        values, length = curve(ends), last - first
+        share = values[:, :1] / (values[:, :1] - values[:, 1:])
+        guess = first + length * np.where(np.isfinite(share), share, 0.5)
+        near = guess + np.spacing(guess) * np.arange(-3, 4)
+        far = guess + length * np.array([-1e-2, -1e-5, -1e-10, 1e-10, 1e-5, 1e-2])
+        tried = np.sort(np.hstack([ends, first + length / 2, near, far]).clip(first, last))
+        is_positive = curve(tried) > 0
+        changed = (is_positive != is_positive[:, :1]).argmax(axis=1).clip(min=1)
+        ends = tried[rows, changed[:, None] + [-1, 0]]
+    return ends.ravel()
+
+
+def _extrema(curve: Curve, times: np.ndarray) -> np.ndarray:
+    # Two times that nearly coincide would show rounding as a turn, or hide a true one.
+    times = times[np.diff(times, prepend=-np.inf) > COINCIDENT * np.abs(times)]
+    slopes = np.sign(np.nan_to_num(np.diff(curve(times))))
+    moving = np.flatnonzero(slopes)
+    turns = np.flatnonzero(np.diff(slopes[moving]))
+    low, high = times[moving[turns]], times[moving[turns + 1] + 1]
+    sign, rows = slopes[moving[turns], None], np.arange(len(turns))
+    for _ in range(14 if len(turns) else 0):  # each round leaves an eighth
+        tried = low[:, None] + (high - low)[:, None] * np.linspace(0, 1, 17)
+        best = (sign * curve(tried)).argmax(axis=1).clip(1, 15)
+        low, high = tried[rows, best - 1], tried[rows, best + 1]
+    return (low + high) / 2
