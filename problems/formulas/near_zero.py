@@ -41,7 +41,7 @@ def continued_below_zero(
     if leads_back:
         sums = [index for index, f in enumerate(factors) if f.is_Add and f.has(amount)]
         straight = factors.index(amount) if amount in factors else next(iter(sums), None)
-    continued = [_held(factor, amount, number(0)) for factor in factors]
+    continued = [f if _is_pole(f, amount) else _held(f, amount, number(0)) for f in factors]
     if straight is not None:
         terms = map(sympy.Mul.make_args, sympy.Add.make_args(factors[straight]))
         continued[straight] = amount
@@ -49,6 +49,11 @@ def continued_below_zero(
             lines = (sympy.Mul(*continued_below_zero(term, amount, True)) for term in terms)
             continued[straight] = sympy.Add(*lines)
     return continued
+
+
+def _is_pole(factor: sympy.Expr, amount: sympy.Symbol) -> bool:
+    """An infinite rate is a mistake, which a large finite one would hide."""
+    return bool(factor.is_Pow and factor.exp.is_negative and vanishes_with(factor.base, amount))
 
 
 def _held(node: sympy.Expr, amount: sympy.Symbol, least: sympy.Expr) -> sympy.Expr:
@@ -142,6 +147,20 @@ def _is_whole(node: sympy.Expr) -> bool:
     if isinstance(node, sympy.Add | sympy.Mul | Larger) or (node.is_Pow and node.exp.is_positive):
         return all(map(_is_whole, node.args))
     return isinstance(node, Step)
+
+
+def vanishes_with(node: sympy.Expr, amount: sympy.Symbol) -> bool:
+    """Whether its form alone makes it zero where `amount` is."""
+    if node.is_Atom:
+        return node == amount or bool(node.is_zero)
+    parts = [vanishes_with(part, amount) for part in node.args]
+    if node.is_Pow:
+        return parts[0] and bool(node.exp.is_positive)
+    if isinstance(node, Where):
+        return parts[2] and (parts[0] or parts[1])
+    if node.is_Mul:
+        return any(parts)
+    return isinstance(node, sympy.Add | Larger | Step | sympy.tanh) and all(parts)
 
 
 def is_never_negative(node: sympy.Expr, symbols: Collection[sympy.Symbol]) -> bool:

@@ -25,6 +25,8 @@ COINCIDENT = 1e-14
 ANY_AMOUNT = 0.618
 #: On a pulse's flank, each stop is this many times as far from the centre as the one before.
 WIDENING = 8
+#: A part that counts in no more windows of time than this is searched in those alone.
+MOST_WINDOWS = 100
 
 _NONE = np.empty(0)
 _EVEN = np.union1d(np.linspace(0, 1, 257), np.geomspace(1e-12, 1, 41))
@@ -36,8 +38,11 @@ Curve = Callable[[np.ndarray], np.ndarray]
 class SwitchSearch:
     """Times at which a solver must restart: jumps, kinks, and the middle and flanks of pulses."""
 
-    def __init__(self, rates: Iterable[sympy.Expr], parameters: Sequence[sympy.Symbol]) -> None:
-        self.parts = {part for rate in rates for part in _nonlinear_parts(rate)}
+    def __init__(
+        self, rates: Iterable[Sequence[sympy.Expr]], parameters: Sequence[sympy.Symbol]
+    ) -> None:
+        """Each rate is a product of factors."""
+        self.parts = {part for factors in rates for part in _searched_parts(factors)}
         used = {symbol for part in self.parts for symbol in part.free_symbols}
         self.needed = [index for index, symbol in enumerate(parameters) if symbol in used]
         self.symbols = [parameters[index] for index in self.needed]
@@ -48,7 +53,8 @@ class SwitchSearch:
             return _NONE
         values = parameters[self.needed]
         if (key := (start, end, values.tobytes())) != self._latest[0]:
-            scan = _Scan(start, end, dict(zip(self.symbols, values, strict=True)))
+            known = dict(zip(self.symbols, values, strict=True))
+            scan = _Scan(start, end, known, (end - start) / FEWEST_FORCED_STEPS)
             with np.errstate(all="ignore"):
                 times = _union(map(scan.stops, self.parts))
             times = times[np.diff(times, prepend=start) > COINCIDENT * np.abs(times)]
@@ -60,9 +66,11 @@ class SwitchSearch:
 class _Scan:
     """One search, with one set of parameters."""
 
-    def __init__(self, start: float, end: float, values: dict[sympy.Symbol, float]) -> None:
+    def __init__(
+        self, start: float, end: float, values: dict[sympy.Symbol, float], longest_step: float
+    ) -> None:
         self.start, self.end, self.values = start, end, values
-        self.longest_step = (end - start) / FEWEST_FORCED_STEPS
+        self.longest_step = longest_step
         self._found: dict[tuple[str, sympy.Expr], np.ndarray] = {}
 
     def stops(self, node: sympy.Expr) -> np.ndarray:
@@ -79,15 +87,35 @@ class _Scan:
         return self._found[key]
 
     def _stops(self, node: sympy.Expr) -> np.ndarray:
-        is_known = self._is_known(node)
-        if is_known and isinstance(node, Step | Floor | Factorial):
-            return self._once(self._jumps, node)[::2]
-        inner = [self.stops(part) for part in _timed_parts(node)]
+        parts = _timed_parts(node)
+        if isinstance(node, Step | Floor | Factorial):
+            if self._is_known(node):
+                return self._once(self._jumps, node)[::2]
+            return _union([self.stops(parts[0]), self._once(self._centres, node)])
+        gates = [part for part in parts if _is_stepwise(part) and self._is_known(part)]
+        if node.is_Mul and 0 < len(gates) < len(parts):
+            return self._gated(gates, [part for part in parts if part not in gates])
+        if isinstance(node, Where) and (gate := _choice(node)) != 0 and self._is_known(gate):
+            branches = zip((gate, _opposite(gate)), node.args[1:], strict=True)
+            return _union(self._gated([own], [branch]) for own, branch in branches)
+        inner = _union(map(self.stops, parts))
         if isinstance(node, Larger | Where):
-            return _union([*inner, self.stops(_choice(node))])
-        if node == TIME or isinstance(node, sympy.Add | sympy.Mul | Step | Floor | Factorial):
-            return _union(inner)
-        return _union([*inner, self._pulses(node, _union(inner))])
+            return _union([inner, self.stops(_choice(node))])
+        if node.is_Atom or node.is_Add or node.is_Mul or not parts:
+            return inner
+        return _union([inner, self._pulses(node, inner)])
+
+    def _gated(self, gates: list[sympy.Expr], parts: list[sympy.Expr]) -> np.ndarray:
+        """The stops of stepwise `gates`, and those of `parts` where no gate is zero."""
+        edges = _union([[self.start, self.end], *map(self.stops, gates)])
+        if not (parts := [part for part in parts if _timed_parts(part)]):
+            return edges
+        middles = (edges[:-1] + edges[1:]) / 2
+        (windows,) = np.all([self._curve(gate)(middles) != 0 for gate in gates], axis=0).nonzero()
+        scans = [self]
+        if len(windows) <= MOST_WINDOWS:
+            scans = [_Scan(edges[i], edges[i + 1], self.values, self.longest_step) for i in windows]
+        return _union([edges, *(scan.stops(part) for scan in scans for part in parts)])
 
     def _landmarks(self, node: sympy.Expr) -> np.ndarray:
         if node == TIME:
@@ -175,12 +203,30 @@ class _Scan:
         return partial(_code(node), values)
 
 
-def _nonlinear_parts(node: sympy.Expr) -> Iterator[sympy.Expr]:
-    if node.is_Add or node.is_Mul:
-        for part in _timed_parts(node):
-            yield from _nonlinear_parts(part)
-    elif _timed_parts(node):
-        yield node
+def _searched_parts(factors: Sequence[sympy.Expr]) -> Iterator[sympy.Expr]:
+    """Without the coefficients, whose values then need no new search."""
+    timed = [factor for factor in factors if _timed_parts(factor)]
+    if len({_is_stepwise(factor) for factor in timed}) > 1:
+        yield sympy.Mul(*timed, evaluate=False)
+        return
+    for factor in timed:
+        if factor.is_Add or factor.is_Mul:
+            for term in sympy.Add.make_args(factor):
+                yield from _searched_parts(sympy.Mul.make_args(term))
+        else:
+            yield factor
+
+
+@lru_cache(maxsize=2**16)
+def _is_stepwise(node: sympy.Expr) -> bool:
+    if isinstance(node, Step | Floor | Factorial):
+        return True
+    return node != TIME and all(map(_is_stepwise, _timed_parts(node)))
+
+
+@lru_cache(maxsize=2**16)
+def _opposite(step: sympy.Expr) -> sympy.Expr:
+    return 1 - step
 
 
 def _can_pulse(node: sympy.Expr) -> bool:
@@ -197,7 +243,7 @@ def _timed_parts(node: sympy.Expr) -> list[sympy.Expr]:
 def _choice(node: sympy.Expr) -> sympy.Expr:
     """The step that says which branch counts; 0 if that does not change with time."""
     step = node.fdiff(1) if isinstance(node, Larger) else Step(node.args[0])
-    return step if step.has(TIME) else sympy.Add()
+    return step if step.has(TIME) else sympy.S.Zero
 
 
 @lru_cache(maxsize=2**16)

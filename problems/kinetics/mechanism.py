@@ -66,7 +66,7 @@ class Mechanism(System):
         self._reactions = reactions
         factors = {factor for reaction in reactions for factor in reaction.factors}
         self.depends_on_time = any(factor.has(TIME) for factor in factors)
-        self._switches = SwitchSearch(factors, self._constants)
+        self._switches = SwitchSearch((r.factors for r in reactions), self._constants)
         self._set_rates(self._safe_below_zero())
 
     def rhs(self, t: "float | Array", y: Array, parameters: "Array | None" = None) -> Array:
@@ -99,16 +99,15 @@ class Mechanism(System):
         symbols = self._amounts | {symbol for symbol, value in values if value >= 0}
         for reaction in self._reactions:
             changes = {sympy.Symbol(name): n for name, n in reaction.changes.items()}
-            if not changes.keys() & self._amounts:
-                continue
-            if not all(near_zero.is_never_negative(f, symbols) for f in reaction.factors):
-                return False
-            for used in (
-                symbol for symbol in changes.keys() & self._amounts if changes[symbol] < 0
+            if (amounts := changes.keys() & self._amounts) and not (
+                all(near_zero.is_never_negative(factor, symbols) for factor in reaction.factors)
+                and all(
+                    any(near_zero.vanishes_with(factor, amount) for factor in reaction.factors)
+                    for amount in amounts
+                    if changes[amount] < 0
+                )
             ):
-                at_zero = (factor.xreplace({used: sympy.S.Zero}) for factor in reaction.factors)
-                if used not in reaction.factors and not sympy.Mul(*at_zero).is_zero:
-                    return False
+                return False
         return True
 
     def with_signed(self, names: Collection[str]) -> Self:

@@ -120,7 +120,7 @@ class Model:
 
     @property
     def is_signed(self) -> np.ndarray:
-        return np.array([name in self.signed for name in self.species])
+        return np.array([name in self.signed for name in self.species], bool)
 
     def folded(self, y: np.ndarray, columns: np.ndarray | slice = slice(None)) -> np.ndarray:
         """|y|, but for the signed species. `columns` says which species `y` holds."""

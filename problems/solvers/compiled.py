@@ -55,7 +55,7 @@ def _in_pieces(
 
     shapes = {"s": 1, "x": len(atol), "p": len(system.parameter_names), "piece": 4}
     s, x, p, place = (casadi.SX.sym(*shape) for shape in shapes.items())
-    start, length, first, last = place.nonzeros()
+    start, length, first, last = (place[index] for index in range(4))
     t, scale = casadi.fmin(casadi.fmax(start + length * s, first), last), atol / rtol
     rates = length * system.symbolic_rhs(t, x * scale, p) / scale
     ode = {"t": s, "x": x, "p": casadi.vertcat(p, place), "ode": rates}

@@ -49,7 +49,7 @@ def integrate(
     atol = np.full(len(model.initial), atol)
     system = model.system if rhs else model.system.softened(rtol, atol)
     rates = rhs or system.rhs
-    at_start = np.tile(model.initial, (np.count_nonzero(times <= model.t_start), 1))
+    at_start = np.tile(model.initial, (len(times), 1))[times <= model.t_start]
     if len(at_start) == len(times):
         return at_start
     if solver == system.own_solver:

@@ -7,7 +7,7 @@ from problems.errors import InputError
 from problems.formulas.near_zero import RAMP_ATOLS
 from problems.kinetics.system import Model
 from problems.solvers.integrate import has_assimulo, integrate
-from problems.solvers.signs import survey_times
+from problems.solvers.signs import CLEARLY_NEGATIVE, survey_times
 from problems.solvers.work import Budget, SolverError, WorkCapError
 
 RADAU_RTOL = 1e-10  # its error estimate is of order 3 and its solution of order 5
@@ -64,6 +64,12 @@ def checked_solution(model: Model, times: np.ndarray) -> np.ndarray:
     )
 
 
+def _require_signs_kept(model: Model, shares: np.ndarray) -> None:
+    """Below zero, the rates of an unsigned species are not those that were written."""
+    for index in np.flatnonzero((shares.min(axis=0) < -2 * CLEARLY_NEGATIVE) & ~model.is_signed):
+        raise SolverError(f"{model.species[index]} falls below zero; if it may, add it to signed")
+
+
 def _solve_twice(
     model: Model, times: np.ndarray, checker: str, depth: float, budget: Budget
 ) -> np.ndarray:
@@ -96,4 +102,5 @@ def _solve_twice(
         )
     if model.softened(RADAU_RTOL, peak * depth) is not model:
         states[np.abs(states) <= RAMP_ATOLS * peak * depth] = 0  # where a switch holds it
+        _require_signs_kept(model, states / peak)
     return states

@@ -6,17 +6,18 @@ from contextlib import suppress
 import numpy as np
 
 from problems.cache import cached
+from problems.formulas.near_zero import RAMP_ATOLS
 from problems.kinetics.system import Model
 from problems.schema.values import Conditions
 from problems.solvers.integrate import integrate
-from problems.solvers.work import Budget, SolverError
+from problems.solvers.work import SolverError, capped
 
 RTOL = 1e-8
 #: Below this share of its peak, a negative value is more than a solver's error.
 CLEARLY_NEGATIVE = 1e-5
 #: Absolute tolerances, as a share of the smallest initial value.
 FLOOR = 1e-14
-MOST_EVALUATIONS = 50_000
+MOST_EVALUATIONS, PER_SWITCH = 100_000, 300
 #: Letting one species below zero can take the next one there.
 MOST_ROUNDS = 5
 
@@ -47,11 +48,14 @@ def _goes_negative(model: Model, end: float, key: str) -> np.ndarray:
     model = model.softened(RTOL, atol)
 
     def search() -> np.ndarray:
+        cap = MOST_EVALUATIONS + PER_SWITCH * len(model.switches_until(end))
         for solver in ("LSODA", "BDF"):
             with suppress(SolverError):
-                rhs = Budget(MOST_EVALUATIONS).counting(model.system.rhs)
+                rhs = capped(model.system.rhs, cap)
                 states = integrate(model, survey_times(model, end), solver, RTOL, atol, rhs)
-                noise = np.maximum(CLEARLY_NEGATIVE * np.abs(states).max(axis=0), 1e3 * atol)
+                noise = np.maximum(
+                    CLEARLY_NEGATIVE * np.abs(states).max(axis=0), 10 * RAMP_ATOLS * atol
+                )
                 return states.min(axis=0) < -noise
         return np.zeros(len(model.species), bool)  # the reference will say what is wrong
 

@@ -1,11 +1,14 @@
 import sys
 
+import numpy as np
 import pandas as pd
 import pytest
-from samples import INTERMEDIATE, run_here
+from samples import AWKWARD, INTERMEDIATE, run_here
 
 from methods.dopri5 import Dopri5
 from methods.registry import find_method
+from problems.data.examples import ExampleSets
+from problems.problem import load_problem
 from problems.solvers import reference
 from problems.solvers.integrate import has_assimulo
 
@@ -26,6 +29,23 @@ def error(problem, method):
 def test_a_solver_is_accurate_and_follows_its_tolerance(name, problem):
     loose, tight = (error(problem, find_method(name)(rtol=rtol)) for rtol in (1e-4, 1e-9))
     assert tight < min(1e-6, loose / 10)
+
+
+@pytest.mark.parametrize("problem", ["saturated", "zero-order", "noon", "square-pulse"])
+@pytest.mark.parametrize("name", [*SOLVERS, "elm-pinn"])
+def test_a_solver_follows_awkward_kinetics(name, problem):
+    fields = run_here(AWKWARD / f"{problem}.toml", find_method(name)()).fields
+    assert fields["status"] == "ok", fields["reason"]
+    assert fields["scores"]["nrmse_major"] < 1e-5
+
+
+def test_dopri5_takes_every_dose():
+    assert error(AWKWARD / "two-doses.toml", Dopri5()) < 1e-9
+
+
+def test_every_example_takes_its_own_dose():
+    states = ExampleSets(load_problem(AWKWARD / "dose.toml")).generate("test").states
+    np.testing.assert_allclose(states[:, -1].sum(axis=1), np.ones(40), rtol=1e-7)
 
 
 def test_dopri5_solves_a_non_stiff_problem_across_its_jump():

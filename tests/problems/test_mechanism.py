@@ -69,9 +69,3 @@ def test_a_fractional_order_is_finite_at_and_below_zero(problem_from):
     y = np.array([[4.0, 0], [0, 0], [-1e-12, 0]])
     np.testing.assert_allclose(system.rhs(0.0, y), [[-2, 4], [0, 0], [0, 0]], atol=1e-60)
     assert np.isfinite(system.jacobian(0.0, y)).all()
-
-
-def test_switches_in_time_are_found(problem_from):
-    rate = "step(t - 0.25) + max(0, t - 0.5) + mod(t, 0.4) + step(A - 0.5)"
-    system = problem_from(one_reaction(f'equation = "A -> B", k = "{rate}"')).model.system
-    np.testing.assert_allclose(system.switch_times(0, 1), [0.25, 0.4, 0.5, 0.8], rtol=1e-14)

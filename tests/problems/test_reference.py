@@ -1,9 +1,12 @@
+import subprocess
+import sys
 import tomllib
 
 import numpy as np
 import pytest
-from samples import CHAIN, DATA, chain_solution, one_reaction
+from samples import AWKWARD, CHAIN, DATA, ROOT, chain_solution, one_reaction
 
+from problems.data.hints import solve_task
 from problems.problem import load_problem
 from problems.solvers import reference
 
@@ -33,12 +36,80 @@ def test_times_come_back_in_the_order_given_with_changed_parameters(cli):
 
 
 @pytest.mark.parametrize(
-    ("pulse", "area"),
-    [("step(t - 500) * step(500.001 - t)", 0.001), ("exp(-((t - 500) / 2)^2)", 2 * np.pi**0.5)],
+    ("name", "options", "expected"),
+    [
+        ("daily-push", "--times 24,2160", {"X": [10, 900]}),
+        ("noon", "--times 43300", {"A": [3.678794e11], "C": [5.966200e11]}),
+        ("saturated", "--times 300 --param Km=1e-12", {"B": [0]}),
+        ("zero-order", "--times 25,300", {"B": [0.5, 0]}),
+        (
+            "fractional-orders",
+            "--times 25",
+            {"W": [1.139992e-12], "N": [4.03031e-17], "V": [2.61122e-27]},
+        ),
+    ],
 )
-def test_a_short_pulse_is_not_stepped_over(cli, problem_file, pulse, area):
-    path = problem_file(one_reaction(f'equation = "-> B", rate = "{pulse}"', top="t_end = 1000"))
-    assert cli("reference", path, "--times", "1000").csv()["B"][0] == pytest.approx(area, rel=1e-8)
+def test_awkward_problems_have_their_known_values(cli, name, options, expected):
+    result = cli("reference", AWKWARD / f"{name}.toml", *options.split())
+    for species, values in expected.items():
+        np.testing.assert_allclose(result.csv()[species], values, rtol=2e-6)
+
+
+@pytest.mark.parametrize("name", ["square-pulse", "smooth-pulse"])
+def test_a_short_pulse_is_not_stepped_over(cli, name):
+    table = cli("reference", AWKWARD / f"{name}.toml", "--times", "1000").csv()
+    assert (table.A + table.B)[0] == pytest.approx(1, rel=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("inflow", "outflow", "expected"),
+    [
+        ("0.005", "0.02 * step(B - 0.3)", [0.7, 0.3, 0.3]),
+        ("0.005", "where(step(B) * step(A), 0.02, 0)", [0.7, 0, 0]),
+        ("1e-4 * t", "0.02 * step(B)", [0.62, 0, 0.5]),
+    ],
+)
+def test_a_species_slides_along_its_switch_while_both_sides_lead_there(
+    cli, problem_file, inflow, outflow, expected
+):
+    both = f'equation = "-> B", rate = "{inflow}" }}, {{ equation = "B ->", rate = "{outflow}"'
+    path = problem_file(one_reaction(both, "A = 1\nB = 1", "t_end = 300"))
+    table = cli("reference", path, "--times", "20,150,300").csv()
+    np.testing.assert_allclose(table.B, expected, rtol=1e-7)
+
+
+def test_a_species_that_the_equations_take_below_zero_is_signed_and_keeps_its_rates(problem_from):
+    both = 'equation = "A ->", rate = "0.1" }, { equation = "-> B", rate = "1 / (1 + A^2)"'
+    problem = problem_from(one_reaction(both, top="t_end = 20"))
+    assert solve_task(problem).signed == ("A",)
+    np.testing.assert_allclose(problem.reference(np.array([20.0])), [[-1, 5 * np.pi]], rtol=1e-8)
+
+    early = problem.changed({"t_end": 5})
+    assert early.model.signed == ()
+    np.testing.assert_allclose(early.reference(np.array([20.0])), [[-1, 5 * np.pi]], rtol=1e-8)
+    assert load_problem(AWKWARD / "saturated.toml").model.signed == ()
+
+
+def test_a_species_below_zero_in_a_corner_of_the_range_is_signed(problem_from):
+    text = one_reaction('equation = "A -> B", rate = "0.1"', top="t_end = 5")
+    assert problem_from(text + "[emulate]\nvary = { A = [0.3, 1] }").model.signed == ("A",)
+
+
+def test_a_command_with_workers_says_once_that_a_species_is_signed(tmp_path):
+    call = [sys.executable, "-m", "harness", "run", "--problem", AWKWARD / "below-zero.toml"]
+    call += ["--method", "scipy-bdf", "--method", "scipy-lsoda", "--jobs", "2", "--out", tmp_path]
+    done = subprocess.run(call, capture_output=True, text=True, check=True, cwd=ROOT)
+    assert done.stderr.count("take A below zero") == 1
+
+
+def test_all_attempts_at_a_reference_share_one_budget(monkeypatch):
+    monkeypatch.setattr(reference, "MOST_EVALUATIONS", 1000)
+    model = load_problem("orego").model
+    rhs, calls = model.system.precise_rhs, []
+    monkeypatch.setattr(model.system, "precise_rhs", lambda *a: calls.append(1) or rhs(*a))
+    with pytest.raises(reference.NoReferenceError, match="work cap of 1,000"):
+        reference.checked_solution(model, np.array([360.0]))
+    assert len(calls) == 1000
 
 
 def test_a_solution_that_blows_up_is_refused_before_any_run(cli, problem_file, tmp_path):
@@ -69,7 +140,12 @@ def test_the_cache_serves_only_the_same_problem_and_survives_damage(monkeypatch,
     first = load_problem(CHAIN).reference(times)
     np.testing.assert_array_equal(load_problem(CHAIN).reference(times), first)
     assert len(solves) == 1
-    next(tmp_path.iterdir()).write_bytes(b"")
-    np.testing.assert_array_equal(load_problem(CHAIN).reference(times), first)
+    (path,) = tmp_path.iterdir()
+    whole = path.read_bytes()
+    zeroed = whole.replace(first.tobytes(), bytes(first.nbytes))
+    for damaged in (b"", zeroed, whole.replace(b"'shape'", b"(shape'"), whole[:-40] + bytes(40)):
+        path.write_bytes(damaged)
+        np.testing.assert_array_equal(load_problem(CHAIN).reference(times), first)
+    assert len(solves) == 5
     changed = load_problem(CHAIN, {"k1": 2}).reference(times)
     np.testing.assert_allclose(changed, chain_solution(times, k1=2), rtol=1e-9)

@@ -15,6 +15,7 @@ from problems.problem import load_problem
 
 ROOT = Path(__file__).parents[2]
 DATA = ROOT / "tests" / "data"
+AWKWARD = DATA / "awkward"
 CHAIN = DATA / "chain.toml"
 DECAY = DATA / "decay.toml"
 ENZYME = DATA / "enzyme.toml"

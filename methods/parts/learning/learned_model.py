@@ -83,7 +83,7 @@ class LearnedModel(Surrogate):
         steps = MAX_STEPS + 2 * len(stops) + STEPS_PER_SWITCH * len(switches)
         if not self.is_stiff:
             dynamics, initial, t, options = self._call(stops, conditions)
-            keys = {"rtol": EXPLICIT_RTOL, "atol": EXPLICIT_RTOL * 100 * self.floor}
+            keys: dict[str, Any] = {"rtol": EXPLICIT_RTOL, "atol": EXPLICIT_RTOL * 100 * self.floor}
             with suppress(OutOfBudgetError):  # it is stiff away from the observations
                 states = dopri5(dynamics, initial, t, 2 * steps, **options, **keys)
                 return states[position[:-1]]
