@@ -97,9 +97,15 @@ def _cvode(
     options |= {"disable_internal_warnings": True, "show_eval_warnings": False}
     if system.is_sharp:  # or a stale, huge Jacobian would pass for convergence
         options["nonlin_conv_coeff"] = 1e-4
+    # CasADi takes outputs within 1e-9 of each other for the same, so time gets a smaller unit.
+    unit = 2.0 ** min(math.floor(math.log2(np.diff(times).min() * 1e6)), 0)
     if math.isfinite(max_step):
-        options["max_step_size"] = max_step
-    integrator = casadi.integrator("cvode", "cvodes", ode, times[0], times[1:], options)
+        options["max_step_size"] = max_step / unit
+    t = ode.get("t", casadi.SX.sym("t"))
+    ode = ode | {"t": t, "ode": unit * casadi.substitute(ode["ode"], t, unit * t)}
+    integrator = casadi.integrator(
+        "cvode", "cvodes", ode, times[0] / unit, times[1:] / unit, options
+    )
 
     # It reads and writes these arrays in place; converting CasADi's own would double the time.
     start, values = np.empty(species), np.empty(parameters)
