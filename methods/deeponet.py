@@ -14,7 +14,7 @@ from problems.tasks import EmulateTask
 
 class BranchAndModes(ModalEmulator):
     def __init__(self, task: EmulateTask, hidden: str, modes: int) -> None:
-        super().__init__(task, torch.float32)
+        super().__init__(task)
         *inner, self.last = perceptron(len(task.box.names), hidden, modes, nn.SiLU)
         self.inner = nn.Sequential(*inner)
 

@@ -1,6 +1,5 @@
-import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import ClassVar
 
 import numpy as np
@@ -13,6 +12,7 @@ from methods.parts.descent import Descent
 from methods.parts.emulation.step_map import StepMap
 from methods.parts.emulator import loss_weights
 from methods.parts.networks import Hidden
+from problems.cubics import cubic_terms
 from problems.tasks import EmulateTask
 
 #: At first only errors in the stretched states count. Those in shares of a peak, which grow
@@ -21,8 +21,11 @@ PLAIN_ERRORS_BY = 0.5
 #: From this share of the steps on, half of the states are the network's own last step, so that it
 #: learns to mend its errors.
 OWN_STATES_FROM = 0.3
-#: The share of the examples that is one step of the grid; the others have any length.
-ON_THE_GRID = 0.5
+#: The shares of the examples that are one step of the grid, and a part of one, as between the
+#: scored times. The others have any length.
+ON_THE_GRID, PART_OF_A_STEP = 0.5, 0.15
+#: Below this share of its peak, a species is interpolated in relative terms.
+TRACE = 0.01
 #: Pairs are drawn for this many steps at once.
 STEPS_PER_DRAW = 100
 
@@ -82,6 +85,10 @@ class Pairs:
     def __init__(self, model: StepMap, generator: np.random.Generator) -> None:
         self.model, self.generator, self.task = model, generator, model.task
         self.parameters = self.task.starts(self.task.box.names, self.task.train.values)[1]
+        self.knots, self.states = (
+            self.task.resolved_times,
+            self.task.resolved_states(self.task.train),
+        )
 
     def batches(self, size: int, at_once: int) -> Iterator[tuple[Tensor, ...]]:
         while True:
@@ -92,13 +99,14 @@ class Pairs:
         model, times, states = self.model, self.task.times, self.task.train.states
         random = self.generator
         rows, now = random.integers(len(states), size=count), self._starts(count)
-        before = np.maximum(now - 1, 0)
         dt = np.exp(random.uniform(math.log(model.shortest), math.log(model.longest), count))
-        ends = np.minimum(times[now] + dt, times[-1])
-        # Before the first scored time there are no states to interpolate.
-        ends = np.where(
-            (random.random(count) < ON_THE_GRID) | (ends < times[1]), times[now + 1], ends
-        )
+        kind = random.random(count)
+        ends = np.where(kind < ON_THE_GRID, times[now + 1], np.minimum(times[now] + dt, times[-1]))
+        is_part = kind > 1 - PART_OF_A_STEP
+        ends[is_part] = self._any_times(int(is_part.sum()))
+        now[is_part] = np.searchsorted(times, ends[is_part]) - 1
+        # Traces leave zero too steeply to be interpolated in the first interval.
+        before, ends = np.maximum(now - 1, 0), np.maximum(ends, self.knots[1])
         parts = [states[rows, before], states[rows, now], self.parameters[rows][:, model.varied]]
         parts += [times[now] - times[before], ends - times[now], self._at(rows, ends)]
         # A rollout adds up its steps' errors, so a long step may be off by more than a short one.
@@ -109,12 +117,20 @@ class Pairs:
         """Early ones more often, as their errors last longest."""
         return (self.generator.random(count) ** 2 * (len(self.task.times) - 1)).astype(int)
 
+    def _any_times(self, count: int) -> np.ndarray:
+        """As dense as the examples' times."""
+        last = len(self.knots) - 1
+        return np.interp(self.generator.uniform(1, last, count), np.arange(last + 1), self.knots)
+
     def _at(self, rows: np.ndarray, t: np.ndarray) -> np.ndarray:
-        """By cubics through four points of the grid, in the network's stretched states."""
-        times, floor = self.task.times, self.model.floor.cpu().numpy()
-        index = (np.searchsorted(times, t) - 2).clip(1, len(times) - 4)[:, None] + np.arange(4)
-        shares = np.ones(index.shape)
-        for i, j in itertools.permutations(range(4), 2):
-            shares[:, i] *= (t - times[index[:, j]]) / (times[index[:, i]] - times[index[:, j]])
-        z = np.arcsinh(self.task.train.states[rows[:, None], index] / floor)
-        return floor * np.sinh(np.einsum("rk,rks->rs", shares, z))
+        """By cubics, which for traces go through the network's stretched states."""
+        floor = self.model.floor.cpu().numpy()
+
+        def cubic(first: int, stretch: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+            terms = cubic_terms(np, self.knots[first:], t, None if first else self.task.tau)
+            parts = [stretch(self.states[rows, first + i]) * own[:, None] for i, own in terms]
+            return np.sum(parts, axis=0)
+
+        plain = cubic(0, lambda y: y)
+        traces = floor * np.sinh(cubic(1, lambda y: np.arcsinh(y / floor)))
+        return np.where(np.maximum(abs(plain), abs(traces)) < TRACE * self.task.peak, traces, plain)

@@ -27,7 +27,7 @@ class Interpolant(ModalEmulator):
     coefficients: Tensor
 
     def __init__(self, task: EmulateTask) -> None:
-        super().__init__(task, torch.float32)
+        super().__init__(task)
         self.register_buffer("degrees", torch.empty(0, dtype=torch.int64))
         for name in ("centres", "width", "coefficients"):
             self.register_buffer(name, torch.empty(0, dtype=torch.float64))
@@ -82,7 +82,7 @@ class Interpolation(Method):
                 torch.cat([terms, ridge]), wanted, driver="gels"
             )[0]
             predicted = model.terms(validation).T @ model.coefficients
-            error = principal.validation_errors(predicted).nan_to_num(math.inf).min().item()
+            error = principal.validation_errors(predicted).sum(dim=0).min().item()
             monitor.log(error)
             kept = model.coefficients[:, : principal.needed(predicted)].contiguous()
             fits.append((error, name, buffers | {"coefficients": kept}))

@@ -9,9 +9,9 @@ import numpy as np
 
 from problems.errors import InputError
 from problems.kinetics.system import Model
+from problems.major import major_species
 from problems.schema.values import Conditions
 
-MAJOR_SHARE = 0.01
 #: A species with less than this share of its initial value left at every scored time is used up.
 USED_UP = 1e-12
 
@@ -83,11 +83,8 @@ class Answer:
     def major(self) -> np.ndarray:
         if self.whole:
             return self.whole.major & self.scored
-        is_temperature = self.changing & ~self.is_amount
-        if self.listed_major:
-            return np.isin(self.model.species, self.listed_major) & self.scored | is_temperature
-        threshold = MAJOR_SHARE * self.change[self.changing & self.is_amount].max(initial=0)
-        return self.changing & (self.change >= threshold) | is_temperature
+        change = np.where(self.changing, self.change, 0)
+        return major_species(self.model, change, self.listed_major) & self.scored
 
     def asked_of(
         self, predict: Callable[[np.ndarray, Conditions | None], np.ndarray]

@@ -28,7 +28,13 @@ class Box:
         edges = np.array([self.low, self.high])
         return np.log(edges, out=edges, where=self.is_log)
 
+    @property
+    def limits(self) -> np.ndarray:
+        """Low and high, a little wider: rounding in a last digit puts nothing outside."""
+        ends = np.array([self.low, self.high])
+        return ends + 1e-9 * np.abs(ends) * [[-1], [1]]
+
     def contains(self, values: np.ndarray) -> np.ndarray:
-        """For each value. Rounding in a file's last digits puts nothing outside."""
-        slack = 1e-9 * np.abs([self.low, self.high])
-        return (self.low - slack[0] <= values) & (values <= self.high + slack[1])
+        """For each value."""
+        low, high = self.limits
+        return (low <= values) & (values <= high)

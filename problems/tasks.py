@@ -5,6 +5,7 @@ A task holds no problem name, no reference solution and no withheld value.
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -105,8 +106,9 @@ class LearnTask(Model):
 class Examples:
     #: A row of conditions per trajectory.
     values: np.ndarray
-    #: With shape (trajectories, times, species).
+    #: At the task's `times` and `times_between`, each with shape (trajectories, times, species).
     states: np.ndarray
+    states_between: np.ndarray
     #: The CPU time that generating them took.
     seconds: float
 
@@ -118,14 +120,38 @@ class EmulateTask(Model):
     box: Box
     #: The start, and then the scored times, which may be spaced logarithmically.
     times: np.ndarray
-    is_logarithmic: bool
+    #: Further times, where `times` alone would miss a transient, a front or a kink. The examples
+    #: decide them, so a surrogate that uses them stores them.
+    times_between: np.ndarray
+    #: On a logarithmic grid, the time from the start to the first scored one.
+    tau: float | None
+    listed_major: tuple[str, ...]
     train: Examples
     validation: Examples
 
     @property
+    def is_logarithmic(self) -> bool:
+        return self.tau is not None
+
+    @property
+    def resolved_times(self) -> np.ndarray:
+        """Cubics through these, by `problems.cubics`, follow the examples at any time."""
+        return np.union1d(self.times, self.times_between)
+
+    def resolved_states(self, examples: Examples) -> np.ndarray:
+        """A new array, of the states at `resolved_times`."""
+        places = np.searchsorted(self.times, self.times_between)
+        return np.insert(examples.states, places, examples.states_between, axis=1)
+
+    @cached_property
+    def extremes(self) -> np.ndarray:
+        """The lowest and the highest values, with shape (2, training trajectories, species)."""
+        states = self.resolved_states(self.train)
+        return np.array([states.min(axis=1), states.max(axis=1)])
+
+    @property
     def peak(self) -> np.ndarray:
-        states = self.train.states
-        return np.maximum(states.max(axis=(0, 1)), -states.min(axis=(0, 1)))
+        return np.abs(self.extremes).max(axis=(0, 1))
 
     @property
     def typical_size(self) -> np.ndarray:

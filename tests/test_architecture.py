@@ -15,6 +15,7 @@ from problems.schema import definition
 #: Each imports only from itself and from those before it.
 ORDER = [
     *(f"problems.{name}" for name in ("errors", "cache", "formulas", "schema", "kinetics")),
+    *(f"problems.{name}" for name in ("cubics", "major")),
     *(f"problems.{name}" for name in ("readers", "solvers", "answer", "box", "tasks", "qssa")),
     *(f"problems.{name}" for name in ("problem", "data", "inspection")),
     *("methods", "harness", "stiffbench"),

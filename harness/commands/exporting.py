@@ -2,9 +2,11 @@
 
 import json
 import logging
+import re
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -15,6 +17,35 @@ from methods.parts.emulator import Emulator
 from methods.plugins import Plugin
 from problems.errors import InputError, import_extra, located
 from problems.problem import Problem
+
+#: The operations that take a number or a tensor alike, without `__`, `r` for reversed and the like.
+ARITHMETIC = re.compile(
+    r"_*[ri]?(add|sub|mul|div|truediv|pow|lt|le|gt|ge|eq|ne|clamp|clip|where)_*"
+)
+
+
+class _ExactConstants(torch.overrides.TorchFunctionMode):
+    """The exporter rounds a Python number to single precision, but keeps a tensor as it is."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        def exact(value: Any) -> Any:
+            return torch.tensor(value, dtype=torch.float64) if isinstance(value, float) else value
+
+        kwargs = kwargs or {}
+        is_double = any(getattr(value, "dtype", None) is torch.float64 for value in args)
+        if is_double and ARITHMETIC.fullmatch(func.__name__):
+            args, kwargs = map(exact, args), {name: exact(value) for name, value in kwargs.items()}
+        return func(*args, **kwargs)
+
+
+class _WithExactConstants(torch.nn.Module):
+    def __init__(self, inner: torch.nn.Module) -> None:
+        super().__init__()
+        self.inner = inner
+
+    def forward(self, *inputs: torch.Tensor) -> Any:
+        with _ExactConstants():
+            return self.inner(*inputs)
 
 
 def export_onnx(folder: Path, path: Path, plugins: Sequence[Plugin]) -> None:
@@ -31,11 +62,11 @@ def export_onnx(folder: Path, path: Path, plugins: Sequence[Plugin]) -> None:
         logging.getLogger(library).setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
-            export.module.eval(),
+            _WithExactConstants(export.module).eval(),
             tuple(example for example, _ in export.inputs.values()),
             input_names=list(export.inputs),
             output_names=export.outputs,
-            dynamic_shapes=[{0: dimensions[name]} for _, name in export.inputs.values()],
+            dynamic_shapes=(tuple({0: dimensions[name]} for _, name in export.inputs.values()),),
             verbose=False,
             # Its rules round a constant within 1e-8 of 0 or 1, and traces are smaller.
             optimize=False,

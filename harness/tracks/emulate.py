@@ -10,11 +10,13 @@ import numpy as np
 
 from harness.record import label
 from harness.tracks import metrics
+from harness.tracks.ignition import Ignitions
 from harness.tracks.speed import Race
 from harness.tracks.track import Arrays, Case, Order, Scores, Track, Trial, hash_of
 from problems.answer import Answer
-from problems.data.examples import ExampleSets, Mapper, emulate_task
+from problems.data.examples import ExampleSets, Mapper
 from problems.errors import InputError, located
+from problems.kinetics.system import Model
 from problems.problem import Problem
 from problems.schema.values import Conditions
 from problems.tasks import EmulateTask
@@ -23,12 +25,18 @@ if TYPE_CHECKING:
     from methods.contract import Surrogate
     from methods.parts.emulator import Emulator
 
+#: `nrmse_between` has a time this far into each interval of the examples' times.
+UNSEEN_SHARE = 0.382
+
 
 @dataclass(frozen=True, kw_only=True)
 class EmulateCase(Case):
     task: EmulateTask
+    #: The test trajectories at times that no example has.
+    between: Answer
     #: What lies just outside the range.
     outside: Answer
+    ignitions: Ignitions | None
 
 
 class EmulateTrack(Track[EmulateCase]):
@@ -38,22 +46,27 @@ class EmulateTrack(Track[EmulateCase]):
 
     def case(self, order: Order, mapper: Mapper = starmap) -> EmulateCase:
         problem, sets = order.problem, ExampleSets(order.problem, order.is_smoke, mapper)
-        test = sets.generate("test")
+        task = sets.task()
+        knots = task.resolved_times
+        unseen = np.setdiff1d(knots[:-1] + UNSEEN_SHARE * np.diff(knots), knots)
+        test, outside = sets.generate("test", unseen), sets.generate("outside")
         sets.spot_check(test)
-        task = emulate_task(sets)
+        examples = (task.train.states, task.train.states_between, task.validation.states)
         return EmulateCase(
             track=self,
             definition=problem.definition,
             task=task,
             grid=problem.grid,
-            answer=sets.answer(test),
-            data_hash=hash_of(task.train.states, task.validation.states),
+            answer=sets.answer(test.values, problem.grid, test.states),
+            data_hash=hash_of(*examples),
             stiffness=problem.stiffness,
-            outside=sets.answer(sets.generate("outside")),
+            between=sets.answer(test.values, unseen, test.states_between),
+            outside=sets.answer(outside.values, problem.grid, outside.states),
+            ignitions=_ignitions(sets, np.union1d(sets.times, unseen)),
         )
 
     def stored_task(self, problem: Problem, qss: Sequence[str] = ()) -> EmulateTask:
-        return emulate_task(ExampleSets(problem, few=True))
+        return ExampleSets(problem, few=True).task(is_resolved=False)
 
     def predictions(self, surrogate: "Surrogate", answer: Answer) -> np.ndarray:
         values = _values_of(answer)
@@ -67,6 +80,11 @@ class EmulateTrack(Track[EmulateCase]):
         from methods.contract import DivergedError, OutOfBudgetError
 
         yield metrics.emulation_scores(case.answer, trial.predicted)
+        between = self.predictions(trial.surrogate, case.between)
+        yield {"nrmse_between": case.between.nrmse_major(between)}
+        if case.ignitions:
+            predict, column = _emulator(trial.surrogate).predict_many, _temperature(case.task)
+            yield case.ignitions.scores(lambda times, values: predict(times, values)[..., column])
         try:
             outside = case.outside.nrmse_major(self.predictions(trial.surrogate, case.outside))
         except (DivergedError, OutOfBudgetError):  # it promised nothing out there
@@ -113,6 +131,17 @@ def _emulator(surrogate: "Surrogate") -> "Emulator":
     if not isinstance(surrogate, Emulator):
         raise TypeError("on the emulate track, a surrogate must subclass Emulator")
     return surrogate
+
+
+def _ignitions(sets: ExampleSets, times: np.ndarray) -> Ignitions | None:
+    if not sets.problem.model.temperature:
+        return None
+    column = _temperature(sets.problem.model)
+    return Ignitions.of(lambda *at: sets.solve(*at)[0][..., column], times, sets.values["test"])
+
+
+def _temperature(model: Model) -> int:
+    return model.species.index(model.temperature or "")
 
 
 def _values_of(answer: Answer) -> np.ndarray:

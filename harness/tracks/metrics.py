@@ -6,8 +6,6 @@ from problems.answer import Answer
 
 #: Below this share of its peak, a species counts as zero in the logarithmic error.
 LOG_FLOOR = 1e-10
-#: A trajectory ignites if its temperature rises by this many kelvin.
-IGNITION_RISE = 100.0
 
 
 def scores(answer: Answer, predicted: np.ndarray) -> dict[str, float]:
@@ -42,34 +40,7 @@ def trajectory_errors(answer: Answer, predicted: np.ndarray) -> np.ndarray:
 def emulation_scores(answer: Answer, predicted: np.ndarray) -> dict[str, float]:
     errors = trajectory_errors(answer, predicted)
     found = {"nrmse_p99": np.quantile(errors, 0.99, method="higher"), "nrmse_worst": errors.max()}
-    if answer.model.temperature and len(delays := _delay_errors(answer, predicted)):
-        found |= {"delay_error": np.median(delays), "delay_error_worst": delays.max()}
     return {name: float(value) for name, value in found.items()}
-
-
-def _delay_errors(answer: Answer, predicted: np.ndarray) -> np.ndarray:
-    """Relative, for the time at which the temperature passes half of the reference's rise."""
-    column, count = (
-        answer.model.species.index(answer.model.temperature or ""),
-        len(answer.conditions),
-    )
-    ours, true, starts = (
-        y[:, column].reshape(count, -1) for y in (predicted, answer.states, answer.starts)
-    )
-    since = np.append(0, answer.times[: true.shape[1]] - answer.model.t_start)
-
-    def delay(curve: np.ndarray, start: float, level: float) -> float:
-        curve = np.append(start, curve)
-        if not (after := int((curve >= level).argmax())):
-            return np.inf
-        return float(np.interp(level, curve[after - 1 : after + 1], since[after - 1 : after + 1]))
-
-    errors = []
-    for own, reference, start in zip(ours, true, starts[:, 0], strict=True):
-        if (rise := reference.max() - start) >= IGNITION_RISE:
-            level = start + rise / 2
-            errors.append(abs(delay(own, start, level) / delay(reference, start, level) - 1))
-    return np.array(errors)
 
 
 def _log10_error(answer: Answer, predicted: np.ndarray) -> float:

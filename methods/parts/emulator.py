@@ -1,6 +1,7 @@
 """What a surrogate on the emulate track is."""
 
 from abc import abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,11 +10,9 @@ from torch import Tensor
 
 from methods.contract import Surrogate
 from problems.errors import InputError
+from problems.major import error_weights
 from problems.schema.values import Conditions
 from problems.tasks import EmulateTask
-
-#: A species counts fully in a loss if its change is at least this share of the largest change.
-MAJOR_SHARE, MINOR_WEIGHT = 0.01, 0.1
 
 
 @dataclass(frozen=True)
@@ -45,6 +44,20 @@ class Emulator(Surrogate):
         raise InputError("only deeponet and flow-map can be exported; name a run of theirs.")
 
 
+class ResolvingEmulator(Emulator):
+    """One that learns from the examples at all of their times, and so stores those."""
+
+    times: Tensor
+
+    def __init__(self, task: EmulateTask) -> None:
+        super().__init__(task)
+        self.register_buffer("times", torch.tensor(task.resolved_times))
+
+    def load(self, weights: Mapping[str, Tensor]) -> None:
+        """Weights without times are for the scored ones."""
+        super().load({"times": torch.tensor(self.task.times), **weights})
+
+
 class Stepper(Emulator):
     """One that a flow solver could call, and so is also timed per step."""
 
@@ -55,10 +68,5 @@ class Stepper(Emulator):
 
 def loss_weights(task: EmulateTask) -> np.ndarray:
     """For each species, what turns an error into a share of its peak, less for minor ones."""
-    states, peak = task.train.states, task.peak
-    change = np.maximum(states.max(axis=1) - states[:, 0], states[:, 0] - states.min(axis=1)).max(
-        axis=0
-    )
-    is_amount = np.array([name != task.temperature for name in task.species])
-    is_major = ~is_amount | (change >= MAJOR_SHARE * change[is_amount].max(initial=0))
-    return np.where(is_major, 1, MINOR_WEIGHT) * (change > 0) / np.where(peak > 0, peak, 1)
+    low, high = task.extremes
+    return error_weights(task, task.train.states[:, 0], low, high, task.listed_major)

@@ -2,6 +2,8 @@
 
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
 from itertools import starmap
 from typing import Any
 
@@ -10,10 +12,13 @@ import numpy as np
 from problems.answer import Answer
 from problems.box import Box
 from problems.cache import cached
-from problems.data.sampling import inside, just_outside
+from problems.data.refinement import times_between
+from problems.data.sampling import EXAMPLES, TEST, inside, just_outside, toward_the_edges
 from problems.errors import InputError, located
 from problems.kinetics.system import Model
-from problems.problem import Problem
+from problems.major import error_weights
+from problems.problem import MOST_NUMBERS, Problem
+from problems.schema.values import Conditions
 from problems.solvers.compiled import compiled_solver
 from problems.solvers.work import SolverError
 from problems.tasks import EmulateTask, Examples, typical_sizes
@@ -26,6 +31,9 @@ AGREEMENT = 1e-5
 PER_CALL = 125
 #: Training, validation and test trajectories, where they only have to show that things are wired.
 FEW = (32, 8, 16)
+#: So many trajectories decide on at most so many times between the scored ones.
+PILOTS, MOST_BETWEEN = 128, 1000
+NO_TIMES = np.empty(0)
 
 #: Calls a function with each tuple of arguments, perhaps in parallel.
 Mapper = Callable[[Callable[..., Any], Sequence[tuple]], Any]
@@ -34,83 +42,134 @@ Mapper = Callable[[Callable[..., Any], Sequence[tuple]], Any]
 class ExampleSets:
     def __init__(self, problem: Problem, few: bool = False, mapper: Mapper = starmap) -> None:
         self.problem, self.mapper = problem, mapper
-        table = problem.emulate
+        table, start = problem.emulate, problem.model.t_start
         self.box = Box.of(table.vary)
-        self.times = np.union1d(problem.model.t_start, problem.grid)
+        self.times = np.union1d(start, problem.grid)
+        self.tau = None if problem.definition.t_first is None else float(self.times[1] - start)
         train, validation, test = FEW if few else (table.train, table.validation, table.test)
-        # Test conditions come first, so that more training data leaves them as they are.
-        parts = np.split(inside(self.box, test + validation + train), [test, test + validation])
-        self.values = dict(zip(("test", "validation", "train"), parts, strict=True))
-        self.values["outside"] = just_outside(self.box, test // 2)
+        # Validation comes first, so that more training data leaves it as it is.
+        examples = inside(self.box, validation + train, EXAMPLES)
+        self.values = {
+            "validation": examples[:validation],
+            "train": examples[validation:],
+            "test": inside(self.box, test, TEST),
+            "outside": just_outside(self.box, test // 2),
+        }
+        self._pilots = toward_the_edges(self.box, train if few else PILOTS)
+        size = (train + validation + test) * len(problem.model.species)
+        self._most = min(MOST_BETWEEN, MOST_NUMBERS // 2 // size)
 
-    def generate(self, part: str) -> Examples:
-        problem, values = self.problem, self.values[part]
-        with located(f"{problem.source}: emulate"):
-            key = f"{problem.definition.hash_on('emulate')} examples"
-            table = cached(key, values, lambda: self._solve(values))
-        states = table[:, 1:].reshape(len(values), len(self.times), -1)
-        return Examples(values, np.ascontiguousarray(states), float(table[:, 0].sum()))
+    def task(self, is_resolved: bool = True) -> EmulateTask:
+        found = (
+            self._cached(f"{self._most} times", self._pilots, self._refine)
+            if is_resolved
+            else [0.0]
+        )
+        seconds, between = found[0], np.array(found[1:])
+        train = self.generate("train", between)
+        return EmulateTask(
+            **vars(self.problem.model),
+            box=self.box,
+            times=self.times,
+            times_between=between,
+            tau=self.tau,
+            listed_major=tuple(self.problem.definition.major),
+            train=replace(train, seconds=train.seconds + float(seconds)),
+            validation=self.generate("validation", between),
+        )
 
-    def answer(self, examples: Examples) -> Answer:
-        """All of the trajectories on the scoring grid, pooled."""
-        problem, grid, count = self.problem, self.problem.grid, len(examples.values)
-        with located(problem.source):
+    def generate(self, part: str, between: np.ndarray = NO_TIMES) -> Examples:
+        values, times = self.values[part], np.union1d(self.times, between)
+        states, seconds = self.solve(times, values)
+        own = (states.take(np.searchsorted(times, t), axis=1) for t in (self.times, between))
+        return Examples(values, next(own), next(own), seconds)
+
+    def solve(self, times: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, float]:
+        """The states at `times`, which begin with the start, and the CPU seconds that they took."""
+
+        def in_parts() -> np.ndarray:
+            parts = np.array_split(values, -(-len(values) // PER_CALL))
+            calls = [(self.problem.model, self.box, times, self._atol, part) for part in parts]
+            return np.concatenate(list(self.mapper(_timed_solutions, calls)))
+
+        table = self._cached(f"states at {times.tolist()}", values, in_parts)
+        return table[:, 1:].reshape(len(values), len(times), -1), float(table[:, 0].sum())
+
+    def answer(self, values: np.ndarray, times: np.ndarray, states: np.ndarray) -> Answer:
+        """All of the trajectories pooled, at the last of their times."""
+        with located(self.problem.source):
             return Answer(
-                problem.model,
-                np.tile(grid, count),
-                examples.states[:, -len(grid) :].reshape(count * len(grid), -1),
-                problem.definition.major,
-                conditions=[
-                    dict(zip(self.box.names, row, strict=True)) for row in examples.values.tolist()
-                ],
-                trajectory=np.repeat(np.arange(count), len(grid)),
+                self.problem.model,
+                np.tile(times, len(values)),
+                states[:, -len(times) :].reshape(len(values) * len(times), -1),
+                self.problem.definition.major,
+                conditions=[self._conditions(row) for row in values],
+                trajectory=np.repeat(np.arange(len(values)), len(times)),
             )
 
     def spot_check(self, examples: Examples) -> None:
-        conditions = dict(zip(self.box.names, examples.values[0].tolist(), strict=True))
+        conditions = self._conditions(examples.values[0])
         checked = self.problem.reference(self.times, conditions)
-        peak = np.abs(examples.states).max(axis=(0, 1)) + self.problem.model.system.resolution
+        peak = np.abs(np.hstack([examples.states, examples.states_between])).max(axis=(0, 1))
+        peak += self.problem.model.system.resolution
         if (np.abs(examples.states[0] - checked) > AGREEMENT * peak).any():
             raise InputError(
                 f"{self.problem.source}: emulate: CVODE and the reference solution disagree at "
                 f"{conditions}. If a rate has short pulses, set max_step."
             )
 
-    def _solve(self, values: np.ndarray) -> np.ndarray:
+    def _refine(self) -> np.ndarray:
+        """The CPU seconds that it took, and then the further times."""
+        problem, model, values = self.problem, self.problem.model, self._pilots
+        solve = partial(_solutions, model, self.box, atol=self._atol, values=values)
+        weigh = partial(error_weights, model, listed=problem.definition.major)
+        before = time.process_time()
+        suspects = np.union1d(problem.survey_times, self._switch_times(values))
+        found = times_between(self.times, self.tau, suspects, solve, weigh, self._most)
+        return np.append(time.process_time() - before, found)
+
+    def _switch_times(self, values: np.ndarray) -> np.ndarray:
+        """Of these trajectories, thinned to as many as could be resolved."""
         model = self.problem.model
+        systems = (model.under(self._conditions(row)).system for row in values)
+        each = [system.switch_times(model.t_start, model.t_end) for system in systems]
+        times = np.unique(np.concatenate(each))
+        return times[:: 1 + len(times) // MOST_BETWEEN]
+
+    @cached_property
+    def _atol(self) -> np.ndarray:
         peak = np.abs(self.problem.solution_at(self.problem.survey_times)).max(axis=0)
-        atol = RTOL * FLOOR * typical_sizes(model, peak)
-        parts = np.array_split(values, -(-len(values) // PER_CALL))
-        calls = [(model, self.box, self.times, atol, part) for part in parts]
-        return np.concatenate(list(self.mapper(_timed_solutions, calls)))
+        return RTOL * FLOOR * typical_sizes(self.problem.model, peak)
 
+    def _cached(self, what: str, values: np.ndarray, make: Callable[[], np.ndarray]) -> np.ndarray:
+        with located(f"{self.problem.source}: emulate"):
+            return cached(f"{self.problem.definition.hash_on('emulate')} {what}", values, make)
 
-def emulate_task(sets: ExampleSets) -> EmulateTask:
-    return EmulateTask(
-        **vars(sets.problem.model),
-        box=sets.box,
-        times=sets.times,
-        is_logarithmic=sets.problem.definition.t_first is not None,
-        train=sets.generate("train"),
-        validation=sets.generate("validation"),
-    )
+    def _conditions(self, row: np.ndarray) -> Conditions:
+        return dict(zip(self.box.names, row.tolist(), strict=True))
 
 
 def _timed_solutions(
     model: Model, box: Box, times: np.ndarray, atol: np.ndarray, values: np.ndarray
 ) -> np.ndarray:
-    """A row per trajectory: the seconds that it took, and then its states."""
-    solve = compiled_solver(model.system, times, RTOL, atol, model.step_bound)
-    table = np.empty((len(values), 1 + len(times) * len(model.species)))
-    for row, own, *start in zip(table, values, *model.starts(box.names, values), strict=True):
-        before = time.process_time()
+    """A row per trajectory: its share of the CPU seconds, and then its states."""
+    before = time.process_time()
+    states = _solutions(model, box, times, atol, values).reshape(len(values), -1)
+    return np.insert(states, 0, (time.process_time() - before) / len(values), axis=1)
+
+
+def _solutions(
+    model: Model, box: Box, times: np.ndarray, atol: np.ndarray, values: np.ndarray
+) -> np.ndarray:
+    """With shape (rows of `values`, times, species). Every example comes from here."""
+    solve, states = compiled_solver(model.system, times, RTOL, atol, model.step_bound), []
+    for own, *start in zip(values, *model.starts(box.names, values), strict=True):
         try:
-            row[1:] = solve(*start).ravel()
+            states.append(solve(*start))
         except SolverError as error:
             conditions = ", ".join(f"{n} = {v:.6g}" for n, v in zip(box.names, own, strict=True))
             raise InputError(
                 f"no solution at {conditions}: {error}. Narrow the range; trajectories are also "
                 "solved up to a tenth beyond it."
             ) from None
-        row[0] = time.process_time() - before
-    return table
+    return np.array(states)

@@ -8,15 +8,23 @@ from problems.box import Box
 
 #: "Just outside" reaches this share of each range's width beyond either end.
 MARGIN = 0.1
+#: The seeds of three independent scramblings. Only the first is for methods and their tuning.
+EXAMPLES, TEST, OUTSIDE = 0, 2, 3
 
 
-def inside(box: Box, count: int) -> np.ndarray:
-    """The start of one fixed sequence. Its stretches are space-filling and disjoint."""
-    return _from_unit(box, _sobol(len(box.names), count, seed=0))
+def inside(box: Box, count: int, sequence: int) -> np.ndarray:
+    """The start of a fixed sequence. Its stretches are space-filling and disjoint."""
+    return _from_unit(box, _sobol(len(box.names), count, sequence))
+
+
+def toward_the_edges(box: Box, count: int) -> np.ndarray:
+    """The examples' first conditions, moved outward: the fastest and slowest lie at the edges."""
+    unit = np.sin(np.pi / 2 * _sobol(len(box.names), count, EXAMPLES)) ** 2
+    return _from_unit(box, unit)
 
 
 def just_outside(box: Box, count: int) -> np.ndarray:
-    unit = _sobol(len(box.names), 32 * count, seed=1) * (1 + 2 * MARGIN) - MARGIN
+    unit = _sobol(len(box.names), 32 * count, OUTSIDE) * (1 + 2 * MARGIN) - MARGIN
     values = _from_unit(box, unit)
     values = np.where(box.low < 0, values, np.abs(values))  # an amount is never negative
     return values[~box.contains(values).all(axis=1)][:count]

@@ -1,20 +1,16 @@
 """The emulate track, on a problem with a closed form."""
 
-import json
-import sys
-
 import numpy as np
 import pandas as pd
 import pytest
-from samples import DECAY, ENZYME, chain_solution, holds, run_here
+from samples import DECAY, ENZYME, chain_solution, exported, holds, run_here
 
 import stiffbench
-from harness.tracks import metrics
 from harness.tracks.registry import TRACKS
 from harness.tracks.track import Order
 from methods.cvode import Cvode
 from methods.flow_map import FlowMap
-from problems.answer import Answer
+from methods.parts.emulator import loss_weights
 from problems.data.examples import ExampleSets
 from problems.problem import load_problem
 
@@ -53,9 +49,10 @@ def test_the_task_holds_no_test_trajectory():
     case = TRACKS["emulate"].case(Order(load_problem(DECAY)))
     assert holds(case.task, case.task.train.states[3, 9, 0])
     assert holds(case.task, case.task.train.values[3, 1])
-    for answer in (case.answer, case.outside):
+    for answer in (case.answer, case.between, case.outside):
         assert not holds(case.task, answer.states[9, 0])
         assert not any(holds(case.task, own["k1"]) for own in answer.conditions)
+    assert not np.isin(case.between.times, case.task.resolved_times).any()
     # Nor can it draw the conditions again.
     offered = {name for name in dir(case.task.box) if callable(getattr(case.task.box, name))}
     assert {name for name in offered if not name.startswith("__")} == {"contains", "of"}
@@ -64,6 +61,7 @@ def test_the_task_holds_no_test_trajectory():
 def test_each_method_is_accurate_and_conserves(runs):
     limits = {"cvode": 1e-4, "interpolation": 1e-5, "deeponet": 3e-3, "flow-map": 5e-2}
     assert (runs.nrmse_major < pd.Series(limits)[runs.index]).all(), runs.nrmse_major
+    assert (runs.nrmse_between < 2 * pd.Series(limits)[runs.index]).all(), runs.nrmse_between
     assert (runs.conservation_error < 1e-6).all()
     assert (runs.nrmse_major <= runs.nrmse_worst).all()
     assert runs.nrmse_outside["deeponet"] > runs.nrmse_major["deeponet"]
@@ -101,16 +99,6 @@ def test_predict_refuses_what_is_out_of_range(cli, runs, tmp_path):
     assert "varied condition 'B'" in cli(*call, "--param", "B=3").refusal()
 
 
-def exported(cli, folder, path):
-    runtime = pytest.importorskip("onnxruntime")
-    result = cli("export", folder, "--onnx", path)
-    assert result.code == 0, result.err
-    assert sys.prefix.encode() not in path.read_bytes()
-    session = runtime.InferenceSession(path)
-    metadata = session.get_modelmeta().custom_metadata_map
-    return session, {name: json.loads(text) for name, text in metadata.items()}
-
-
 def test_an_exported_deeponet_gives_what_predict_does(cli, runs, tmp_path):
     session, metadata = exported(cli, runs.folder["deeponet"], tmp_path / "model.onnx")
     assert (metadata["species"], metadata["units"]["A"]) == (list("ABC"), "mM")
@@ -138,8 +126,9 @@ def test_an_exported_flow_map_rolls_out_as_predict_does(cli, runs, tmp_path):
         inputs["state"], ours.groupby("trajectory").last()[list("ABC")], atol=1e-4
     )
     inputs["state"][0, 0], inputs["parameters"][1] = 9, 9
-    dt = np.array([0.1, 0.1, 50, 0.1, 0.1, 0.1, 0.1])
-    assert list(session.run(None, inputs | {"dt": dt})[1]) == [False] * 3 + [True] * 4
+    shortest, longest = metadata["dt_range"]
+    dt = np.array([0.1, 0.1, 2 * longest, shortest / 2, -0.1, shortest, longest])
+    assert list(session.run(None, inputs | {"dt": dt})[1]) == [False] * 5 + [True] * 2
 
 
 def test_only_neural_emulators_are_exported(cli, runs, tmp_path):
@@ -155,13 +144,10 @@ def test_rates_that_depend_on_time(problem_file):
     assert run_here(path, FlowMap(), profile="smoke").fields["status"] == "skipped"
 
 
-def test_the_error_in_ignition_delay(problem_from):
-    text = 't_end = 10\ntemperature = "T"\nreactions = []\nspecies = { T = 300 }'
-    times, model = np.linspace(0, 10, 1001), problem_from(text).model
-    true, late = (300 + 1000 / (1 + np.exp(20 * (delay - times[:, None]))) for delay in (4, 4.2))
-    answer = Answer(model, times, true, trajectory=np.zeros(1001, int))
-    assert metrics.emulation_scores(answer, late)["delay_error"] == pytest.approx(0.05, rel=1e-3)
-    assert metrics.emulation_scores(answer, 0 * late)["delay_error"] == np.inf
+def test_a_files_major_species_count_in_the_loss_as_in_the_score(problem_from):
+    case = TRACKS["emulate"].case(Order(problem_from('major = ["B"]\n' + DECAY.read_text()), True))
+    assert list(case.answer.major) == [False, True, False]
+    np.testing.assert_allclose(loss_weights(case.task) * case.task.peak, [0.1, 1, 0.1])
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,13 @@
 """Problems and runs that several test files use."""
 
+import json
 import pickle
 import struct
+import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 import torch
 
 from harness.monitor import RunMonitor
@@ -46,6 +49,16 @@ def run_here(problem, method, seed=100, device="cpu", profile="standard"):
     wants = method.wants_auto_qss(problem.definition.qss)
     case = TRACKS[method.track].case(Order(problem, profile == "smoke", wants))
     return execute(Run(case, method, profile, seed, device))
+
+
+def exported(cli, folder, path):
+    runtime = pytest.importorskip("onnxruntime")
+    result = cli("export", folder, "--onnx", path)
+    assert result.code == 0, result.err
+    assert sys.prefix.encode() not in path.read_bytes()
+    session = runtime.InferenceSession(path)
+    metadata = session.get_modelmeta().custom_metadata_map
+    return session, {name: json.loads(text) for name, text in metadata.items()}
 
 
 def quiet_monitor():

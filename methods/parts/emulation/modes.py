@@ -3,14 +3,14 @@
 Every mode conserves what the system does, and so does any sum of them.
 """
 
-import itertools
 from abc import abstractmethod
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from methods.parts.emulator import Emulator, loss_weights
+from methods.parts.emulator import ResolvingEmulator, loss_weights
+from problems.cubics import cubic_terms
 from problems.tasks import EmulateTask, Examples
 
 #: Conditions are taken this many at a time, which keeps a layer's values in the processor's cache.
@@ -23,27 +23,32 @@ class PrincipalModes:
     """Of the training trajectories' changes, in which each species is weighted as in a loss."""
 
     def __init__(self, task: EmulateTask, count: int) -> None:
-        self.weights = torch.tensor(loss_weights(task))
+        self.task, self.weights = task, torch.tensor(loss_weights(task))
         changes = self._changes(task.train)
         self.mean = changes.mean(dim=0)
         count = min(count, *changes.shape)
-        self.directions = torch.svd_lowrank(changes.sub_(self.mean), count + 10, niter=3)[2][
-            :, :count
-        ]
+        found = torch.svd_lowrank(changes.sub_(self.mean), count + 10, niter=3)
+        self.directions = found[2][:, :count]
         self.train = changes @ self.directions
-        changes = self._changes(task.validation) - self.mean
-        self.validation = changes @ self.directions
-        self.validation_total = changes.square().sum()
         self.laws = torch.tensor(task.system.conservation_laws)
 
+        changes = self._changes(task.validation) - self.mean
+        is_scored = torch.tensor(np.isin(task.resolved_times, task.times).repeat(len(self.weights)))
+        parts = [(changes[:, own], self.directions[own]) for own in (is_scored, ~is_scored)]
+        self._products = [(y.square().sum(), y @ modes, modes.T @ modes) for y, modes in parts]
+
     def validation_errors(self, predicted: Tensor) -> Tensor:
-        """The sum of squares with the first 1, 2, ... modes."""
-        gains = self.validation.square() - (predicted - self.validation).square()
-        return (self.validation_total - gains.sum(dim=0).cumsum(dim=0)).clamp(min=0)
+        """Sums of squares with the first 1, 2, ... modes: at the scored times, and between them."""
+        rows = []
+        for total, along, overlaps in self._products:
+            own = (predicted.T @ predicted * overlaps).cumsum(dim=0).cumsum(dim=1).diagonal()
+            rows.append(total - 2 * (predicted * along).sum(dim=0).cumsum(dim=0) + own)
+        return torch.stack(rows).clamp(min=0).nan_to_num(torch.inf)
 
     def needed(self, predicted: Tensor) -> int:
-        errors = self.validation_errors(predicted).nan_to_num(torch.inf).sqrt()
-        return int((errors <= (1 + AFFORDABLE_LOSS) * errors.min()).int().argmax()) + 1
+        errors = self.validation_errors(predicted).sqrt()
+        is_enough = errors <= (1 + AFFORDABLE_LOSS) * errors.amin(dim=1, keepdim=True)
+        return int(is_enough.int().argmax(dim=1).max()) + 1
 
     def physical(self, count: int) -> Tensor:
         """The mean, then the first modes, with shape (1 + count, times, species)."""
@@ -55,33 +60,25 @@ class PrincipalModes:
         return (scaled - scaled @ torch.linalg.pinv(laws) @ laws) * scale
 
     def _changes(self, examples: Examples) -> Tensor:
-        states = torch.from_numpy(examples.states)
-        return (states - states[:, :1]).mul_(self.weights).flatten(1)
+        states = torch.from_numpy(self.task.resolved_states(examples))
+        return states.sub_(states[:, :1].clone()).mul_(self.weights).flatten(1)
 
 
-class ModalEmulator(Emulator):
+class ModalEmulator(ResolvingEmulator):
     """The whole prediction is one product: [weights, 1, moving initial values] @ modes."""
 
     modes: Tensor
     edges: Tensor
     limits: Tensor
     is_log: Tensor
-    knots: Tensor
 
-    def __init__(self, task: EmulateTask, dtype: torch.dtype) -> None:
+    def __init__(self, task: EmulateTask) -> None:
         super().__init__(task)
-        box = task.box
-        moving = task.start_rules.formulas.keys() | set(box.names)
+        moving = task.start_rules.formulas.keys() | set(task.box.names)
         self.moving = [name for name in task.species if name in moving]
-        self.tau = task.times[1] - task.t_start if task.is_logarithmic else None
-        slack = 1e-9 * np.abs([box.low, box.high])
-        fixed = {"edges": box.edges, "is_log": box.is_log}
-        for name, array in (
-            fixed | {"limits": np.array([box.low - slack[0], box.high + slack[1]])}
-        ).items():
-            self.register_buffer(name, torch.tensor(array), persistent=False)
-        self.register_buffer("knots", self._stretched(torch.tensor(task.times)), persistent=False)
-        self.register_buffer("modes", torch.empty(0, dtype=dtype))
+        for name in ("edges", "limits", "is_log"):
+            self.register_buffer(name, torch.tensor(getattr(task.box, name)), persistent=False)
+        self.register_buffer("modes", torch.empty(0, dtype=torch.float32))
 
     @abstractmethod
     def mode_weights(self, x: Tensor) -> Tensor:
@@ -101,21 +98,18 @@ class ModalEmulator(Emulator):
         return (torch.where(self.is_log, values.log(), values) - low) * (2 / (high - low)) - 1
 
     def features(self, values: Tensor) -> Tensor:
-        weights = self.mode_weights(self.scaled(values).to(self.modes.dtype))
+        weights = self.mode_weights(self.scaled(values).float())
         starts = self.task.moving_starts(self.task.box.names, values) if self.moving else {}
         columns = [torch.ones_like(values[:, 0]), *(starts[name] for name in self.moving)]
         # The large terms come last, which lessens the rounding in single precision.
-        return torch.cat([weights, torch.stack(columns, dim=1).to(weights.dtype)], dim=1)
+        return torch.cat([weights, torch.stack(columns, dim=1).float()], dim=1)
 
     @torch.inference_mode()
     def predict_many(self, times: np.ndarray, values: np.ndarray) -> np.ndarray:
         device = self.modes.device
-        if np.array_equal(times, self.task.times[-len(times) :]):
-            modes = self.modes[:, -len(times) :].flatten(1)
-        else:
-            modes = self.modes_at(torch.tensor(times, device=device)).flatten(1)
+        modes = self.modes_at(torch.tensor(times, device=device)).flatten(1)
         # NumPy asks for huge pages, which halves the time that a large result takes to fill.
-        states = np.empty((len(values), modes.shape[1]), np.dtype(f"f{modes.element_size()}"))
+        states = np.empty((len(values), modes.shape[1]), np.float32)
         rows, results = torch.as_tensor(values, device=device), torch.from_numpy(states)
         for part, result in zip(rows.split(CHUNK), results.split(CHUNK), strict=True):
             if device.type == "cpu":
@@ -125,24 +119,9 @@ class ModalEmulator(Emulator):
         return states.reshape(len(values), len(times), -1)
 
     def modes_at(self, times: Tensor) -> Tensor:
-        """By cubics through four knots. Before a logarithmic grid begins, by a straight line."""
-        x, first = self._stretched(times)[:, None], int(self.tau is not None)
-        left = ((x >= self.knots).long().sum(dim=1, keepdim=True) - 2).clamp(
-            first, len(self.knots) - 4
-        )
-        index = left + torch.arange(4, device=x.device)
-        knots = self.knots[index].unbind(dim=1)
-        shares = [x[:, 0] * 0 + 1] * 4
-        for i, j in itertools.permutations(range(4), 2):
-            shares[i] = shares[i] * (x[:, 0] - knots[j]) / (knots[i] - knots[j])
-        modes = self.modes.double()
-        cubic = (modes[:, index] * torch.stack(shares, dim=1)[:, :, None]).sum(dim=2)
-        if self.tau is not None:
-            early = ((times - self.task.t_start) / self.tau)[:, None]
-            cubic = torch.where(
-                early < 1, modes[:, :1] + early * (modes[:, 1:2] - modes[:, :1]), cubic
-            )
-        return cubic.to(self.modes.dtype)
+        terms = cubic_terms(torch, self.times, times, self.task.tau)
+        first, *others = (self.modes[:, index].double() * share[:, None] for index, share in terms)
+        return sum(others, first).float()
 
     def forward(self, conditions: Tensor, times: Tensor) -> tuple[Tensor, Tensor]:
         states = (self.features(conditions) @ self.modes_at(times).flatten(1)).double()
@@ -150,7 +129,3 @@ class ModalEmulator(Emulator):
         untrained = (times < self.task.t_start) | (times > self.task.t_end)
         in_range = outside.long().sum(dim=1) + untrained.long().sum() == 0
         return states.reshape(conditions.shape[0], times.shape[0], len(self.task.species)), in_range
-
-    def _stretched(self, times: Tensor) -> Tensor:
-        since = times - self.task.t_start
-        return since if self.tau is None else (1 + since / self.tau).log()

@@ -1,13 +1,14 @@
 """A network from a state and a time step to the next state."""
 
 import math
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from methods.parts.emulator import Export, Stepper
+from methods.parts.emulator import Export, ResolvingEmulator, Stepper
 from methods.parts.networks import perceptron
 from problems.tasks import EmulateTask
 
@@ -29,7 +30,7 @@ class Step(NamedTuple):
     inputs: Tensor
 
 
-class StepMap(Stepper):
+class StepMap(ResolvingEmulator, Stepper):
     """Works on z = asinh(y / floor), in which traces that will grow keep their digits.
 
     Each species moves by a fast and a slow term, each an amplitude times dt / (dt + time scale)
@@ -52,14 +53,17 @@ class StepMap(Stepper):
         self.register_buffer("floor", torch.tensor(floor))
 
         self.varied = _varied_parameters(task)
-        parameters = task.starts(task.box.names, task.train.values)[1][:, self.varied]
+        values = np.vstack([task.train.values, task.box.low, task.box.high])
+        initial, parameters = task.starts(task.box.names, values)
+        seen, parameters = np.vstack([initial, *task.extremes]), parameters[:, self.varied]
         self.is_positive = bool(
             (task.starts(task.box.names, task.box.low[None])[1][:, self.varied] > 0).all()
         )
         gaps = np.diff(task.times)
         self.shortest, self.longest = float(gaps.min()), min(LONGEST * float(gaps.max()), task.span)
+        self.finest = float(self.times.diff().min())
         extremes = [
-            np.array([states.min(axis=(0, 1)), states.max(axis=(0, 1))]),
+            np.array([seen.min(axis=0), seen.max(axis=0)]),
             np.array([parameters.min(axis=0), parameters.max(axis=0)]),
             np.array([self.shortest, self.longest]),
         ]
@@ -68,7 +72,7 @@ class StepMap(Stepper):
         self.register_buffer("centre", (low + high) / 2)
         self.register_buffer("half_width", (high - low) / 2 + 1e-9 * (1 + high.abs()))
         self.register_buffer("limits", torch.cat([y, p, dt[:, None]], dim=1))
-        is_moving = np.ptp(states, axis=1).max(axis=0) > 0
+        is_moving = np.ptp(task.extremes, axis=0).max(axis=0) > 0
         self.register_buffer("moves", torch.tensor(is_moving * 1.0))
         laws = task.system.conservation_laws
         self.register_buffer("laws", torch.tensor(laws[(laws * is_moving).any(axis=1)]))
@@ -76,6 +80,10 @@ class StepMap(Stepper):
         with torch.no_grad():
             for weight in self.network[-1].parameters():
                 weight.mul_(0.01)
+
+    def load(self, weights: Mapping[str, Tensor]) -> None:
+        super().load(weights)
+        self.finest = float(self.times.diff().min())
 
     def stretched(self, y: Tensor) -> Tensor:
         # Written out, as ONNX Runtime has no asinh or sinh in double precision.
@@ -88,7 +96,7 @@ class StepMap(Stepper):
         outputs = self.network(inputs.float()).unflatten(1, (2, 2, -1))
         lengths = torch.stack([dt / self.shortest, dt / self.longest], dim=1).log().float()
         # Time scales stay near the trained steps: far from them a term would get no gradient.
-        decades = math.log(self.longest / self.shortest) + 1
+        decades = math.log(self.longest / self.finest) + 1
         speeds = decades * torch.tanh(outputs[:, 1] * (4 / decades))
         moves = outputs[:, 0] * torch.sigmoid(speeds + lengths[:, :, None])
         move = moves.sum(dim=1).double() * (2 * self.half_width[: y.shape[1]] * self.moves)
@@ -101,7 +109,9 @@ class StepMap(Stepper):
 
     def forward(self, state: Tensor, parameters: Tensor, dt: Tensor) -> tuple[Tensor, Tensor]:
         new, _, inputs = self.advance(state, parameters, dt)
-        faults = (~(inputs.abs() <= 1 + SLACK)).long().sum(dim=1) + (dt < 0).long()
+        # Shorter steps are trained only as the last one of a prediction: in a row they drift.
+        is_too_short = (dt < (1 - SLACK / 2) * self.shortest) & (dt != 0)
+        faults = (~(inputs.abs() <= 1 + SLACK)).long().sum(dim=1) + is_too_short.long()
         return new, faults == 0
 
     @torch.inference_mode()
@@ -153,7 +163,13 @@ class StepMap(Stepper):
 
     def _unscaled_inputs(self, z: Tensor, parameters: Tensor, dt: Tensor) -> Tensor:
         own = parameters.log() if self.is_positive else parameters
-        return torch.cat([z, own, dt.clamp(min=self.shortest).log()[:, None]], dim=1)
+        length = dt.clamp(min=self.shortest).log()
+        if self.finest < self.shortest:
+            # However many decades lie below the grid's steps, they get as much room as those do.
+            below = (dt.clamp(self.finest, self.shortest) / self.shortest).log()
+            above, depth = (math.log(x / self.shortest) for x in (self.longest, self.finest))
+            length = length + below * min(above / -depth, 1)
+        return torch.cat([z, own, length[:, None]], dim=1)
 
     def _conserving(self, old: Tensor, new: Tensor) -> Tensor:
         """Restores each law, and changes every species in proportion to its size to do so."""

@@ -1,0 +1,30 @@
+"""How a trajectory is read between its times, in NumPy or torch."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+
+def cubic_terms(xp: Any, knots: Any, t: Any, tau: float | None) -> list[tuple[Any, Any]]:
+    """Four pairs of an index into `knots` and its share, each with an entry per time.
+
+    The cubic goes through the two knots on either side. With `tau`, the start of a logarithmic
+    grid, it is one in log(1 + time / tau), and a straight line leads to the second knot.
+    """
+    # ONNX has no search.
+    passed = np.searchsorted(knots, t, "right") if xp is np else (t[:, None] >= knots).long().sum(1)
+    left = (passed - 2).clip(int(tau is not None), len(knots) - 4)
+    since, x = knots - knots[0], t - knots[0]
+    line = x / since[1]
+    if tau is not None:
+        since, x = xp.log1p(since / tau), xp.log1p(x / tau)
+    near = [since[left + i] for i in range(4)]
+    shares = [
+        math.prod((x - near[j]) / (near[i] - near[j]) for j in range(4) if j != i) for i in range(4)
+    ]
+    if tau is not None:
+        straight = zip([1 - line, line, 0 * line, 0 * line], shares, strict=True)
+        shares = [xp.where(line < 1, early, later) for early, later in straight]
+        left = xp.where(line < 1, 0 * left, left)
+    return [(left + i, share) for i, share in enumerate(shares)]

@@ -1,0 +1,91 @@
+"""Adds times to a grid until cubics through it follow a sample of trajectories."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import sparse
+
+from problems.cubics import cubic_terms
+
+#: The largest error that is left, as a share of a major species' peak.
+TOLERANCE = 1e-4
+#: In the first interval, a species may move by this share of its peak: the start has no knots
+#: before it, and traces grow by orders of magnitude after it.
+FIRST_CHANGE = 1e-2
+#: An interval is split here. Off its middle, no forcing has its period in step with the knots.
+SPLIT = 0.4812
+#: A round splits only intervals whose error is this near the worst, so that those get their
+#: times should there be too few for all.
+NEAR_THE_WORST = 0.1
+#: No interval stays this many times as long as a neighbour, which would magnify errors.
+STEEPEST = 5
+#: The shortest interval that is split, relative to its time.
+NARROWEST = 1e-12
+MOST_ROUNDS = 150
+
+#: From times that begin with the start to states with shape (trajectories, times, species).
+Solve = Callable[[np.ndarray], np.ndarray]
+#: From each trajectory's first, lowest and highest values to a weight per species.
+Weigh = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
+
+
+def times_between(
+    grid: np.ndarray, tau: float | None, suspects: np.ndarray, solve: Solve, weigh: Weigh, most: int
+) -> np.ndarray:
+    """At most `most` further times. `suspects` are where something might hide between knots."""
+    sample, knots = _Sample(solve, np.union1d(grid, suspects)), grid
+    for _ in range(MOST_ROUNDS):
+        widths = np.diff(knots)
+        splits = knots[:-1] + SPLIT * widths
+        sample.add(splits)
+        errors = sample.errors(knots, tau, weigh)
+        errors[widths < NARROWEST * (np.abs(knots[1:]) + grid[1] - grid[0])] = 0
+        is_split = errors > max(TOLERANCE, NEAR_THE_WORST * errors.max())
+        is_split |= _is_too_long(widths, tau)
+        room = most - (len(knots) - len(grid))
+        chosen = np.flatnonzero(is_split)[np.argsort(-errors[is_split], kind="stable")][:room]
+        if len(chosen) == 0:
+            break
+        knots = np.union1d(knots, splits[chosen])
+    return np.setdiff1d(knots, grid)
+
+
+def _is_too_long(widths: np.ndarray, tau: float | None) -> np.ndarray:
+    padded = np.concatenate([[np.inf], widths, [np.inf]])
+    is_too_long = widths > STEEPEST * np.minimum(padded[:-2], padded[2:])
+    is_too_long[0] &= tau is None  # a straight line has no neighbours
+    return is_too_long
+
+
+class _Sample:
+    """The trajectories at every time that was asked for, each of which checks the cubics."""
+
+    def __init__(self, solve: Solve, times: np.ndarray) -> None:
+        self.solve, self.times = solve, times
+        #: With shape (times, trajectories, species), in the order in which they were added.
+        self.states = np.ascontiguousarray(solve(times).swapaxes(0, 1))
+
+    def add(self, times: np.ndarray) -> None:
+        if len(new := np.setdiff1d(times, self.times)):
+            states = self.solve(np.append(self.times[0], new))[:, 1:].swapaxes(0, 1)
+            self.times = np.append(self.times, new)
+            self.states = np.concatenate([self.states, states])
+
+    def errors(self, knots: np.ndarray, tau: float | None, weigh: Weigh) -> np.ndarray:
+        """The largest in each interval."""
+        states, order = self.states, self.times.argsort()
+        rows = order[np.searchsorted(self.times, knots, sorter=order)]
+        checks = np.setdiff1d(order, rows)
+        # A row per check: the cubic, less the true state.
+        terms = [(rows[i], share) for i, share in cubic_terms(np, knots, self.times[checks], tau)]
+        columns, shares = np.hstack([*terms, (checks, -np.ones(len(checks)))])
+        places = np.tile(np.arange(len(checks)), 5), columns.astype(int)
+        matrix = sparse.csr_array((shares, places), shape=(len(checks), len(states)))
+        misses = (matrix @ states.reshape(len(states), -1)).reshape(-1, *states.shape[1:])
+
+        weights = weigh(states[0], states.min(axis=0), states.max(axis=0))
+        worst = (np.abs(misses, out=misses).max(axis=1) * weights).max(axis=1)
+        errors = np.zeros(len(knots) - 1)
+        errors[0] = (np.abs(states[rows[1]] - states[0]) * weights).max() * TOLERANCE / FIRST_CHANGE
+        np.maximum.at(errors, np.searchsorted(knots, self.times[checks]) - 1, worst)
+        return errors
