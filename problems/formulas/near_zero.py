@@ -39,6 +39,7 @@ def continued_below_zero(
     """
     straight = None
     if leads_back:
+        factors = [part for factor in factors for part in _with_one_apart(factor, amount)]
         sums = [index for index, f in enumerate(factors) if f.is_Add and f.has(amount)]
         straight = factors.index(amount) if amount in factors else next(iter(sums), None)
     continued = [f if _is_pole(f, amount) else _held(f, amount, number(0)) for f in factors]
@@ -49,6 +50,12 @@ def continued_below_zero(
             lines = (sympy.Mul(*continued_below_zero(term, amount, True)) for term in terms)
             continued[straight] = sympy.Add(*lines)
     return continued
+
+
+def _with_one_apart(factor: sympy.Expr, amount: sympy.Symbol) -> list[sympy.Expr]:
+    base, order = factor.as_base_exp()
+    is_higher = base == amount and order.is_Integer and order > 1
+    return [amount, amount ** (order - 1)] if is_higher else [factor]
 
 
 def _is_pole(factor: sympy.Expr, amount: sympy.Symbol) -> bool:

@@ -159,7 +159,6 @@ class Mechanism(System):
         self._jacobian = self._sums(*self._product_rule(rates, changes), len(index) ** 2)
         pairs = zip(rates, self._reactions, strict=True)
         is_curved = any(list(rate) != list(reaction.factors) for rate, reaction in pairs)
-        #: Whether its Jacobian may change by many powers of ten within a solver's tolerance.
         self.is_sharp = is_curved or bool(self._feedback)
         self._is_softened = False
         self._softer: dict[tuple[float, bytes], Self] = {}

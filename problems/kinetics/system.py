@@ -35,6 +35,8 @@ class System(ABC):
     #: checks the reference solution, down to this size of a species.
     own_solver: str | None = None
     resolution = 0.0
+    #: Whether its Jacobian may change by many powers of ten within a solver's tolerance.
+    is_sharp = False
 
     @abstractmethod
     def rhs(self, t: "float | Array", y: Array, parameters: "Array | None" = None) -> Array: ...

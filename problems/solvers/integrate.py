@@ -3,6 +3,7 @@
 import contextlib
 import importlib.util
 import io
+import os
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -58,8 +59,11 @@ def integrate(
         return compiled(model.initial, system.parameter_values)[-len(times) :]
 
     def solve(piece: Piece, state: np.ndarray) -> np.ndarray:
-        timed = (_on_clock(function, piece.time) for function in (rates, system.jacobian))
-        return SOLVERS[solver](Equations(next(timed), next(timed), rtol, atol), piece, state)
+        f, jacobian = (
+            _on_clock(function, piece.time) if system.depends_on_time or piece.start else function
+            for function in (rates, system.jacobian)
+        )
+        return SOLVERS[solver](Equations(f, jacobian, rtol, atol), piece, state)
 
     # Trial steps may overflow, and solvers warn as well as fail; their results decide.
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
@@ -115,6 +119,8 @@ def has_assimulo() -> bool:
 
 @cache
 def load_assimulo() -> ModuleType:
+    for level in ("WARNING", "ERROR"):  # SUNDIALS would print them into the middle of a CSV
+        os.environ.setdefault(f"SUNLOGGER_{level}_FILENAME", os.devnull)
     with contextlib.redirect_stderr(io.StringIO()):  # it lists every solver that its build lacks
         import assimulo.problem
         import assimulo.solvers

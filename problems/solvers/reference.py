@@ -48,7 +48,8 @@ def second_solver() -> str:
 def checked_solution(model: Model, times: np.ndarray) -> np.ndarray:
     if len(model.initial) == 0:
         return np.empty((len(times), 0))
-    attempts = [(second_solver(), DEEP), ("BDF", SHALLOW)]
+    # Assimulo's CVODE keeps a Jacobian for too long to follow sharp rates.
+    attempts = [("LSODA" if model.system.is_sharp else second_solver(), DEEP), ("BDF", SHALLOW)]
     budget = Budget(MOST_EVALUATIONS + PER_SWITCH * len(model.switches_until(times[-1])))
     if own := model.system.own_solver:
         attempts, budget = [(own, COARSE), (own, SHALLOW)], Budget(MOST_IN_A_GAS)
@@ -87,7 +88,8 @@ def _solve_twice(
     size = np.abs(model.initial).max() or 1.0
     # A rough first pass finds each species' size, for its absolute tolerance.
     survey = np.union1d(survey_times(model, times[-1]), times)
-    rough = solved(checker, survey, ROUGH_RTOL, size * depth * (model.system.resolution or 1))
+    rough_atol = size * depth * (model.system.resolution or 1)
+    rough = solved(checker, survey, ROUGH_RTOL, rough_atol)
     peak = np.maximum(np.abs(rough).max(axis=0), np.abs(model.initial))
     peak = np.where(peak > 0, np.maximum(peak, model.system.resolution or size * 1e-100), size)
 
@@ -100,7 +102,10 @@ def _solve_twice(
             f"Radau and {checker} disagree on {model.species[which]} at t = {times[when]:.6g}, "
             f"by {gap.max():.1e} of its peak; the solution may be chaotic"
         )
-    if model.softened(RADAU_RTOL, peak * depth) is not model:
-        states[np.abs(states) <= RAMP_ATOLS * peak * depth] = 0  # where a switch holds it
+    if model.system.is_sharp:
+        # A species that a switch holds at zero throughout is only ever as large as its ramp.
+        ramp = RAMP_ATOLS * peak * depth
+        is_held = (peak <= RAMP_ATOLS * rough_atol) & (np.abs(states).max(axis=0) <= ramp)
+        states[is_held | ((-ramp <= states) & (states < 0))] = 0
         _require_signs_kept(model, states / peak)
     return states
