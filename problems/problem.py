@@ -88,6 +88,8 @@ class Problem:
     def model(self) -> Model:
         """A species that the equations take below zero is signed, declared so or not."""
         cases: list[Conditions] = [{}]
+        if learn := self.definition.learn:
+            cases += [*(entry.conditions for entry in learn.entries), learn.unseen]
         if table := self.definition.emulate:
             corners = list(islice(product(*(r.range for r in table.vary.values())), MOST_CORNERS))
             corners.append(tuple(r.range[1] for r in table.vary.values()))

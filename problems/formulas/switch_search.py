@@ -35,6 +35,10 @@ _HALVINGS = 0.5 ** np.arange(48)
 Curve = Callable[[np.ndarray], np.ndarray]
 
 
+class TooManySwitchesError(InputError):
+    """No solver would get through them."""
+
+
 class SwitchSearch:
     """Times at which a solver must restart: jumps, kinks, and the middle and flanks of pulses."""
 
@@ -263,7 +267,7 @@ def _union(parts: Iterable[np.ndarray | list[float]]) -> np.ndarray:
 
 def _require_few(count: float) -> None:
     if count > MOST_STOPS:
-        raise InputError(
+        raise TooManySwitchesError(
             f"the rates switch, pulse or turn over {MOST_STOPS:,} times; end earlier, or use "
             "their average."
         )

@@ -49,6 +49,9 @@ class Reaction:
 
 
 class Mechanism(System):
+    #: Whether softening has put a ramp in place of a jump or of an infinite slope.
+    has_ramps = False
+
     def __init__(
         self,
         species: Sequence[str],
@@ -136,6 +139,7 @@ class Mechanism(System):
         softer = copy.copy(self)
         rates = [near_zero.with_wide_onset(rate, floors) for rate in self._rates]
         softer._set_rates([list(map(soft, rate)) for rate in rates])
+        softer.has_ramps = softer._rates != rates
         softer._is_softened = True
         return softer
 

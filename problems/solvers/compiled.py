@@ -95,7 +95,7 @@ def _cvode(
     options: dict[str, Any] = {"reltol": rtol, "abstol": rtol}
     options["max_num_steps"] = _step_cap(times, rtol, max_step)
     options |= {"disable_internal_warnings": True, "show_eval_warnings": False}
-    if system.is_sharp:  # or a stale, huge Jacobian would pass for convergence
+    if system.has_ramps:  # or a stale, huge Jacobian would pass for convergence
         options["nonlin_conv_coeff"] = 1e-4
     # CasADi takes outputs within 1e-9 of each other for the same, so time gets a smaller unit.
     unit = 2.0 ** min(math.floor(math.log2(np.diff(times).min() * 1e6)), 0)

@@ -23,7 +23,9 @@ COARSE = 1e-10
 ROUGH_RTOL = 1e-6
 
 #: Evaluations of the rates in all attempts together: about half a minute on a small problem.
-MOST_EVALUATIONS, MOST_IN_A_GAS = 500_000, 150_000
+MOST_EVALUATIONS, MOST_IN_A_GAS = 400_000, 120_000
+#: Above this many species, the budget grows in proportion.
+SMALL = 12
 #: Each restart at a switch costs some more.
 PER_SWITCH = 3000
 
@@ -50,9 +52,10 @@ def checked_solution(model: Model, times: np.ndarray) -> np.ndarray:
         return np.empty((len(times), 0))
     # Assimulo's CVODE keeps a Jacobian for too long to follow sharp rates.
     attempts = [("LSODA" if model.system.is_sharp else second_solver(), DEEP), ("BDF", SHALLOW)]
-    budget = Budget(MOST_EVALUATIONS + PER_SWITCH * len(model.switches_until(times[-1])))
+    most = MOST_EVALUATIONS + PER_SWITCH * len(model.switches_until(times[-1]))
     if own := model.system.own_solver:
-        attempts, budget = [(own, COARSE), (own, SHALLOW)], Budget(MOST_IN_A_GAS)
+        attempts, most = [(own, COARSE), (own, SHALLOW)], MOST_IN_A_GAS
+    budget = Budget(most * max(len(model.species), SMALL) // SMALL)
     for checker, depth in attempts:
         try:
             return _solve_twice(model, times, checker, depth, budget)

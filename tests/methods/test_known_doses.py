@@ -37,6 +37,14 @@ def test_a_free_run_takes_every_dose(true_model):
     np.testing.assert_allclose(states.sum(axis=1), [1, 2], rtol=1e-9)
 
 
+def test_a_free_run_takes_a_dose_at_its_learned_time(problem_from):
+    text = DOSED.replace("310.41", "t0").replace("310.42", "t0 - 0.01")
+    text = text.replace("\nk = 0.01", "\nk = 0.01\nt0 = 310.41").replace("{ k = 0.01", "{ t0 = 250")
+    model = HybridModel(learn_task(problem_from(text)))
+    model.offset.data += 0.1
+    assert model.predict(np.array([500.0])).sum() == pytest.approx(2, rel=1e-9)
+
+
 @pytest.mark.parametrize("kind", [MultipleShooting, AnchoredShooting])
 def test_the_true_constant_has_no_loss_across_a_dose(true_model, kind):
     shooting = kind(true_model)

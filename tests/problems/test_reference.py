@@ -1,10 +1,9 @@
-import subprocess
-import sys
+import pickle
 import tomllib
 
 import numpy as np
 import pytest
-from samples import AWKWARD, CHAIN, DATA, ROOT, chain_solution, one_reaction
+from samples import AWKWARD, CHAIN, DATA, chain_solution, one_reaction
 
 from problems.data.hints import solve_task
 from problems.problem import load_problem
@@ -95,11 +94,10 @@ def test_a_species_below_zero_in_a_corner_of_the_range_is_signed(problem_from):
     assert problem_from(text + "[emulate]\nvary = { A = [0.3, 1] }").model.signed == ("A",)
 
 
-def test_a_command_with_workers_says_once_that_a_species_is_signed(tmp_path):
-    call = [sys.executable, "-m", "harness", "run", "--problem", AWKWARD / "below-zero.toml"]
-    call += ["--method", "scipy-bdf", "--method", "scipy-lsoda", "--jobs", "2", "--out", tmp_path]
-    done = subprocess.run(call, capture_output=True, text=True, check=True, cwd=ROOT)
-    assert done.stderr.count("take A below zero") == 1
+def test_a_signed_species_is_named_once_and_before_a_worker_gets_the_problem(caplog):
+    sent = [pickle.dumps(load_problem(AWKWARD / "below-zero.toml")) for _ in range(2)]
+    assert caplog.text.count("take A below zero") == 1
+    assert vars(pickle.loads(sent[0]))["model"].signed == ("A",)
 
 
 def test_all_attempts_at_a_reference_share_one_budget(monkeypatch):

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import optimize
 
 from methods.contract import DivergedError
+from problems.formulas.switch_search import TooManySwitchesError
 from problems.schema.values import Conditions
 from problems.solvers.integrate import integrate
 from problems.solvers.work import SolverError, capped
@@ -157,7 +158,7 @@ class ConstantsFit:
             try:
                 conditions = {**experiment.conditions, **values}
                 states = simulate(self.task, experiment.times[early], conditions)
-            except SolverError:
+            except (SolverError, TooManySwitchesError):
                 states = np.full(counts[early].shape, np.nan)
             errors = (states - experiment.observations[early]) * self.task.weights
             parts.append(errors[counts[early]])

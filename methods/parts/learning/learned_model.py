@@ -79,7 +79,7 @@ class LearnedModel(Surrogate):
         stops, position = np.unique(np.append(times, self.task.t_start), return_inverse=True)
         if len(stops) == 1:
             return self.tensor(self.task.under(conditions).initial).expand(len(times), -1)
-        switches = self.task.under(conditions).switches_until(stops[-1])
+        switches = self.switches(conditions, stops[-1])
         steps = MAX_STEPS + 2 * len(stops) + STEPS_PER_SWITCH * len(switches)
         if not self.is_stiff:
             dynamics, initial, t, options = self._call(stops, conditions)
@@ -101,6 +101,13 @@ class LearnedModel(Surrogate):
 
     def parameter_count(self) -> int:
         return sum(weight.numel() for weight in self.parameters() if weight.requires_grad)
+
+    def switches(self, conditions: Conditions | None, end: float) -> np.ndarray:
+        """With the constants as learned so far, since one may be the time of a pulse."""
+        if not self.task.system.depends_on_time:
+            return np.empty(0)
+        learned = {name: value for name, (value, _) in self.estimates().items()}
+        return self.task.under({**(conditions or {}), **learned}).switches_until(end)
 
     def known(self, conditions: Conditions | None) -> Tensor:
         """The system's parameters, with the guesses in the unknowns' places."""
@@ -124,7 +131,7 @@ class LearnedModel(Surrogate):
         # A network of time is a forcing term too, which a solver must not step over.
         options = {
             "max_step": min(model.step_bound, model.span / 50 if self.sees_time else math.inf),
-            "jump_t": model.switches_until(stops[-1]),
+            "jump_t": self.switches(conditions, stops[-1]),
         }
         return [dynamics, self.tensor(model.initial), self.tensor(stops), options]
 

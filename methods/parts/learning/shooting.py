@@ -88,7 +88,7 @@ class MultipleShooting(Shooting):
             y = np.vstack([setup.initial, experiment.observations[later]])
             known = np.tile(setup.system.parameter_values, (len(t) - 1, 1))
             parts.append((known, y[:-1], y[1:]))
-            switches = setup.switches_until(t[-1])
+            switches = model.switches(experiment.conditions, t[-1])
             edges += [_edges(start, end, switches) for start, end in pairwise(t)]
         self.intervals = [model.tensor(np.concatenate(part)) for part in zip(*parts, strict=True)]
         # Intervals with fewer switches than others end in pieces of no length.
