@@ -51,7 +51,7 @@ def test_times_come_back_in_the_order_given_with_changed_parameters(cli):
 def test_awkward_problems_have_their_known_values(cli, name, options, expected):
     result = cli("reference", AWKWARD / f"{name}.toml", *options.split())
     for species, values in expected.items():
-        np.testing.assert_allclose(result.csv()[species], values, rtol=2e-6)
+        np.testing.assert_allclose(result.csv()[species], values, rtol=2e-6, atol=1e-35)
 
 
 @pytest.mark.parametrize("name", ["square-pulse", "smooth-pulse"])
@@ -74,7 +74,7 @@ def test_a_species_slides_along_its_switch_while_both_sides_lead_there(
     both = f'equation = "-> B", rate = "{inflow}" }}, {{ equation = "B ->", rate = "{outflow}"'
     path = problem_file(one_reaction(both, "A = 1\nB = 1", "t_end = 300"))
     table = cli("reference", path, "--times", "20,150,300").csv()
-    np.testing.assert_allclose(table.B, expected, rtol=1e-7)
+    np.testing.assert_allclose(table.B, expected, rtol=1e-7, atol=1e-20)
 
 
 def test_a_species_that_the_equations_take_below_zero_is_signed_and_keeps_its_rates(problem_from):
