@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict
 
 from problems.schema.definition import Track
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 Status = Literal["ok", "diverged", "timeout", "failed", "skipped"]
 
@@ -27,6 +27,7 @@ class Record(BaseModel):
     track: Track
     in_sample: bool = False
     method: str
+    is_baseline: bool = False
     plugins: list[str] = []
     profile: str
     settings: dict[str, Any]

@@ -18,6 +18,7 @@ from harness.execution.environment import peak_memory_mb
 from harness.monitor import Clock, RunMonitor
 from harness.report.text import csv_text
 from harness.tracks import metrics
+from harness.tracks.stopwatch import Stopwatch
 from harness.tracks.track import Case, NotFiniteError, Trial, require_finite
 from methods.contract import DivergedError, Method, OutOfBudgetError, Surrogate
 from problems.qssa.floor import reduced_solution
@@ -123,8 +124,9 @@ def _fit_and_score(run: Run, report: Callable[[float], None], outcome: Outcome) 
     scores |= metrics.scores(answer, predicted)
     rmse = zip(case.task.species, answer.species_rmse(predicted), answer.scored, strict=True)
     outcome.fields["species_rmse"] = {name: float(value) for name, value, counts in rmse if counts}
-    seconds, is_smoke = outcome.fields["train_seconds"], run.profile == "smoke"
-    trial = Trial(run.method, surrogate, predicted, seconds, is_smoke, lambda: report(1.0))
+    seconds = outcome.fields["train_seconds"], outcome.fields["predict_seconds"]
+    watch = Stopwatch(run.profile == "smoke", lambda: report(1.0))
+    trial = Trial(run.method, surrogate, predicted, *seconds, watch)
     for part in case.track.scores(case, trial):
         scores |= part
 

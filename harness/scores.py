@@ -62,6 +62,7 @@ SCORES = {score.name: score for score in (
     Score("qss_floor", "nrmse_major of the reduced system, solved accurately", MEDIAN, need=9),
     Score("seconds_per_trajectory", "in a large batch", MEDIAN, need=7),
     Score("speedup", "the yardstick's time over its own, at equal error", MEDIAN, _ratio),
+    Score("speedup_cvode", "the same against CVODE alone", MEDIAN, _ratio, need=4.5),
     Score("latency", "seconds for a single query", MEDIAN, need=3),
     Score("step_speedup", "speedup of one step, against a restart", MEDIAN, _ratio, need=4),
     Score("break_even", "trajectories until data and training pay off", MEDIAN, _count, _count),
@@ -69,6 +70,10 @@ SCORES = {score.name: score for score in (
     Score("seconds_per_step", "for one step of a flow map, in a large batch"),
     Score("solver_seconds", "the yardstick's time per trajectory"),
     Score("solver_rtol", "the yardstick's relative tolerance"),
+    Score("solver_seconds_cvode", "CVODE's time per trajectory, at equal error"),
+    Score("solver_rtol_cvode", "CVODE's relative tolerance"),
+    Score("step_speedup_cvode", "step_speedup against CVODE alone"),
+    Score("break_even_cvode", "break_even against CVODE alone", exact=_count),
     Score("data_seconds", "CPU time for the training and validation examples"),
 )}
 # fmt: on

@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from harness.migrations import MIGRATIONS
 from harness.record import FORMAT_VERSION, Record
 from problems.errors import InputError, located
 
@@ -109,6 +110,11 @@ def load_run(folder: Path) -> StoredRun:
                 f"it has format {version}, and this release reads up to {FORMAT_VERSION}; "
                 "upgrade stiffbench."
             )
+        try:
+            for step in range(version or 1, FORMAT_VERSION):
+                content = MIGRATIONS[step](content)
+        except (TypeError, ValueError, KeyError, AttributeError):
+            raise InputError("damaged: it is not the record of a run.") from None
         record = Record.model_validate(content)
         if record.status == "ok" and "nrmse_major" not in record.scores:
             raise InputError("damaged: it has no scores.")

@@ -4,12 +4,13 @@ Like any user of a solver they solve when asked for times, so their cost is `pre
 """
 
 from collections.abc import Callable
-from typing import Annotated, ClassVar
+from functools import partial
+from typing import ClassVar
 
 import numpy as np
-from pydantic import Field
 
-from methods.contract import DivergedError, Method, Surrogate
+from methods.contract import DivergedError, Surrogate
+from methods.parts.tolerance import WithTolerance
 from problems.kinetics.system import Model
 from problems.schema.values import Conditions
 from problems.solvers.integrate import INSTALL_ASSIMULO, has_assimulo, integrate, load_assimulo
@@ -24,29 +25,22 @@ class SolvesOnDemand(Surrogate):
         self.solve = solve
 
     def predict(self, times: np.ndarray, conditions: Conditions | None = None) -> np.ndarray:
-        return self.solve(self.task.under(conditions), times)
+        try:
+            return self.solve(self.task.under(conditions), times)
+        except SolverError as error:
+            raise DivergedError(str(error)) from None
 
 
-class Classical(Method):
+class Classical(WithTolerance):
     track = "solve"
-    cpu_only = True
+    is_baseline = True
     solver: ClassVar[str]
 
-    rtol: Annotated[float, Field(ge=1e-13, lt=1)] = 1e-6
-    #: The share of its typical size below which a species' tolerance is absolute.
-    floor: Annotated[float, Field(gt=0)] = 1e-4
-
-    def atol(self, task: SolveTask) -> np.ndarray:
-        return self.rtol * self.floor * task.typical_size
+    def solve(self, model: Model, times: np.ndarray, atol: np.ndarray) -> np.ndarray:
+        return integrate(model, times, self.solver, self.rtol, atol)
 
     def build(self, task: SolveTask) -> Surrogate:
-        def solve(model: Model, times: np.ndarray) -> np.ndarray:
-            try:
-                return integrate(model, times, self.solver, self.rtol, self.atol(task))
-            except SolverError as error:
-                raise DivergedError(str(error)) from None
-
-        return SolvesOnDemand(task, solve)
+        return SolvesOnDemand(task, partial(self.solve, atol=self.atol(task)))
 
 
 class ScipyBdf(Classical):

@@ -22,7 +22,8 @@ class Dopri5(Classical):
     profiles: ClassVar[Profiles] = {"smoke": {"max_evaluations": 1000}}
 
     qss: str = "none"
-    max_evaluations: PositiveInt = 50_000
+    #: About as long as a PINN's training takes.
+    max_evaluations: PositiveInt = 500_000
 
     def wants_auto_qss(self, listed: Sequence[str]) -> bool:
         return is_automatic(self.qss, listed)

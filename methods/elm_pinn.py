@@ -2,11 +2,12 @@ from typing import Annotated, Self
 
 import numpy as np
 import torch
-from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, PositiveInt, model_validator
 from torch import Tensor
 
-from methods.contract import DivergedError, Method, Monitor, OutOfBudgetError, Surrogate
+from methods.contract import DivergedError, Monitor, OutOfBudgetError, Surrogate
 from methods.parts.pinn.random_features import Features, Fit, WindowFitter
+from methods.parts.tolerance import WithTolerance
 from problems.errors import InputError
 from problems.schema.values import Conditions
 from problems.solvers.pieces import Piece, pieces_of, walk
@@ -46,7 +47,7 @@ class Windows(Surrogate):
         return self.output_weights.numel()
 
 
-class ElmPinn(Method):
+class ElmPinn(WithTolerance):
     """Random features on adaptive time windows, fitted by Gauss-Newton on the full system.
 
     After X-TFC (De Florio et al. 2022) and RPNN (Fabiani et al.). It calls no ODE solver.
@@ -54,13 +55,9 @@ class ElmPinn(Method):
 
     name = "elm-pinn"
     track = "solve"
-    cpu_only = True
 
     units: Annotated[int, Field(ge=2, le=14)] = 10
     points: Annotated[int, Field(le=200)] = 14
-    rtol: Annotated[float, Field(ge=1e-13, lt=1)] = 1e-7
-    #: The share of its typical size below which a species' tolerance is absolute.
-    floor: PositiveFloat = 1e-6
     max_windows: PositiveInt = 20_000
 
     @model_validator(mode="after")

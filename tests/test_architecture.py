@@ -22,7 +22,7 @@ ORDER = [
 ]
 #: What leads to the reference, to withheld values or to the test conditions.
 KEPT_FROM_METHODS = [
-    *("problems.answer", "problems.cache", "problems.data", "problems.problem"),
+    *("problems.answer", "problems.data", "problems.problem"),
     *("problems.qssa.choice", "problems.qssa.floor", "problems.solvers.reference"),
 ]
 FILES = {

@@ -142,6 +142,7 @@ def _record(
         track=method.track,
         in_sample=run.case.is_in_sample,
         method=method.name,
+        is_baseline=method.is_baseline,
         plugins=[plugin.given for plugin in plugins_of(type(method), plugins)],
         profile=entry.profile,
         settings=method.model_dump(mode="json"),

@@ -22,6 +22,7 @@ LIBRARIES = (
     "sympy",
     "assimulo",
     "casadi",
+    "llvmlite",
     "cantera",
 )
 BYTES_PER_JOB = 1_500_000_000

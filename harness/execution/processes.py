@@ -1,6 +1,7 @@
 """Starts worker processes, and sees that none outlives the command."""
 
 import contextlib
+import ctypes
 import multiprocessing
 import multiprocessing.forkserver
 import os
@@ -50,10 +51,23 @@ def settle_in() -> None:
     if sys.platform == "linux":
         import fcntl
 
+        _steady_malloc()
         # When the parent dies, the kernel signals the group, which works even if Python is stuck.
         fcntl.fcntl(parent.sentinel, fcntl.F_SETOWN, -os.getpid())
         fcntl.fcntl(parent.sentinel, fcntl.F_SETFL, os.O_ASYNC)
     _end_after(parent.join)
+
+
+def _steady_malloc() -> None:
+    """Dask's workers set MALLOC_TRIM_THRESHOLD_, which slows code that makes large arrays.
+
+    These are the values that glibc would reach by itself, however the run was started.
+    """
+    trim_threshold, mmap_threshold = -1, -3
+    with contextlib.suppress(AttributeError):  # another C library
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(trim_threshold, 64 * 2**20)
+        mallopt(mmap_threshold, 32 * 2**20)
 
 
 def in_parallel(function: Callable[..., Result], calls: Sequence[tuple], jobs: int) -> list[Result]:

@@ -27,8 +27,8 @@ from harness.run import Outcome
 OVERHEAD = 1.0
 #: From this share of its steps on, a run's own pace says when it will end.
 TELLING_SHARE = 0.02
-#: A log gets a line after this long without one, and as soon as its last estimate has passed.
-QUIET_SECONDS = 60.0
+#: A log gets a line once its last estimate has passed, within these seconds of the line before.
+SOONEST, LATEST = 10.0, 60.0
 MOST_NAMED = 4
 
 
@@ -65,7 +65,7 @@ class Watch:
         self.open = set(range(len(entries)))
         self.running: dict[int, Running] = {}
         self.durations: dict[object, list[float]] = defaultdict(list)
-        self.next_line = time.monotonic() + QUIET_SECONDS
+        self.next_line = time.monotonic() + LATEST
         for record in earlier:
             if entries and record.profile == entries[0].profile:
                 for kind in _kinds(record.method, record.settings):
@@ -126,7 +126,7 @@ class Watch:
     def _print(self, text: str) -> None:
         left, total = self.seconds_left(), len(self.entries)
         self.console.print(f"[{total - len(self.open)}/{total}{_left(left)}] {text}")
-        self.next_line = time.monotonic() + min(max(left or math.inf, 2), QUIET_SECONDS)
+        self.next_line = time.monotonic() + min(max(left or math.inf, SOONEST), LATEST)
 
     def _names(self) -> str:
         names = [

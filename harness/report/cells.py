@@ -5,9 +5,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from harness.report.leaderboard import Contest, Row, Spread, Table
+from harness.report.verdict import verdict
 from harness.scores import Score, Shown, shown_as
 
 SMOKE_WARNING = "Rows with profile=smoke only show that things are wired; they rank nothing."
+#: Under a table of several variants.
+MOST_VERDICTS = 10
 
 RANGED, MEDIANS = shown_as(Shown.WITH_RANGE), shown_as(Shown.AS_MEDIAN)
 LABELS = ("parameters", "rank", "method", "settings")
@@ -26,8 +29,16 @@ def caption(table: Table) -> str:
     if any(row.record.in_sample for row in rows):
         scores += ", in-sample: nothing was kept from the methods for scoring"
     machines = " / ".join(dict.fromkeys(row.record.hardware for row in rows))
-    text = f"Ranked by {scores}. Hardware: {machines}."
-    return f"{text} {SMOKE_WARNING}" if any(row.record.profile == "smoke" for row in rows) else text
+    return f"Ranked by {scores}. Hardware: {machines}."
+
+
+def advice(table: Table) -> str:
+    if any(row.record.profile == "smoke" for row in table.rows):
+        return SMOKE_WARNING
+    return " ".join(
+        f"With {c.variant}: {verdict(c)}" if table.contests[1:] and c.variant else verdict(c)
+        for c in table.contests[:MOST_VERDICTS]
+    )
 
 
 def cells(table: Table, columns: Sequence[str] = COLUMNS) -> tuple[list[str], list[list[str]]]:
@@ -67,7 +78,7 @@ def _row_cells(contest: Contest, row: Row) -> dict[str, str]:
     seconds = row.seconds
     return found | {
         "parameters": contest.variant,
-        "rank": str(row.rank or ""),
+        "rank": "baseline" if row.record.is_baseline else str(row.rank or ""),
         "method": row.record.method,
         "settings": row.settings,
         "seconds": "" if seconds is None else _seconds(seconds),

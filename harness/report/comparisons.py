@@ -3,7 +3,10 @@
 from harness.report.leaderboard import Contest, Row, Table, grouped
 from harness.report.style import Style
 
-MATCHED = "CVODE at the same error"
+MATCHED = {
+    "the yardstick at the same error": "solver_seconds",
+    "CVODE at the same error": "solver_seconds_cvode",
+}
 
 
 def work_precision(title: str, contest: Contest) -> bytes | None:
@@ -20,8 +23,11 @@ def work_precision(title: str, contest: Contest) -> bytes | None:
 
 
 def against_speed(title: str, contest: Contest) -> bytes | None:
-    """Each emulator, and CVODE at the tolerances that match them."""
-    rows = sorted((row for row in contest.rows if row.median("speedup")), key=lambda row: row.name)
+    """Each emulator, and the yardstick at the tolerances that match them."""
+    rows = sorted(
+        (row for row in contest.rows if row.median("seconds_per_trajectory")),
+        key=lambda row: row.name,
+    )
     if not rows:
         return None
 
@@ -32,8 +38,10 @@ def against_speed(title: str, contest: Contest) -> bytes | None:
     lines = {
         name: points(own, "seconds_per_trajectory") for name, own in grouped(rows, _family).items()
     }
-    style = Style(title, list(lines), with_markers=True, guides=[MATCHED])
-    lines[MATCHED] = points(rows, "solver_seconds")
+    style = Style(title, list(lines), with_markers=True, guides=list(MATCHED))
+    for guide, score in MATCHED.items():
+        if raced := [row for row in rows if row.median(score)]:
+            lines[guide] = points(raced, score)
     return style.log_plot(lines, ("seconds per trajectory", "nrmse_major"))
 
 

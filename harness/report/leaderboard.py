@@ -183,11 +183,11 @@ def _contest(variant: str, runs: list[StoredRun]) -> Contest:
     by_row = grouped(runs, lambda run: (_setup(run.record), run.record.code_hash))
     rows = [Row(own) for own in by_row.values()]
     _label(rows)
-    spreads = [(row, row.spread(score)) for row in rows if not row.is_skipped]
-    highs = sorted(own.high for _, own in spreads)
-    for row, own in spreads:
-        row.rank = 1 + bisect.bisect_left(highs, own.low)
-    rows.sort(key=lambda row: (row.is_skipped, row.rank or 0, row.spread(score).median))
+    rows.sort(key=lambda row: (row.is_skipped, row.spread(score).median))
+    ranked = [row for row in rows if not (row.is_skipped or row.record.is_baseline)]
+    highs = sorted(row.spread(score).high for row in ranked)
+    for row in ranked:
+        row.rank = 1 + bisect.bisect_left(highs, row.spread(score).median)
     return Contest(variant, score, scores, rows)
 
 

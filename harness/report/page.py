@@ -11,7 +11,7 @@ from typing import Any
 import jinja2
 
 from harness.record import label
-from harness.report.cells import caption, cells, title
+from harness.report.cells import advice, caption, cells, title
 from harness.report.figures import drawn_figures
 from harness.report.leaderboard import Contest, Row, Table, grouped
 from harness.report.tables import PREAMBLE
@@ -70,6 +70,7 @@ def _section(table: Table, figures: Path) -> dict[str, Any]:
     paths = drawn_figures(table, figures, "png") or []
     return {
         "title": title(table),
+        "advice": advice(table),
         "caption": caption(table),
         "header": header,
         "rows": list(zip(rows, details, strict=True)),

@@ -10,6 +10,7 @@ from harness.report.cells import (
     MEDIANS,
     NEEDS,
     RANGED,
+    advice,
     caption,
     cells,
     notes,
@@ -37,8 +38,10 @@ LEAST_NEEDED = sorted((name for name in NEEDS if NEEDS[name] < math.inf), key=NE
 LATEX_COLUMNS = [*(name for name in COLUMNS if name not in (*LEAST_NEEDED, "notes")), "finished"]
 PREAMBLE = (
     "Scores are medians over seeds, with the range in brackets; a run that did not finish counts "
-    "as\ninfinitely wrong. A row's rank is 1 plus the number of rows whose whole range is better.\n"
-    "`seconds` is the median wall-clock for training plus prediction.\n"
+    "as\ninfinitely wrong. A row's rank is 1 plus the number of rows whose whole range is better "
+    "than its\nmedian. Ordinary solvers are baselines, and have no rank. `seconds` is the median "
+    "wall-clock for\ntraining plus prediction. `speedup` is against the yardstick: the fastest "
+    "solver at the row's own error.\n"
 )
 
 Sheet = tuple[list[str], list[list[object]]]
@@ -55,7 +58,13 @@ def terminal_text(tables: Sequence[Table], width: int | None, columns: Sequence[
             remarks = [f"{row.name}: {text}" for row in contest.rows if (text := notes(row))]
             spare = () if columns else LEAST_NEEDED
             texts.append(
-                plain_table(heading, *cells(part, shown), [*remarks, caption(part)], width, spare)
+                plain_table(
+                    heading,
+                    *cells(part, shown),
+                    [*remarks, caption(part), advice(part)],
+                    width,
+                    spare,
+                )
             )
     return "".join(texts)
 
@@ -63,7 +72,7 @@ def terminal_text(tables: Sequence[Table], width: int | None, columns: Sequence[
 def markdown(tables: Sequence[Table], columns: Sequence[str] = ()) -> str:
     sections = [
         f"## {markdown_text(title(table))}\n\n{markdown_table(*cells(table, columns or COLUMNS))}\n"
-        f"{markdown_text(caption(table))}\n"
+        f"**{markdown_text(advice(table))}** {markdown_text(caption(table))}\n"
         for table in tables
     ]
     return "\n".join(["# Leaderboard\n", PREAMBLE, *sections])
@@ -71,7 +80,10 @@ def markdown(tables: Sequence[Table], columns: Sequence[str] = ()) -> str:
 
 def latex(tables: Sequence[Table], columns: Sequence[str] = ()) -> str:
     parts = [
-        latex_table(f"{title(table)}. {caption(table)}", *cells(table, columns or LATEX_COLUMNS))
+        latex_table(
+            f"{title(table)}. {caption(table)} {advice(table)}",
+            *cells(table, columns or LATEX_COLUMNS),
+        )
         for table in tables
     ]
     return "\n".join(["% Needs \\usepackage{booktabs}.", *parts])

@@ -7,7 +7,9 @@ import shutil
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 
-from tabulate import tabulate
+import tabulate
+
+tabulate.MIN_PADDING = 0  # or each column is two wider than its heading
 
 _LATEX = str.maketrans(
     {character: rf"\{character}" for character in "#$%&_{}"}
@@ -44,7 +46,7 @@ def markdown_text(text: str) -> str:
 
 def markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     head, *body = ([markdown_text(cell) for cell in row] for row in [header, *rows])
-    return tabulate(body, head, "github", disable_numparse=True, stralign=None) + "\n"
+    return tabulate.tabulate(body, head, "github", disable_numparse=True, stralign=None) + "\n"
 
 
 def latex_text(text: str) -> str:
@@ -80,7 +82,7 @@ def plain_table(
 
 
 def _laid_out(columns: Mapping[str, Sequence[str]]) -> list[str]:
-    return tabulate(columns, "keys", disable_numparse=True).splitlines()
+    return tabulate.tabulate(columns, "keys", disable_numparse=True).splitlines()
 
 
 def _printable(text: str) -> str:

@@ -10,8 +10,8 @@ import numpy as np
 
 from harness.record import label
 from harness.tracks import metrics
+from harness.tracks.emulator_speed import EmulatorRaces
 from harness.tracks.ignition import Ignitions
-from harness.tracks.speed import Race
 from harness.tracks.track import Arrays, Case, Order, Scores, Track, Trial, hash_of
 from problems.answer import Answer
 from problems.data.examples import ExampleSets, Mapper
@@ -92,8 +92,9 @@ class EmulateTrack(Track[EmulateCase]):
         examples = (case.task.train, case.task.validation) * trial.method.uses_examples
         data_seconds = sum((part.seconds for part in examples), 0.0)
         yield {"nrmse_outside": outside, "data_seconds": data_seconds}
-        race = Race(case, _values_of(case.answer), trial.is_smoke, trial.keep_alive)
-        yield race.scores(_emulator(trial.surrogate), data_seconds + trial.train_seconds)
+        investment = None if trial.method.is_baseline else data_seconds + trial.train_seconds
+        races = EmulatorRaces(case.answer, _values_of(case.answer), trial.watch)
+        yield from races.scores(_emulator(trial.surrogate), investment)
 
     def curves(self, case: EmulateCase, surrogate: "Surrogate", predicted: np.ndarray) -> Arrays:
         """Every row shows the same trajectory, the first; its own worst one is stored beside it."""

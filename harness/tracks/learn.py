@@ -44,6 +44,7 @@ class LearnCase(Case):
 class LearnTrack(Track[LearnCase]):
     name = "learn"
     ranking = ("nrmse_unseen", "nrmse_major")
+    has_yardstick = False
 
     def case(self, order: Order, mapper: Mapper = starmap) -> LearnCase:
         problem = order.problem

@@ -1,13 +1,18 @@
 """The solve track: one trajectory, from the equations alone."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import starmap
 
-from harness.tracks.track import Case, Order, Track, hash_of
+import numpy as np
+
+from harness.tracks.stopwatch import LONG_ENOUGH
+from harness.tracks.track import Case, Order, Scores, Track, Trial, hash_of
+from harness.tracks.yardstick import Race, Solve, speed_scores
 from problems.data.examples import Mapper
 from problems.data.hints import solve_task
 from problems.problem import Problem
+from problems.solvers.batches import Batches
 from problems.tasks import SolveTask
 
 
@@ -29,3 +34,20 @@ class SolveTrack(Track[Case]):
 
     def stored_task(self, problem: Problem, qss: Sequence[str] = ()) -> SolveTask:
         return replace(solve_task(problem), auto_qss=tuple(qss))
+
+    def scores(self, case: Case, trial: Trial) -> Iterator[Scores]:
+        """A surrogate is trained for its one trajectory, so its training counts in its time."""
+        model, answer, watch = case.answer.model, case.answer, trial.watch
+        start = model.initial[None], model.system.parameter_values[None]
+
+        def solver_for(kind: type[Batches], rtol: float, atol: np.ndarray) -> Solve:
+            solve = kind(model, case.grid, rtol, atol)
+            return lambda _: solve(*start)
+
+        seconds = trial.predict_seconds
+        if seconds < LONG_ENOUGH:
+            seconds = watch.seconds(lambda _: trial.surrogate.predict(case.grid), np.empty)
+        if not trial.method.is_baseline:
+            seconds += trial.train_seconds
+        race = Race(answer, solver_for, np.empty(1), answer.states, np.empty, 1, watch)
+        yield speed_scores(race.matches(trial.predicted), seconds)

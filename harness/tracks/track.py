@@ -5,7 +5,7 @@ No track imports torch, so that commands which only read results start fast.
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import starmap
@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
+from harness.tracks.stopwatch import Stopwatch
 from problems.answer import Answer
 from problems.data.examples import Mapper
 from problems.errors import located
@@ -64,9 +65,8 @@ class Trial:
     #: A row for each row of the case's answer.
     predicted: np.ndarray
     train_seconds: float
-    is_smoke: bool
-    #: To be called during long work, or the run counts as hung.
-    keep_alive: Callable[[], None]
+    predict_seconds: float
+    watch: Stopwatch
 
 
 class NotFiniteError(ArithmeticError):
@@ -82,6 +82,8 @@ class Track(ABC, Generic[OwnCase]):
     ranking: ClassVar[tuple[str, ...]] = ("nrmse_major",)
     #: The figures that compare its rows, by their names in `harness.report.comparisons`.
     comparisons: ClassVar[tuple[str, ...]] = ("work-precision",)
+    #: Whether an ordinary solver could do the methods' job, and so is raced against them.
+    has_yardstick: ClassVar[bool] = True
     #: Whether a full-size case keeps all cores busy through its `mapper`.
     spreads_its_work: ClassVar[bool] = False
 

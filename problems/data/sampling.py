@@ -30,6 +30,10 @@ def just_outside(box: Box, count: int) -> np.ndarray:
     return values[~box.contains(values).all(axis=1)][:count]
 
 
+def at_random(box: Box, generator: np.random.Generator, count: int) -> np.ndarray:
+    return _from_unit(box, generator.random((count, len(box.names))))
+
+
 def _from_unit(box: Box, unit: np.ndarray) -> np.ndarray:
     low, high = box.edges
     values = low + unit * (high - low)

@@ -16,15 +16,16 @@ from problems.schema.gas import Gas
 GROUPS = {"Arrhenius": 0, "three-body-Arrhenius": 1, "falloff-Lindemann": 2, "falloff-Troe": 2}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Coefficients:
     """In SI units with kmol. Species or reactions run down the rows."""
 
     weights: Any
+    #: cp/R of each species, then h/RT, then g/RT + log(R T / reference pressure), by the powers of
+    #: T in `gas_rates`: up to the middle temperature, and above it.
     middle_temperatures: Any
-    #: cp/R, h/RT and g/RT + log(R T / reference pressure), as the powers of `Reactor` give them:
-    #: up to the middle temperature, then above it.
-    thermo: Any
+    cold: Any
+    hot: Any
     #: k = factor * exp(exponents @ [log T, 1/T]).
     factors: Any
     exponents: Any
@@ -33,7 +34,11 @@ class Coefficients:
     falloff_exponents: Any
     #: a, 1/T3, 1/T1, T2, and whether there is a T2. Lindemann's form is Troe's with all zero.
     troe: Any
-    efficiencies: Any
+    #: A one for each reaction that has no third body. For the others, the efficiency of most
+    #: species, and by how much each species exceeds that.
+    plain: Any
+    usual_efficiencies: Any
+    extra_efficiencies: Any
     is_reversible: Any
     #: The net stoichiometry, and the same with zeros for the irreversible reactions.
     changes: Any
@@ -105,6 +110,7 @@ def coefficients(gas: Gas) -> tuple[list[str], Coefficients]:
     efficiencies = [
         [b.efficiencies.get(name, b.default_efficiency) for name in names] for b in bodies
     ]
+    usual = np.reshape([body.default_efficiency for body in bodies], (-1, 1))
     changes = (solution.product_stoich_coeffs - solution.reactant_stoich_coeffs)[:, positions]
     is_reversible = np.array([[float(reaction.reversible)] for reaction in reactions])
 
@@ -116,14 +122,17 @@ def coefficients(gas: Gas) -> tuple[list[str], Coefficients]:
     shift = np.log(constant / solution.reference_pressure)
     return names, Coefficients(
         weights=solution.molecular_weights[:, None],
-        middle_temperatures=nasa[:, :1],
-        thermo=np.stack([_thermo(nasa[:, 8:], shift), _thermo(nasa[:, 1:8], shift)]),
+        middle_temperatures=np.tile(nasa[:, :1], (3, 1)),
+        cold=_thermo(nasa[:, 8:], shift),
+        hot=_thermo(nasa[:, 1:8], shift),
         factors=factors,
         exponents=exponents,
         falloff_factors=np.divide(low, high, out=np.zeros_like(low), where=high != 0),
         falloff_exponents=low_exponents - high_exponents,
         troe=np.reshape([_troe(rate.falloff_coeffs) for rate in falloffs], (-1, 5)).T[:, :, None],
-        efficiencies=np.reshape(efficiencies, (-1, len(names))),
+        plain=np.ones((len(reactions) - len(bodies), 1)),
+        usual_efficiencies=usual,
+        extra_efficiencies=np.reshape(efficiencies, (-1, len(names))) - usual,
         is_reversible=is_reversible,
         changes=changes,
         reversible_changes=changes.T * is_reversible,
@@ -175,7 +184,7 @@ def _thermo(a: np.ndarray, shift: float) -> np.ndarray:
     heat_capacity = np.column_stack([a[:, :5], zero, zero])
     enthalpy = np.column_stack([a[:, :5] / [1, 2, 3, 4, 5], a[:, 5], zero])
     entropy = np.column_stack([a[:, 6] - shift, a[:, 1:5] / [1, 2, 3, 4], zero, a[:, 0] - 1])
-    return np.stack([heat_capacity, enthalpy, enthalpy - entropy])
+    return np.vstack([heat_capacity, enthalpy, enthalpy - entropy])
 
 
 def _troe(listed: np.ndarray) -> list[float]:

@@ -86,8 +86,11 @@ class Mechanism(System):
     def conservation_laws(self) -> np.ndarray:
         return laws_conserved_by(self._rhs.sparse_weights.toarray())
 
-    def symbolic_rhs(self, t: Any, y: Any, parameters: Any) -> Any:
-        """As a column of CasADi expressions."""
+    @property
+    def formulas(self) -> object:
+        return self._rhs
+
+    def symbolic_rhs(self, t: Any, y: Any, parameters: Any, *shared: Any) -> Any:
         return self._rhs.of_symbols(t, y, parameters)
 
     def switch_times(

@@ -1,24 +1,21 @@
 """An adiabatic, constant-pressure ideal-gas reactor. The state is T and the mass fractions."""
 
-import math
-from collections.abc import Mapping
-from functools import cached_property, reduce
-from operator import mul
+import copy
+from collections.abc import Callable, Mapping
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 
 from problems.kinetics.gas_coefficients import Coefficients, coefficients
+from problems.kinetics.gas_rates import Symbols, gas_density, gas_rates
 from problems.kinetics.system import Array, System, laws_conserved_by
 from problems.schema.gas import Gas
 
-GAS_CONSTANT = 8314.46261815324
 #: NumPy takes a batch in parts of about this many rates, which stay in the processor's cache.
 CHUNK = 30_000
-#: The imaginary step that gives a derivative, exact to rounding.
-COMPLEX_STEP = 1e-80
-#: Cantera's floor under a logarithm.
-TINY = 1e-300
+#: Up to this many, CasADi's interpreter is done before NumPy has made its calls.
+FEW_RATES = 500
 
 
 def multiplier_name(position: int) -> str:
@@ -29,6 +26,7 @@ class Reactor(System):
     depends_on_time = False
     own_solver = "Cantera"
     resolution = 1e-12
+    _has_few_exponentials = True
 
     def __init__(self, gas: Gas, parameters: Mapping[str, float]) -> None:
         self.gas = gas
@@ -40,9 +38,11 @@ class Reactor(System):
         self.pressure_index = row["pressure"]
         self.multiplier_indices = np.array([row[multiplier_name(p)] for p in self.arrays.positions])
         self._tensors: dict[Any, Coefficients] = {}
+        #: Made when first needed, and shared with the copies that have other parameters.
+        self._evaluators: dict[tuple[int, ...], Callable[..., np.ndarray]] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_tensors": {}}
+        return self.__dict__ | {"_tensors": {}, "_evaluators": {}}
 
     def rhs(self, t: "float | Array", y: Array, parameters: "Array | None" = None) -> Array:
         values: Any = self.parameter_values if parameters is None else parameters
@@ -52,6 +52,8 @@ class Reactor(System):
 
             columns = _as_columns(torch, torch.as_tensor(values, device=y.device), y)
             return self._rates(torch, self._on(y.device), states.T, columns).T.reshape(y.shape)
+        if len(states) * len(self.multiplier_indices) <= FEW_RATES:
+            return self._interpreted(y, parameters)
         columns, rates = _as_columns(np, values, y), np.empty_like(states)
         size = max(CHUNK // len(self.multiplier_indices), 1)
         for start in range(0, len(states), size):
@@ -61,61 +63,60 @@ class Reactor(System):
         return rates.reshape(y.shape)
 
     def jacobian(self, t: "float | Array", y: Array, parameters: "Array | None" = None) -> Array:
+        if isinstance(y, np.ndarray):
+            return self.jacobian_among(np.arange(y.shape[-1]), t, y, parameters)
         values: Any = parameters
         if parameters is not None and parameters.ndim > 1:
             values = parameters[..., None, :]
         identity = np.eye(y.shape[-1])
-        if isinstance(y, np.ndarray):
-            stepped = y[..., None, :] + (1j * COMPLEX_STEP) * identity
-            return self.rhs(t, stepped, values).imag.mT / COMPLEX_STEP
         import torch
 
         copies = y[..., None, :] + y.new_zeros(identity.shape)
         directions = y.new_tensor(identity).expand_as(copies)
         return torch.func.jvp(lambda x: self.rhs(t, x, values), (copies,), (directions,))[1].mT
 
+    def jacobian_among(
+        self, species: np.ndarray, t: Any, y: np.ndarray, parameters: np.ndarray | None = None
+    ) -> np.ndarray:
+        flat = self._interpreted(y, parameters, tuple(species.tolist()))
+        return flat.reshape(*y.shape[:-1], len(species), len(species))
+
     @cached_property
     def conservation_laws(self) -> np.ndarray:
         laws = laws_conserved_by(self.arrays.changes) / self.arrays.weights.T
         return np.column_stack([np.zeros(len(laws)), laws])
 
-    def _rates(self, xp: Any, c: Coefficients, y: Any, parameters: Any) -> Any:
-        """With a column per state. `xp` is NumPy or torch, and NumPy's numbers may be complex."""
-        temperature, moles = y[:1], y[1:] / c.weights
-        total = moles.sum(0)[None]
-        density = parameters[self.pressure_index] / (GAS_CONSTANT * temperature * total)
-        concentrations = moles * density
+    @property
+    def formulas(self) -> object:
+        return self.arrays
 
-        one, square = xp.ones_like(temperature), temperature * temperature
-        inverse, log = 1 / temperature, xp.log(temperature)
-        powers = xp.concat(
-            [one, temperature, square, square * temperature, square * square, inverse, log]
-        )
-        cold, hot = c.thermo @ powers
-        heat_capacity, enthalpy, gibbs = xp.where(
-            temperature.real <= c.middle_temperatures, cold, hot
-        )
+    def symbolic_shared(self, y: Any, parameters: Any) -> list[Any]:
+        return [gas_density(Symbols(), _for_symbols(self.gas), y, parameters[self.pressure_index])]
 
-        arrhenius = xp.concat([log, inverse])
-        exponent = c.exponents @ arrhenius
-        powered = _power(xp, concentrations[c.powered_species], c.powers)
-        table = xp.concat([concentrations, one, powered])
-        forward = xp.exp(exponent) * reduce(mul, table[c.forward_rows])
-        reverse = xp.exp(exponent + c.reversible_changes @ gibbs) * reduce(
-            mul, table[c.reverse_rows]
-        )
-        rates = (forward - c.is_reversible * reverse) * (
-            c.factors * parameters[self.multiplier_indices]
-        )
+    def symbolic_rhs(self, t: Any, y: Any, parameters: Any, *shared: Any) -> Any:
+        xp = Symbols(with_few_exponentials=self._has_few_exponentials)
+        return self._rates(xp, _for_symbols(self.gas), y, parameters, *shared)
 
-        bodies = c.efficiencies @ concentrations
-        plain, three_body = len(rates) - len(bodies), len(bodies) - len(c.falloff_factors)
-        reduced = bodies[three_body:] * c.falloff_factors * xp.exp(c.falloff_exponents @ arrhenius)
-        effect = xp.concat([bodies[:three_body], _falloff(xp, c.troe, temperature, reduced)])
-        production = c.changes @ xp.concat([rates[:plain], rates[plain:] * effect]) / density
+    def _rates(self, xp: Any, c: Coefficients, y: Any, parameters: Any, density: Any = None) -> Any:
+        pressure, multipliers = parameters[self.pressure_index], parameters[self.multiplier_indices]
+        density = gas_density(xp, c, y, pressure) if density is None else density
+        return gas_rates(xp, c, y, pressure, multipliers, density)
 
-        heating = -temperature * (enthalpy * production).sum(0) / (heat_capacity * moles).sum(0)
-        return xp.concat([heating, production * c.weights])
+    def _interpreted(
+        self, y: np.ndarray, parameters: Any, among: tuple[int, ...] = ()
+    ) -> np.ndarray:
+        """The rates by CasADi, or their Jacobian `among` some species."""
+        if among not in self._evaluators:
+            from problems.kinetics.symbolic import Linearised  # here, as CasADi is slow to import
+
+            careful = copy.copy(self)
+            careful._has_few_exponentials = False
+            symbolic = Linearised(careful)
+            self._evaluators[among] = (
+                symbolic.numpy_jacobian(among) if among else symbolic.numpy_rates()
+            )
+        values = self.parameter_values if parameters is None else np.asarray(parameters)
+        return self._evaluators[among](y, values)
 
     def _on(self, device: Any) -> Coefficients:
         import torch
@@ -137,22 +138,16 @@ def _as_columns(xp: Any, values: Any, y: Any) -> Any:
     )
 
 
-def _positive(xp: Any, values: Any) -> Any:
-    return xp.where(values.real > TINY, values, TINY)
+@cache
+def _for_symbols(gas: Gas) -> Coefficients:
+    import casadi
 
+    def converted(array: np.ndarray) -> Any:
+        if array.dtype.kind == "i":
+            return array
+        if array.ndim == 3:
+            return list(map(converted, array))
+        matrix = casadi.DM(array) if array.size else casadi.DM(*array.shape)
+        return casadi.sparsify(matrix) if array.shape[1] > 1 else matrix
 
-def _power(xp: Any, concentrations: Any, orders: Any) -> Any:
-    """As in Cantera, an absent species stops the reaction, even if its order is negative."""
-    is_present = concentrations.real > 0
-    return xp.where(is_present, concentrations, 1.0) ** orders * is_present
-
-
-def _falloff(xp: Any, troe: Any, temperature: Any, reduced_pressure: Any) -> Any:
-    """The share of the high-pressure constant."""
-    a, by_t3, by_t1, t2, has_t2 = troe
-    centre = (1 - a) * xp.exp(-by_t3 * temperature) + a * xp.exp(-by_t1 * temperature)
-    log_centre = xp.log10(_positive(xp, centre + has_t2 * xp.exp(-t2 / temperature)))
-    shifted = xp.log10(_positive(xp, reduced_pressure)) - 0.4 - 0.67 * log_centre
-    ratio = shifted / (0.75 - 1.27 * log_centre - 0.14 * shifted)
-    broadening = xp.exp(math.log(10) * log_centre / (1 + ratio * ratio))
-    return reduced_pressure / (1 + reduced_pressure) * broadening
+    return Coefficients(**{name: converted(a) for name, a in vars(coefficients(gas)[1]).items()})

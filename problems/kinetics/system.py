@@ -50,11 +50,30 @@ class System(ABC):
     def conservation_laws(self) -> np.ndarray:
         """Independent rows L with L @ rhs = 0."""
 
+    def jacobian_among(self, species: np.ndarray, t: Any, y: np.ndarray) -> np.ndarray:
+        """Only the rows and columns of these species, which may cost less."""
+        return self.jacobian(t, y)[..., species[:, None], species]
+
+    def symbolic_rhs(self, t: Any, y: Any, parameters: Any, *shared: Any) -> Any:
+        """As a column of CasADi expressions. `shared` may stand in for `symbolic_shared`."""
+        raise NotImplementedError
+
+    @property
+    def formulas(self) -> object:
+        """An object that the copies with other parameters share, to keep generated code by."""
+        return self
+
+    def symbolic_shared(self, y: Any, parameters: Any) -> list[Any]:
+        """Quantities that every rate needs and every species changes, as a gas's density."""
+        return []
+
     def precise_rhs(self, t: float, y: np.ndarray) -> np.ndarray:
         """`rhs` of one state, with as little rounding as the system can manage."""
         return self.rhs(t, y)
 
-    def switch_times(self, start: float, end: float) -> np.ndarray:
+    def switch_times(
+        self, start: float, end: float, parameters: np.ndarray | None = None
+    ) -> np.ndarray:
         """Times inside (start, end) at which the rates jump, have a kink, or pulse."""
         return np.empty(0)
 

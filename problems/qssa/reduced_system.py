@@ -37,7 +37,7 @@ class ReducedSystem(System):
     def conservation_laws(self) -> np.ndarray:
         return np.empty((0, len(self.species)))
 
-    def switch_times(self, start: float, end: float) -> np.ndarray:
+    def switch_times(self, start: float, end: float, parameters: Any = None) -> np.ndarray:
         return self.reduction.model.system.switch_times(start, end)
 
     def _state(self, t: float, y: np.ndarray) -> np.ndarray:

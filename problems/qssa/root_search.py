@@ -3,7 +3,6 @@
 import numpy as np
 from scipy import linalg
 
-from problems.kinetics.reactor import COMPLEX_STEP, Reactor
 from problems.kinetics.system import Model
 
 #: The budgets of a search from a guess, and of one from the initial values.
@@ -103,11 +102,7 @@ class RootSearch:
     def _own_kinetics(self, t: np.ndarray, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The fast species' rates, and the Jacobian of those by the fast species."""
         system, fast = self.model.system, self.fast
-        if isinstance(system, Reactor):  # each column of its Jacobian costs a right-hand side
-            steps = 1j * COMPLEX_STEP * np.eye(states.shape[1])[fast]
-            rates = system.rhs(t[:, None], states[:, None] + steps)[..., fast]
-            return rates[:, 0].real, rates.imag.mT / COMPLEX_STEP
-        return system.rhs(t, states)[:, fast], system.jacobian(t, states)[:, fast[:, None], fast]
+        return system.rhs(t, states)[:, fast], system.jacobian_among(fast, t, states)
 
     def _restoring(self, jacobian: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """-J with the totals held, and the weight that it gives to them."""

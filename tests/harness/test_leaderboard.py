@@ -35,15 +35,49 @@ def board(cli, tmp_path):
     return read
 
 
-def test_a_rank_counts_the_rows_whose_whole_range_is_better(add, board):
+def test_a_rank_counts_the_rows_whose_whole_range_beats_its_median(add, board):
     add("best", [1, 2, 3])
+    add("level", [1.5, 2.5, 9])
     add("overlapping", [2.5, 4, 5])
     add("unreliable", [0.1, None, None])
-    add("worst", [6, 7, 8])
+    add("solver", [0.01] * 3, is_baseline=True)
     rows = board().set_index("method")
-    assert rows["rank"].to_dict() == {"best": 1, "overlapping": 1, "unreliable": 1, "worst": 3}
-    assert list(rows["nrmse_major"]) == [2, 4, float("inf"), 7]
-    assert list(rows["finished"]) == [3, 3, 1, 3]
+    assert list(rows.index) == ["solver", "best", "level", "overlapping", "unreliable"]
+    assert list(rows["rank"]) == ["", "1", "1", "2", "4"]
+    assert list(rows["nrmse_major"]) == [0.01, 2, 2.5, 4, float("inf")]
+    assert list(rows["finished"]) == [3, 3, 3, 3, 1]
+
+
+@pytest.mark.parametrize(
+    ("track", "rows", "verdict"),
+    [
+        (
+            "solve",
+            [(1e-5, 0.01), (0.9, 30)],
+            "Use a solver: a is the most accurate surrogate, at 1.0e-05, but none beats the "
+            "yardstick at its own error, and the nearest, a, takes 100 times as long.",
+        ),
+        (
+            "solve",
+            [(0.5, 2), (0.9, 30)],
+            "Use a solver: the most accurate row, a, is still off by 5.0e-01.",
+        ),
+        (
+            "emulate",
+            [(1e-5, 0.5), (1e-3, 3)],
+            "Use b for over 120,000 trajectories, and a solver for fewer: it is 3 times as "
+            "fast as the yardstick at an error of 1.0e-03; a is "
+            "the most accurate surrogate, at 1.0e-05.",
+        ),
+        ("learn", [(1e-2, 0), (1e-3, 0)], "Use b: it is the most accurate, at 1.0e-03."),
+    ],
+)
+def test_a_sentence_under_each_table_says_what_to_use(add, cli, tmp_path, track, rows, verdict):
+    add("solver", [1e-9], track=track, is_baseline=True)
+    for name, (error, speedup) in zip("ab", rows, strict=True):
+        scores = {"nrmse_major": error, "speedup": speedup, "break_even": 123_456}
+        add(name, [1], track=track, scores=scores)
+    assert verdict in cli("leaderboard", tmp_path, "--no-figures").out
 
 
 def test_learn_ranks_by_the_unseen_error(add, board):

@@ -39,8 +39,8 @@ def test_a_run_that_outlasts_its_estimate_is_named_and_promised_no_more(log):
     start = [(0, (0, 0.0)), (0, (1, 0.0)), (10, (1, 0.5)), (12, (0, Outcome({})))]
     lines = log([Pinn(), Pinn()], [*start, *((t, None) for t in range(13, 200))])
     assert lines[0] == (12, "[1/2, about 8 s left] p pinn seed 0: done")
-    assert lines[1] == (20, "[1/2] still running: p pinn seed 1 (50% after 20 s)")
-    assert [time for time, _ in lines] == [12, 20, 80, 140]
+    assert lines[1] == (22, "[1/2] still running: p pinn seed 1 (50% after 22 s)")
+    assert [time for time, _ in lines] == [12, 22, 82, 142]
     assert not any("left" in line for _, line in lines[1:])
 
 

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from samples import DATA
 
+RACED = ["speedup", "step_speedup", "break_even", "solver_seconds", "solver_rtol"]
 FOLDERS = sorted(DATA.glob("format-*"))
 #: What `predict` printed, for runs whose stored predictions are of other conditions.
 PRINTED = sorted(DATA.glob("format-*/printed/*.csv"))
@@ -22,6 +23,9 @@ def test_the_leaderboard_has_every_stored_run_with_its_scores(cli, tmp_path, fol
     shutil.copytree(folder / "runs", tmp_path / "runs")
     assert cli("leaderboard", tmp_path).code == 0
     then, now = (pd.read_csv(f / "runs.csv").set_index("run") for f in (folder, tmp_path))
+    if folder.name.startswith("format-1"):  # its yardstick was CVODE alone
+        assert now[RACED].isna().all(axis=None)
+        then = then.rename(columns={name: f"{name}_cvode" for name in RACED})
     pd.testing.assert_frame_equal(now[then.columns], then, check_like=True)
 
 
@@ -37,3 +41,9 @@ def test_stored_weights_repeat_their_prediction(cli, run):
 def test_stored_emulators_repeat_their_prediction(cli, printed):
     table = cli("predict", printed.parent.parent / "runs" / printed.stem, "--times", "0.5,5").csv()
     pd.testing.assert_frame_equal(table, pd.read_csv(printed), atol=1e-4)
+
+
+def test_the_solvers_of_format_1_are_baselines(cli):
+    folders = (DATA / "format-1", DATA / "format-1-other-tracks")
+    rows = cli("leaderboard", *folders, "--format", "csv").csv()
+    assert set(rows.method[rows["rank"].isna()]) == {"cvode", "dopri5", "scipy-lsoda"}

@@ -87,6 +87,6 @@ class _WithStep(System):
     def conservation_laws(self) -> np.ndarray:
         return np.empty((0, len(self.species)))
 
-    def switch_times(self, start: float, end: float) -> np.ndarray:
-        values = dict(zip(self.parameter_names, self.parameter_values, strict=True))
-        return self.known.with_parameters(values).switch_times(start, end)
+    def switch_times(self, start: float, end: float, parameters: Any = None) -> np.ndarray:
+        values = self.parameter_values if parameters is None else parameters
+        return self.known.switch_times(start, end, values[:-1])

@@ -1,0 +1,125 @@
+"""The yardstick: the fastest solver at a surrogate's own error, in the same process and thread."""
+
+import math
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from harness.tracks.stopwatch import Draw, Stopwatch
+from problems.answer import Answer
+from problems.solvers.batches import Batches, CvodeBatches, RodasBatches
+from problems.solvers.work import SolverError
+from problems.tasks import typical_sizes
+
+#: By the ending of their scores' names. The plain names are for the fastest of all.
+SOLVERS: dict[str, type[Batches]] = {"_rodas": RodasBatches, "_cvode": CvodeBatches}
+#: Scores are also kept against this one alone, which is what papers compare with.
+QUOTED = "_cvode"
+#: Relative tolerances, in quarters of a decade.
+RTOLS = 10 ** -np.arange(1, 12.1, 0.25)
+#: Shares of a species' typical size below which a solver's tolerance is absolute.
+FLOORS = (1.0, 1e-2, 1e-4, 1e-6)
+
+#: From a batch of inputs to states, with the species last.
+Solve = Callable[[np.ndarray], np.ndarray]
+
+
+class Match(NamedTuple):
+    """A solver at a tolerance. The least one is the best."""
+
+    is_less_accurate: bool
+    seconds: float
+    rtol: float
+
+
+@dataclass(frozen=True)
+class Race:
+    """A job that a surrogate has done, and that the solvers do too."""
+
+    #: For the major species and their peaks.
+    answer: Answer
+    #: The job for a solver at a relative and an absolute tolerance.
+    solver_for: Callable[[type[Batches], float, np.ndarray], Solve]
+    #: The inputs on which errors are compared, and the true states for them.
+    sample: np.ndarray
+    true: np.ndarray
+    #: The inputs on which they are timed, and the most that a batch may have.
+    draw: Draw
+    largest_batch: int
+    watch: Stopwatch
+
+    def matches(self, predicted: np.ndarray) -> dict[str, Match]:
+        """By the ending of the scores' names. A solver that fails throughout has none."""
+        target, found = self._error(predicted), {}
+        with _silenced():
+            for ending, kind in SOLVERS.items():
+                floors = FLOORS[2:3] if self.watch.is_hasty else FLOORS
+                if own := [m for floor in floors if (m := self._match(kind, floor, target))]:
+                    found[ending] = min(own)
+        fastest = {"": min(found.values())} if found else {}
+        return fastest | {ending: match for ending, match in found.items() if ending == QUOTED}
+
+    def _match(self, kind: type[Batches], floor: float, target: float) -> Match | None:
+        """The loosest tolerance that is as accurate as the target, or else the tightest."""
+        sizes, tightest, next_rtol = typical_sizes(self.answer.model, self.answer.peak), None, 1.0
+        for rtol in RTOLS[:: 4 if self.watch.is_hasty else 1].tolist():
+            if rtol > next_rtol:
+                continue
+            self.watch.keep_alive()
+            with suppress(SolverError):  # as at some loose tolerances
+                solve = self.solver_for(kind, rtol, rtol * floor * sizes)
+                if (error := self._error(solve(self.sample))) <= target:
+                    return self._timed(solve, rtol, is_less_accurate=False)
+                tightest = solve, rtol
+                # An error falls more slowly than the tolerance's square, so none between will do.
+                next_rtol = rtol * max(math.sqrt(target / error), 0.01)
+        with suppress(SolverError):
+            return tightest and self._timed(*tightest, is_less_accurate=True)
+        return None
+
+    def _timed(self, solve: Solve, rtol: float, is_less_accurate: bool) -> Match:
+        seconds = self.watch.seconds_each(solve, self.draw, self.largest_batch)
+        return Match(is_less_accurate, seconds, rtol)
+
+    def _error(self, states: np.ndarray) -> float:
+        """`nrmse_major` on the sample."""
+        major = self.answer.major
+        errors = ((states - self.true)[..., major] / self.answer.peak[major]).reshape(
+            -1, major.sum()
+        )
+        worst = np.hypot.reduce(errors, axis=0, initial=0).max() / len(errors) ** 0.5
+        return float(np.nan_to_num(worst, nan=math.inf, posinf=math.inf))
+
+
+def speed_scores(
+    matches: dict[str, Match], seconds: float, investment: float | None = None
+) -> dict[str, float]:
+    """For a surrogate that takes `seconds` each time, after its data and training."""
+    scores: dict[str, float] = {}
+    for ending, match in matches.items():
+        own = {"solver_seconds": match.seconds, "solver_rtol": match.rtol}
+        own["speedup"] = match.seconds / seconds
+        if investment is not None:
+            saving = match.seconds - seconds
+            own["break_even"] = math.ceil(investment / saving) if saving > 0 else math.inf
+        scores |= {name + ending: value for name, value in own.items()}
+    return scores
+
+
+@contextmanager
+def _silenced() -> Iterator[None]:
+    """At a tolerance that is too loose, SUNDIALS prints pages of warnings, past Python."""
+    saved, nowhere = {stream: os.dup(stream) for stream in (1, 2)}, os.open(os.devnull, os.O_WRONLY)
+    try:
+        for stream in saved:
+            os.dup2(nowhere, stream)
+        yield
+    finally:
+        for stream, copy in saved.items():
+            os.dup2(copy, stream)
+            os.close(copy)
+        os.close(nowhere)

@@ -1,0 +1,20 @@
+"""The tolerances of every method that has them, with one default for all."""
+
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field, PositiveFloat
+
+from methods.contract import Method
+from problems.tasks import EmulateTask, SolveTask
+
+
+class WithTolerance(Method):
+    cpu_only = True
+
+    rtol: Annotated[float, Field(ge=1e-13, lt=1)] = 1e-7
+    #: The share of its typical size below which a species' tolerance is absolute.
+    floor: PositiveFloat = 1e-6
+
+    def atol(self, task: SolveTask | EmulateTask) -> np.ndarray:
+        return self.rtol * self.floor * task.typical_size

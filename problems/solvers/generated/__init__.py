@@ -1,0 +1,1 @@
+"""A Rosenbrock solver, generated as machine code for one system, with a trajectory to a lane."""

@@ -1,0 +1,107 @@
+"""Compiles a system's solver for this processor, and keeps the machine code in the cache."""
+
+import ctypes
+from functools import lru_cache
+from weakref import WeakKeyDictionary
+
+import llvmlite.binding as llvm
+import numpy as np
+from llvmlite import ir
+
+from problems.cache import cached
+from problems.kinetics.symbolic import Linearised
+from problems.kinetics.system import System
+from problems.solvers.generated.driver import Driver
+from problems.solvers.generated.program import Program
+from problems.solvers.generated.rodas import write_step
+from problems.solvers.generated.sparse_lu import SparseLu
+
+#: By NumPy's codes.
+OUTPUTS = {"d": ir.DoubleType(), "f": ir.FloatType()}
+#: A step of fewer operations mostly waits for its own results, so it gets two vectors of lanes.
+SHORT_STEP = 400
+CACHE_LINE = 64
+#: Of the rates, and of the LU factors. Generating more would take minutes.
+MOST_OPERATIONS, MOST_SPECIES = 100_000, 1000
+
+_POINTER, _WHOLE = ctypes.c_void_p, ctypes.c_int64
+_DRIVER = ctypes.CFUNCTYPE(None, *[_POINTER] * 3, _WHOLE, _POINTER, _WHOLE, _POINTER)
+#: Tracing a system takes longer than solving it.
+_KNOWN: "WeakKeyDictionary[object, MachineCode | None]" = WeakKeyDictionary()
+
+
+class MachineCode:
+    def __init__(self, system: Linearised) -> None:
+        features = llvm.get_host_cpu_features()
+        width = 8 if features.get("avx512f") else 4
+        self.lanes = 2 * width if system.operations < SHORT_STEP else width
+        processor = f"{llvm.get_host_cpu_name()} {features.flatten()} {llvm.llvm_version_info}"
+        key = f"machine code of {system.identity} for {processor}"
+        stored = cached(key, np.array([self.lanes]), lambda: _compile(system, self.lanes))
+        self.rows, self.first_tolerance = stored[:16].view(np.int64).tolist()
+        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine())
+        self._engine.add_object_file(llvm.ObjectFileRef.from_data(stored[16:].tobytes()))
+        self._engine.finalize_object()
+        self._drivers = {name: _DRIVER(self._engine.get_function_address(name)) for name in OUTPUTS}
+
+    def memory(self, rtol: float, atol: np.ndarray) -> np.ndarray:
+        """For `run`. It starts at a cache line, or half of the vectors would straddle two."""
+        spare = np.zeros(self.rows * self.lanes + CACHE_LINE // 8)
+        memory = spare[-spare.ctypes.data % CACHE_LINE // 8 :][: self.rows * self.lanes]
+        memory.reshape(-1, self.lanes)[self.first_tolerance :][: 1 + len(atol)].T[:] = [rtol, *atol]
+        return memory
+
+    def run(
+        self,
+        memory: np.ndarray,
+        times: np.ndarray,
+        jobs: np.ndarray,
+        cursors: np.ndarray,
+        out: np.ndarray,
+    ) -> None:
+        """See `Driver`. Every array is contiguous."""
+        self._drivers[out.dtype.char](
+            *(array.ctypes.data for array in (memory, jobs, cursors)),
+            len(jobs),
+            times.ctypes.data,
+            out.shape[1],
+            out.ctypes.data,
+        )
+
+
+def machine_code(system: System) -> MachineCode | None:
+    """None for a system that is too large."""
+    if len(system.species) > MOST_SPECIES:
+        return None
+    if (formulas := system.formulas) not in _KNOWN:
+        _KNOWN[formulas] = _machine_code(Linearised(system))
+    return _KNOWN[formulas]
+
+
+@lru_cache(maxsize=64)
+def _machine_code(system: Linearised) -> MachineCode | None:
+    is_too_large = system.operations > MOST_OPERATIONS or (
+        system.size > 100 and SparseLu(system.size, system.pattern).operations > MOST_OPERATIONS
+    )
+    return None if is_too_large else MachineCode(system)
+
+
+def _compile(system: Linearised, lanes: int) -> np.ndarray:
+    """As bytes: two numbers that describe its memory, and then an object file."""
+    program = Program(lanes)
+    step = write_step(program, system)
+    for name, output in OUTPUTS.items():
+        Driver(program, step, name, output)
+    machine, module = _machine(), llvm.parse_assembly(str(program.module))
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    module.verify()
+    layout = np.array([program.rows, step.rtol_and_atol.start], np.int64)
+    return np.frombuffer(layout.tobytes() + machine.emit_object(module), np.uint8)
+
+
+def _machine() -> llvm.TargetMachine:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
+        llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten(), opt=1, jit=True
+    )
