@@ -2,6 +2,7 @@
 
 import logging
 import multiprocessing
+from contextlib import suppress
 from functools import cache, cached_property
 from itertools import islice, product
 from pathlib import Path
@@ -82,7 +83,9 @@ class Problem:
 
     def __getstate__(self) -> dict[str, Any]:
         """The model is settled before it goes to a worker, which could not tell the user."""
-        return self.__dict__ | {"model": self.model}
+        with suppress(InputError):  # the worker meets it again, and can report it
+            return self.__dict__ | {"model": self.model}
+        return self.__dict__
 
     @cached_property
     def model(self) -> Model:

@@ -115,7 +115,7 @@ class ExampleSets:
         if (np.abs(examples.states[0] - checked) > AGREEMENT * peak).any():
             raise InputError(
                 f"{self.problem.source}: emulate: CVODE and the reference solution disagree at "
-                f"{conditions}. If a rate has short pulses, set max_step."
+                f"{conditions}. The solution may be chaotic; end earlier, or narrow the range."
             )
 
     def _refine(self) -> np.ndarray:

@@ -1,5 +1,7 @@
 """The functions of rate expressions that SymPy's own do not serve for."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import sympy
 from scipy import special
@@ -88,3 +90,20 @@ class Undefined(sympy.Function):
 
     def fdiff(self, argindex: int = 1) -> sympy.Expr:
         return sympy.S.Zero
+
+
+def gated(factors: Sequence[sympy.Expr]) -> list[sympy.Expr]:
+    """The same product. In step(t - 5) * exp(5 - t), an overflow before the step does no harm."""
+    gates = [factor for factor in factors if isinstance(factor, Step) and factor.has(TIME)]
+
+    def safe(factor: sympy.Expr) -> sympy.Expr:
+        if factor in gates or not any(growth.has(TIME) for growth in factor.atoms(Exp)):
+            return factor
+        if factor.is_Add or factor.is_Mul:
+            terms = map(sympy.Mul.make_args, sympy.Add.make_args(factor))
+            factor = sympy.Add(*(sympy.Mul(*gated(term)) for term in terms))
+        for gate in gates:
+            factor = Where(gate.args[0], factor, number(0))
+        return factor
+
+    return list(map(safe, factors))

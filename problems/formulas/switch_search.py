@@ -186,7 +186,8 @@ class _Scan:
             is_left = np.abs(values - values[:, :1]) > 1e-16 * height
             outer = half[:, None] - np.arange(len(_HALVINGS))
             stride = round(math.log2(WIDENING))
-            is_stop = (outer > 0) & (outer % stride == 0) & np.roll(is_left, -stride, axis=1)
+            is_stop = (outer > 0) & (outer % stride == 0)
+            is_stop &= (outer == stride) | np.roll(is_left, -stride, axis=1)
             is_stop[:, 0] = False
             flanks = centres[:, None] + side * distances
             found += [centres[is_pulse], flanks[is_stop & is_pulse[:, None]]]

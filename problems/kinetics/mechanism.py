@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -12,7 +12,7 @@ from scipy import sparse
 
 from problems.formulas import near_zero
 from problems.formulas.equations import Equation
-from problems.formulas.functions import TIME, number
+from problems.formulas.functions import TIME, gated, number
 from problems.formulas.sums_of_products import Product, SumsOfProducts
 from problems.formulas.switch_search import SwitchSearch
 from problems.kinetics.system import Array, System, laws_conserved_by
@@ -66,7 +66,7 @@ class Mechanism(System):
         self._amounts = {symbol for symbol in self._state if symbol.name not in signed}
         self._constants = [sympy.Symbol(name) for name in parameters]
 
-        self._reactions = reactions
+        self._reactions = [replace(r, factors=gated(r.factors)) for r in reactions]
         factors = {factor for reaction in reactions for factor in reaction.factors}
         self.depends_on_time = any(factor.has(TIME) for factor in factors)
         self._switches = SwitchSearch((r.factors for r in reactions), self._constants)
