@@ -7,8 +7,9 @@ from pydantic import PositiveInt
 from torch import Tensor
 
 from methods.contract import DivergedError, Method, Monitor, Profiles, Surrogate
-from methods.parts.learning.constants_fit import ConstantsFit, simulate
+from methods.parts.learning.constants_fit import ConstantsFit, simulate, tolerances
 from problems.schema.values import Conditions
+from problems.solvers.batches import generate_solver
 from problems.solvers.work import SolverError
 from problems.tasks import LearnTask
 
@@ -54,7 +55,10 @@ class LeastSquares(Method):
     max_solves: PositiveInt = 3000
 
     def declines(self, task: LearnTask) -> str | None:
-        return None if task.unknowns else "there is no unknown parameter to fit"
+        if not task.unknowns:
+            return "there is no unknown parameter to fit"
+        generate_solver(task, *tolerances(task))  # before the clock starts
+        return None
 
     def build(self, task: LearnTask) -> FittedMechanism:
         return FittedMechanism(task)

@@ -55,7 +55,7 @@ class Race:
     def matches(self, predicted: np.ndarray) -> dict[str, Match]:
         """By the ending of the scores' names. A solver that fails throughout has none."""
         target, found = self._error(predicted), {}
-        with _silenced():
+        with silenced():
             for ending, kind in SOLVERS.items():
                 floors = FLOORS[2:3] if self.watch.is_hasty else FLOORS
                 if own := [m for floor in floors if (m := self._match(kind, floor, target))]:
@@ -111,7 +111,7 @@ def speed_scores(
 
 
 @contextmanager
-def _silenced() -> Iterator[None]:
+def silenced() -> Iterator[None]:
     """At a tolerance that is too loose, SUNDIALS prints pages of warnings, past Python."""
     saved, nowhere = {stream: os.dup(stream) for stream in (1, 2)}, os.open(os.devnull, os.O_WRONLY)
     try:

@@ -16,7 +16,7 @@ from problems.schema.gas import Gas
 GROUPS = {"Arrhenius": 0, "three-body-Arrhenius": 1, "falloff-Lindemann": 2, "falloff-Troe": 2}
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Coefficients:
     """In SI units with kmol. Species or reactions run down the rows."""
 

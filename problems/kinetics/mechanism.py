@@ -49,9 +49,6 @@ class Reaction:
 
 
 class Mechanism(System):
-    #: Whether softening has put a ramp in place of a jump or of an infinite slope.
-    has_ramps = False
-
     def __init__(
         self,
         species: Sequence[str],

@@ -86,10 +86,6 @@ class Reactor(System):
         laws = laws_conserved_by(self.arrays.changes) / self.arrays.weights.T
         return np.column_stack([np.zeros(len(laws)), laws])
 
-    @property
-    def formulas(self) -> object:
-        return self.arrays
-
     def symbolic_shared(self, y: Any, parameters: Any) -> list[Any]:
         return [gas_density(Symbols(), _for_symbols(self.gas), y, parameters[self.pressure_index])]
 

@@ -35,6 +35,9 @@ class System(ABC):
     #: checks the reference solution, down to this size of a species.
     own_solver: str | None = None
     resolution = 0.0
+    #: Whether a switch in a species has been softened to a steep ramp.
+    has_ramps = False
+    _original: "System | None" = None
     #: Whether its Jacobian may change by many powers of ten within a solver's tolerance.
     is_sharp = False
 
@@ -60,8 +63,8 @@ class System(ABC):
 
     @property
     def formulas(self) -> object:
-        """An object that the copies with other parameters share, to keep generated code by."""
-        return self
+        """One object for all copies that differ only in parameters, to keep generated code by."""
+        return self._original or self
 
     def symbolic_shared(self, y: Any, parameters: Any) -> list[Any]:
         """Quantities that every rate needs and every species changes, as a gas's density."""
@@ -93,6 +96,7 @@ class System(ABC):
 
     def with_parameters(self, values: Conditions) -> Self:
         changed = copy.copy(self)
+        changed._original = self._original or self
         pairs = zip(self.parameter_names, self.parameter_values, strict=True)
         changed.parameter_values = np.array([values.get(name, old) for name, old in pairs], float)
         return changed

@@ -82,10 +82,15 @@ class CvodeBatches(Batches):
         return range(len(initial))
 
 
+def generate_solver(model: Model, rtol: float, atol: np.ndarray) -> MachineCode | None:
+    """Or loads it, which a caller may keep off its clock. None if the system is too large."""
+    return machine_code(model.system.softened(rtol, atol))
+
+
 class RodasBatches(Batches):
     @cached_property
     def _code(self) -> MachineCode | None:
-        return machine_code(self.model.system.softened(self.rtol, self.atol))
+        return generate_solver(self.model, self.rtol, self.atol)
 
     @cached_property
     def _arguments(self) -> tuple[np.ndarray, np.ndarray]:
@@ -138,3 +143,8 @@ class RodasBatches(Batches):
         steps = 300 * self.rtol**-0.3 + 20 * len(piece.times) + 2 * piece.length / piece.max_step
         place = [piece.start, piece.length, *piece.interior, piece.max_step]
         return [*place, 0.0, h, MOST_GROWTH, min(steps, 10 * MAX_STEPS), RUNNING]
+
+
+def solve_one(model: Model, times: np.ndarray, rtol: float, atol: np.ndarray) -> np.ndarray:
+    solve = RodasBatches(model, times, rtol, atol)
+    return solve(model.initial[None], model.system.parameter_values[None])[0]

@@ -10,7 +10,6 @@ import numpy as np
 from problems.errors import import_extra
 from problems.formulas.switch_search import FEWEST_FORCED_STEPS
 from problems.kinetics.gas_coefficients import open_gas, plain_message
-from problems.kinetics.mechanism import Mechanism
 from problems.kinetics.reactor import Reactor
 from problems.kinetics.system import System
 from problems.solvers.pieces import Piece, cut, walk
@@ -26,7 +25,6 @@ def compiled_solver(
     """`times` increase, and the first one is the start."""
     if isinstance(system, Reactor):
         return _through_cantera(system, times - times[0], rtol, atol, max_step)
-    assert isinstance(system, Mechanism)
     through = _in_pieces if system.depends_on_time else _in_one_go
     return through(system.softened(rtol, atol), times, rtol, atol, max_step)
 
@@ -37,7 +35,7 @@ def _step_cap(times: np.ndarray, rtol: float, max_step: float) -> int:
 
 
 def _in_one_go(
-    system: Mechanism, times: np.ndarray, rtol: float, atol: np.ndarray, max_step: float
+    system: System, times: np.ndarray, rtol: float, atol: np.ndarray, max_step: float
 ) -> Compiled:
     import casadi  # here, so that commands which need no compiled solver start fast
 
@@ -48,7 +46,7 @@ def _in_one_go(
 
 
 def _in_pieces(
-    system: Mechanism, times: np.ndarray, rtol: float, atol: np.ndarray, max_step: float
+    system: System, times: np.ndarray, rtol: float, atol: np.ndarray, max_step: float
 ) -> Compiled:
     """Each piece is mapped to [0, 1], so that pieces which are alike share an integrator."""
     import casadi
@@ -81,7 +79,7 @@ def _in_pieces(
 
 
 def _cvode(
-    system: Mechanism,
+    system: System,
     ode: dict[str, Any],
     times: np.ndarray,
     rtol: float,

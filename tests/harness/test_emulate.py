@@ -59,7 +59,13 @@ def test_the_task_holds_no_test_trajectory():
 
 
 def test_each_method_is_accurate_and_conserves(runs):
-    limits = {"cvode": 1e-4, "interpolation": 1e-5, "deeponet": 3e-3, "flow-map": 5e-2}
+    limits = {
+        "cvode": 1e-5,
+        "rodas-batch": 1e-6,
+        "interpolation": 1e-5,
+        "deeponet": 3e-3,
+        "flow-map": 5e-2,
+    }
     assert (runs.nrmse_major < pd.Series(limits)[runs.index]).all(), runs.nrmse_major
     assert (runs.nrmse_between < 2 * pd.Series(limits)[runs.index]).all(), runs.nrmse_between
     assert (runs.conservation_error < 1e-6).all()
@@ -67,14 +73,12 @@ def test_each_method_is_accurate_and_conserves(runs):
     assert runs.nrmse_outside["deeponet"] > runs.nrmse_major["deeponet"]
 
 
-def test_speed_figures_follow_from_the_timings(runs):
-    np.testing.assert_allclose(runs.speedup, runs.solver_seconds / runs.seconds_per_trajectory)
-    for row in runs.itertuples():
-        saving = row.solver_seconds - row.seconds_per_trajectory
-        cost = row.data_seconds + row.train_seconds
-        assert str(row.break_even) == (str(int(np.ceil(cost / saving))) if saving > 0 else "never")
+def test_every_row_is_raced_at_its_own_error(runs):
+    """The arithmetic is tested with a fake clock, in test_yardstick.py."""
+    assert (runs.speedup <= runs.speedup_cvode).all()
     assert runs.solver_rtol["interpolation"] < runs.solver_rtol["flow-map"]
     assert list(runs.step_speedup.dropna().index) == ["flow-map"]
+    assert set(runs.break_even.dropna().index) == {"deeponet", "flow-map", "interpolation"}
 
 
 @pytest.mark.parametrize(

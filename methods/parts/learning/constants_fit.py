@@ -10,14 +10,13 @@ from scipy import optimize
 from methods.contract import DivergedError
 from problems.formulas.switch_search import TooManySwitchesError
 from problems.schema.values import Conditions
-from problems.solvers.integrate import integrate
-from problems.solvers.work import SolverError, capped
+from problems.solvers.batches import solve_one
+from problems.solvers.work import SolverError
 from problems.tasks import LearnTask
 
 RTOL = 1e-9
 #: The step of the finite differences, in log space.
 NUDGE = 1e-4
-MOST_EVALUATIONS = 100_000
 #: Far from the truth the data do not respond to a constant, so each is also tried this far off.
 SCANNED_DECADES, MOST_SCANS = 15, 4
 #: A second start fits these shares of each experiment in turn, which keeps an oscillation in phase.
@@ -33,11 +32,12 @@ class BudgetSpentError(Exception):
 
 
 def simulate(task: LearnTask, times: np.ndarray, conditions: Conditions) -> np.ndarray:
-    atol = RTOL * task.negligible / 100
-    model = task.under(conditions).softened(RTOL, atol)
-    rhs = capped(model.system.rhs, MOST_EVALUATIONS)
     ordered, position = np.unique(times, return_inverse=True)
-    return integrate(model, ordered, "LSODA", RTOL, atol, rhs)[position]
+    return solve_one(task.under(conditions), ordered, *tolerances(task))[position]
+
+
+def tolerances(task: LearnTask) -> tuple[float, np.ndarray]:
+    return RTOL, RTOL * task.negligible / 100
 
 
 class ConstantsFit:
@@ -116,9 +116,9 @@ class ConstantsFit:
             return start
         with np.errstate(all="ignore"):
             bounds = self.low - start, self.high - start
-            tolerances = {"ftol": 1e-2 if roughly else 1e-8, "xtol": 1e-6, "gtol": 1e-14}
+            stops = {"ftol": 1e-2 if roughly else 1e-8, "xtol": 1e-6, "gtol": 1e-14}
             fit = optimize.least_squares(
-                residuals, origin, jacobian, bounds, x_scale=1.0, max_nfev=60, **tolerances
+                residuals, origin, jacobian, bounds, x_scale=1.0, max_nfev=60, **stops
             )
         return start + fit.x
 

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from methods.contract import DivergedError
-from methods.parts.learning.constants_fit import BudgetSpentError, ConstantsFit
+from methods.parts.learning.constants_fit import BudgetSpentError, ConstantsFit, tolerances
 from methods.parts.learning.free_run_loss import AnchoredShooting
 from methods.parts.learning.hybrid_model import HybridModel
 from methods.parts.learning.missing_reactions import FIRST_SHARE, Correction
@@ -50,7 +50,7 @@ def _add_best_step(
     start = np.append(model.offset.detach().cpu().numpy(), 0)
     for target, source in steps[:MOST_TRIED_STEPS]:
         unknowns = {**task.unknowns, RATE: Unknown(guess=typical[target, source])}
-        system = _WithStep(task.system, source, target)
+        system = _WithStep(task.system.softened(*tolerances(task)), source, target)
         fit = ConstantsFit(replace(task, system=system, unknowns=unknowns), tries)
         try:
             fit.descend(start, roughly=True)
@@ -64,10 +64,10 @@ def _add_best_step(
 
 
 class _WithStep(System):
-    """For one NumPy state: a first-order step from one species to another, or else a sink."""
+    """With a first-order step from one species to another, or else a sink. Not for tensors."""
 
     def __init__(self, known: System, source: int, target: int) -> None:
-        self.known = known
+        self.known, self.has_ramps = known, known.has_ramps
         self.species, self.depends_on_time = known.species, known.depends_on_time
         self.parameter_names = (*known.parameter_names, RATE)
         self.parameter_values = np.append(known.parameter_values, 0)
@@ -77,11 +77,18 @@ class _WithStep(System):
 
     def rhs(self, t: Any, y: Any, parameters: Any = None) -> Any:
         values = self.parameter_values
-        return self.known.rhs(t, y, values[:-1]) + values[-1] * (self.matrix @ y)
+        return self.known.rhs(t, y, values[:-1]) + values[-1] * (y @ self.matrix.T)
 
     def jacobian(self, t: Any, y: Any, parameters: Any = None) -> Any:
         values = self.parameter_values
         return self.known.jacobian(t, y, values[:-1]) + values[-1] * self.matrix
+
+    def symbolic_rhs(self, t: Any, y: Any, parameters: Any, *shared: Any) -> Any:
+        known = self.known.symbolic_rhs(t, y, parameters[:-1, :], *shared)
+        return known + parameters[-1] * (self.matrix @ y)
+
+    def symbolic_shared(self, y: Any, parameters: Any) -> list[Any]:
+        return self.known.symbolic_shared(y, parameters)
 
     @property
     def conservation_laws(self) -> np.ndarray:
