@@ -17,8 +17,8 @@ from methods.parts.pinn.trajectory import Trajectory
 HUBER_WIDTH = 0.1
 #: The horizon starts at this share of the points, and reaches them all after this share of steps.
 FIRST_HORIZON, HORIZON_RAMP = 0.3, 0.6
-#: Where a reduced system is singular at the start, collocation begins at this share of the first
-#: scored time. Any nearer, a few huge gradients would drown all others.
+#: Where a reduced system is singular at the start, one implicit Euler step bridges this share of
+#: the first scored time. Any nearer to the start, a few huge gradients would drown all others.
 CLEAR_OF_SINGULARITY = 0.1
 #: With QSS species, the weights are kept this many times, in case the training loses its roots.
 FALLBACKS = 20
@@ -34,6 +34,11 @@ class Trainer:
 
         #: Collocation points, as a column of times since the start.
         self.times = torch.tensor(self._collocation_times(), device=monitor.device)[:, None]
+        #: The points on the bridge out of a singular start all move to its end.
+        self.bridge = 0.0
+        if trajectory.reduction and trajectory.reduction.starts_singular:
+            self.bridge = CLEAR_OF_SINGULARITY * trajectory.tau.item()
+            self.times.clamp_(min=self.bridge)
         # A species that never changes has no scale and no residual.
         self.inverse_scale = torch.where(trajectory.scale > 0, 1 / trajectory.scale, 0)
         weights = [settings.species_weights.get(task.species[i], 1.0) for i in trajectory.slow]
@@ -105,6 +110,8 @@ class Trainer:
         """dy/dt - f(y), per unit of stretched time and of each species' scale."""
         t = self.times[points]
         y, rate = self.trajectory.with_rate(t)
+        if self.bridge:  # left without a residual, it would let the initial values drift
+            rate = torch.where(t == self.bridge, (y - self.trajectory.initial) / t, rate)
         if self.preconditioner:
             return self.preconditioner.residuals(points, y, rate)
         residuals = rate - self.kinetics(points, y)
@@ -151,9 +158,6 @@ class Trainer:
         first, span = self.task.t_first - self.task.t_start, self.task.span
         count = self.settings.points
         if self.settings.spacing == "stretched":
-            tau, reduction = self.trajectory.tau.item(), self.trajectory.reduction
-            gap = CLEAR_OF_SINGULARITY * first if reduction and reduction.starts_singular else 0
-            ends = math.log1p(gap / tau), math.log1p(span / tau)
-            return tau * np.expm1(np.linspace(*ends, count + 1)[1:])
+            return first * np.expm1(np.linspace(0, math.log1p(span / first), count + 1)[1:])
         spread = np.geomspace if self.settings.spacing == "logarithmic" else np.linspace
         return spread(first, span, count)

@@ -164,3 +164,15 @@ def test_a_reduction_that_never_has_a_root_gets_no_score(problem_file):
     fields = run_here(path, StiffPinn(hidden="8x1", steps=20, points=50)).fields
     assert fields["status"] == "diverged"
     assert "weights" not in fields["notes"]
+
+
+def test_a_jump_out_of_a_singular_start_has_a_residual(monkeypatch):
+    method = StiffPinn(hidden="4x1")
+    trajectory = method.build(solve_task(load_problem("pollu")))
+    trainer = method.trainer(method, trajectory, quiet_monitor())
+    first, plain = torch.arange(1), trajectory.with_rate
+    before = trainer.residuals(first)
+    jump = trajectory.scale * torch.tensor(trajectory.slow == trajectory.task.species.index("CO"))
+    monkeypatch.setattr(trajectory, "with_rate", lambda t: (plain(t)[0] + jump, plain(t)[1]))
+    # No rate depends on CO. The bridge is a tenth of tau long, and a residual is per tau + t.
+    assert (trainer.residuals(first) - before).sum().item() == pytest.approx(11)
