@@ -19,7 +19,7 @@ class BranchAndModes(ModalEmulator):
         self.inner = nn.Sequential(*inner)
 
     def mode_weights(self, x: Tensor) -> Tensor:
-        return self.last(self.inner(x))
+        return self.last(self.inner(x.float()))
 
     def parameter_count(self) -> int:
         return super().parameter_count() + self.modes.numel()
@@ -76,6 +76,7 @@ class DeepOnet(Method):
             for weight in model.last.parameters():
                 weight.data = weight.data[:kept].clone()
         model.set_modes(principal.physical(kept) * sizes[: 1 + kept])
+        model.shorten(principal)
         monitor.note("modes", str(kept))
         return model
 

@@ -10,6 +10,7 @@ from torch import Tensor
 from methods.contract import Method, Monitor, Profiles
 from methods.parts.descent import Descent
 from methods.parts.emulation.step_map import StepMap
+from methods.parts.emulation.step_network import StepNetwork
 from methods.parts.emulator import loss_weights
 from methods.parts.networks import Hidden
 from problems.cubics import cubic_terms
@@ -21,13 +22,17 @@ PLAIN_ERRORS_BY = 0.5
 #: From this share of the steps on, half of the states are the network's own last step, so that it
 #: learns to mend its errors.
 OWN_STATES_FROM = 0.3
-#: The shares of the examples that are one step of the grid, and a part of one, as between the
-#: scored times. The others have any length.
-ON_THE_GRID, PART_OF_A_STEP = 0.5, 0.15
+#: The share of the examples that is one step of the grid; the others have any length.
+ON_THE_GRID = 0.5
+#: The share of the training that goes to steps which end between the scored times.
+FOR_PARTS = 0.125
 #: Below this share of its peak, a species is interpolated in relative terms.
 TRACE = 0.01
 #: Pairs are drawn for this many steps at once.
 STEPS_PER_DRAW = 100
+
+#: From a count to that many pairs, as the columns of a batch.
+Draw = Callable[[int], list[np.ndarray]]
 
 
 class FlowMap(Method):
@@ -38,7 +43,7 @@ class FlowMap(Method):
     profiles: ClassVar[Profiles] = {"smoke": {"steps": 10}}
 
     hidden: Hidden = "64x4"
-    steps: PositiveInt = 16_000
+    steps: PositiveInt = 18_000
     batch: PositiveInt = 256
     learning_rate: PositiveFloat = 5e-3
 
@@ -52,21 +57,30 @@ class FlowMap(Method):
     def fit(self, task: EmulateTask, monitor: Monitor) -> StepMap:
         model = self.build(task).to(monitor.device)
         pairs = Pairs(model, np.random.default_rng(monitor.seed))
-        batches = pairs.batches(self.batch, min(STEPS_PER_DRAW, self.steps))
-        plain = torch.tensor(loss_weights(task), device=monitor.device)
-        stretched = model.moves / model.half_width[: len(plain)]
+        for_parts = int(FOR_PARTS * self.steps) if model.is_split.any() else 0
+        self._train(model, model.whole, pairs.whole_steps, self.steps - for_parts, monitor)
+        if for_parts:
+            self._train(model, model.part, pairs.part_steps, for_parts, monitor)
+        return model
+
+    def _train(
+        self, model: StepMap, network: StepNetwork, draw: Draw, steps: int, monitor: Monitor
+    ) -> None:
+        batches = _batches(draw, self.batch, min(STEPS_PER_DRAW, steps), monitor.device)
+        plain = torch.tensor(loss_weights(model.task), device=monitor.device)
+        stretched = network.moves / network.half_width[: len(plain)]
         half = slice(self.batch // 2)
 
         def loss_at(step: int) -> Tensor:
-            progress = step / self.steps
+            progress = step / steps
             before, y, parameters, gap, dt, wanted, lengths = next(batches)
             if progress >= OWN_STATES_FROM:
                 with torch.no_grad():
-                    y[half] = model.advance(before[half], parameters[half], gap[half]).state
-            new = model.advance(y, parameters, dt)
+                    y[half] = model.whole.advance(before[half], parameters[half], gap[half]).state
+            new = network.advance(y, parameters, dt)
             errors = [
                 (new.state - wanted) * (plain * min(progress / PLAIN_ERRORS_BY, 1) ** 2),
-                (new.raw - model.stretched(wanted)) * stretched,
+                (new.raw - network.stretched(wanted)) * stretched,
             ]
             sizes = torch.cat(errors, dim=1).norm(dim=1) / lengths.sqrt()
             # The mean keeps the many easy steps free of bias; the squares heed the few hard ones.
@@ -74,9 +88,18 @@ class FlowMap(Method):
             monitor.log(loss.item())
             return loss
 
-        descent = Descent(model.parameters(), self.steps, self.learning_rate)
-        descent.train(monitor.steps(self.steps, model), loss_at, monitor)
-        return model
+        descent = Descent(network.parameters(), steps, self.learning_rate)
+        descent.train(
+            monitor.steps(steps, model if network is model.whole else None), loss_at, monitor
+        )
+
+
+def _batches(
+    draw: Draw, size: int, at_once: int, device: torch.device
+) -> Iterator[tuple[Tensor, ...]]:
+    while True:
+        parts = (torch.tensor(part, device=device) for part in draw(size * at_once))
+        yield from zip(*(part.split(size) for part in parts), strict=True)
 
 
 class Pairs:
@@ -90,41 +113,35 @@ class Pairs:
             self.task.resolved_states(self.task.train),
         )
 
-    def batches(self, size: int, at_once: int) -> Iterator[tuple[Tensor, ...]]:
-        while True:
-            parts = (part.to(self.model.floor.device) for part in self._draw(size * at_once))
-            yield from zip(*(part.split(size) for part in parts), strict=True)
+    def whole_steps(self, count: int) -> list[np.ndarray]:
+        network, times, random = self.model.whole, self.task.times, self.generator
+        # Early ones more often, as their errors last longest.
+        now = (random.random(count) ** 2 * (len(times) - 1)).astype(int)
+        dt = np.exp(random.uniform(math.log(network.shortest), math.log(network.longest), count))
+        ends = np.minimum(times[now] + dt, times[-1])
+        is_on_grid = (random.random(count) < ON_THE_GRID) | (ends < times[1])
+        return self._pairs(now, np.where(is_on_grid, times[now + 1], ends))
 
-    def _draw(self, count: int) -> list[Tensor]:
-        model, times, states = self.model, self.task.times, self.task.train.states
-        random = self.generator
-        rows, now = random.integers(len(states), size=count), self._starts(count)
-        dt = np.exp(random.uniform(math.log(model.shortest), math.log(model.longest), count))
-        kind = random.random(count)
-        ends = np.where(kind < ON_THE_GRID, times[now + 1], np.minimum(times[now] + dt, times[-1]))
-        is_part = kind > 1 - PART_OF_A_STEP
-        ends[is_part] = self._any_times(int(is_part.sum()))
-        now[is_part] = np.searchsorted(times, ends[is_part]) - 1
+    def part_steps(self, count: int) -> list[np.ndarray]:
+        """From a scored time into an interval that is split, as densely as the examples' times."""
+        knots, random = self.knots, self.generator
+        steps = np.searchsorted(self.task.times, knots[:-1], side="right") - 1
         # Traces leave zero too steeply to be interpolated in the first interval.
-        before, ends = np.maximum(now - 1, 0), np.maximum(ends, self.knots[1])
+        left = 1 + random.choice(np.flatnonzero(self.model.is_split[steps[1:]]), count)
+        return self._pairs(steps[left], random.uniform(knots[left], knots[left + 1]))
+
+    def _pairs(self, now: np.ndarray, ends: np.ndarray) -> list[np.ndarray]:
+        model, times, states = self.model, self.task.times, self.task.train.states
+        rows, before = self.generator.integers(len(states), size=len(now)), np.maximum(now - 1, 0)
         parts = [states[rows, before], states[rows, now], self.parameters[rows][:, model.varied]]
         parts += [times[now] - times[before], ends - times[now], self._at(rows, ends)]
         # A rollout adds up its steps' errors, so a long step may be off by more than a short one.
         lengths = (np.interp(ends, times, np.arange(len(times))) - now).clip(min=0.3)
-        return [torch.tensor(part) for part in [*parts, lengths]]
-
-    def _starts(self, count: int) -> np.ndarray:
-        """Early ones more often, as their errors last longest."""
-        return (self.generator.random(count) ** 2 * (len(self.task.times) - 1)).astype(int)
-
-    def _any_times(self, count: int) -> np.ndarray:
-        """As dense as the examples' times."""
-        last = len(self.knots) - 1
-        return np.interp(self.generator.uniform(1, last, count), np.arange(last + 1), self.knots)
+        return [*parts, lengths]
 
     def _at(self, rows: np.ndarray, t: np.ndarray) -> np.ndarray:
         """By cubics, which for traces go through the network's stretched states."""
-        floor = self.model.floor.cpu().numpy()
+        floor = self.model.whole.floor.cpu().numpy()
 
         def cubic(first: int, stretch: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
             terms = cubic_terms(np, self.knots[first:], t, None if first else self.task.tau)

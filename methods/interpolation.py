@@ -1,7 +1,8 @@
 import itertools
 import math
-from collections.abc import Iterator
-from typing import Annotated
+from collections.abc import Iterable, Iterator, Mapping
+from functools import reduce
+from typing import Annotated, NamedTuple
 
 import numpy as np
 import torch
@@ -9,13 +10,25 @@ from pydantic import Field
 from torch import Tensor
 
 from methods.contract import Method, Monitor
-from methods.parts.emulation.modes import ModalEmulator, PrincipalModes
+from methods.parts.emulation.modes import AFFORDABLE_LOSS, ModalEmulator, PrincipalModes
 from problems.tasks import EmulateTask
 
 HIGHEST_DEGREE = 30
 #: Widths of the multiquadric kernel, for conditions in [-1, 1].
 WIDTHS = (0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
 MOST_TERMS = 4000
+#: The best polynomials are tried again with these shares of their terms.
+THINNED_TO = (0.8, 0.65, 0.5, 0.4, 0.3, 0.2, 0.1)
+
+#: A description, and the buffers that give the terms.
+Candidate = tuple[str, dict[str, Tensor]]
+
+
+class Fit(NamedTuple):
+    error: float
+    cost: int
+    name: str
+    buffers: dict[str, Tensor]
 
 
 class Interpolant(ModalEmulator):
@@ -32,20 +45,34 @@ class Interpolant(ModalEmulator):
         for name in ("centres", "width", "coefficients"):
             self.register_buffer(name, torch.empty(0, dtype=torch.float64))
 
+    def load(self, weights: Mapping[str, Tensor]) -> None:
+        """It computes in the precision of its coefficients."""
+        self.coefficients = self.coefficients.to(weights["coefficients"].dtype)
+        super().load(weights)
+        # A polynomial is one of the first conditions times one of the others, and many share those.
+        halves = self.degrees.chunk(2) if len(self.degrees) else ()
+        self.halves = [half.unique(dim=1, return_inverse=True) for half in halves]
+
     def terms(self, x: Tensor) -> Tensor:
         """A column per condition."""
-        x = x.double().T
+        x = x.T.contiguous()
         if len(self.centres):
-            offsets = self.centres.square().sum(dim=1, keepdim=True) + self.width**2
-            return torch.addmm(x.square().sum(dim=0) + offsets, self.centres, x, alpha=-2).sqrt_()
-        table = [torch.ones_like(x), x]
+            one, centres = torch.ones_like(x[:1]), self.centres
+            offsets = centres.square().sum(dim=1, keepdim=True) + self.width**2
+            left = torch.cat([-2 * centres, offsets, torch.ones_like(offsets)], dim=1).to(x)
+            squares = left @ torch.cat([x, one, x.square().sum(dim=0, keepdim=True)])
+            return squares.sqrt_()
+        table, twice = [torch.ones_like(x), x], 2 * x
         for _ in range(int(self.degrees.max()) - 1):
-            table.append(2 * x * table[-1] - table[-2])
-        by_condition = zip(torch.stack(table, dim=1), self.degrees, strict=True)
-        return math.prod(values[degrees] for values, degrees in by_condition)  # type: ignore[return-value]
+            table.append(twice * table[-1] - table[-2])
+        by_condition = iter(torch.stack(table, dim=1))
+        halves = (
+            _product((next(by_condition), own) for own in degrees) for degrees, _ in self.halves
+        )
+        return _product(zip(halves, (rows for _, rows in self.halves), strict=True))
 
     def mode_weights(self, x: Tensor) -> Tensor:
-        return (self.terms(x).T @ self.coefficients).float()
+        return (self.coefficients.T @ self.terms(x.to(self.coefficients))).T
 
     def parameter_count(self) -> int:
         return self.coefficients.numel() + self.modes.numel()
@@ -64,36 +91,59 @@ class Interpolation(Method):
         return Interpolant(task)
 
     def fit(self, task: EmulateTask, monitor: Monitor) -> Interpolant:
-        """Tries each candidate, and keeps the one with the least validation error."""
+        """Of the candidates whose validation error is near the least, it keeps the quickest."""
         principal, model = PrincipalModes(task, self.modes), self.build(task)
         x, validation = (
             model.scaled(torch.tensor(e.values)) for e in (task.train, task.validation)
         )
-        candidates, fits = list(_candidates(x)), []
-        for _, (name, buffers) in zip(
-            monitor.steps(len(candidates), None), candidates, strict=False
-        ):
-            model.load(model.state_dict() | buffers)
-            terms = model.terms(x).T
-            # QR needs no more than a slight ridge, however alike the terms are.
-            ridge = 1e-12 * terms.norm() * torch.eye(terms.shape[1], dtype=terms.dtype)
-            wanted = torch.nn.functional.pad(principal.train, (0, 0, 0, len(ridge)))
-            model.coefficients = torch.linalg.lstsq(
-                torch.cat([terms, ridge]), wanted, driver="gels"
-            )[0]
-            predicted = model.terms(validation).T @ model.coefficients
-            error = principal.validation_errors(predicted).sum(dim=0).min().item()
-            monitor.log(error)
-            kept = model.coefficients[:, : principal.needed(predicted)].contiguous()
-            fits.append((error, name, buffers | {"coefficients": kept}))
-        _, name, buffers = min(fits, key=lambda fit: fit[0])
-        model.load(model.state_dict() | buffers)
-        model.set_modes(principal.physical(count := model.coefficients.shape[1]))
-        monitor.note("chosen", f"{name}, {count} modes")
+
+        def fitted(candidates: list[Candidate]) -> Iterator[Fit]:
+            for step in monitor.steps(len(candidates), None):
+                name, buffers = candidates[step]
+                model.load(model.state_dict() | buffers)
+                coefficients = _least_squares(model.terms(x).T, principal.train)
+                for dtype in (torch.float32, torch.float64):
+                    model.coefficients = coefficients.to(dtype)
+                    predicted = model.mode_weights(validation).double()
+                    error = principal.validation_errors(predicted)[-1].min().item()
+                    kept = model.coefficients[:, : principal.needed(predicted)].contiguous()
+                    yield Fit(error, kept.nbytes, name, buffers | {"coefficients": kept})
+                monitor.log(error)
+
+        fits = list(fitted(list(_candidates(x))))
+        fits += fitted(list(_thinned(min(fits, key=lambda fit: fit.error))))
+        enough = (1 + AFFORDABLE_LOSS) ** 2 * min(fit.error for fit in fits)
+        best = min((fit for fit in fits if fit.error <= enough), key=lambda fit: fit.cost)
+        model.load(model.state_dict() | best.buffers)
+        terms, count = model.coefficients.shape
+        model.set_modes(principal.physical(count))
+        model.shorten(principal)
+        monitor.note("chosen", f"{terms} {best.name}, {count} modes")
         return model
 
 
-def _candidates(x: Tensor) -> Iterator[tuple[str, dict[str, Tensor]]]:
+def _product(factors: Iterable[tuple[Tensor, Tensor]]) -> Tensor:
+    """Of the given rows of each table."""
+    return reduce(Tensor.mul_, (table.index_select(0, rows) for table, rows in factors))
+
+
+def _least_squares(terms: Tensor, wanted: Tensor) -> Tensor:
+    # QR needs no more than a slight ridge, however alike the terms are.
+    ridge = 1e-12 * terms.norm() * torch.eye(terms.shape[1], dtype=terms.dtype)
+    wanted = torch.nn.functional.pad(wanted, (0, 0, 0, len(ridge)))
+    return torch.linalg.lstsq(torch.cat([terms, ridge]), wanted, driver="gels")[0]
+
+
+def _thinned(fit: Fit) -> Iterator[Candidate]:
+    """Its polynomials with the largest coefficients."""
+    if len(degrees := fit.buffers["degrees"]):
+        order = fit.buffers["coefficients"].norm(dim=1).argsort(descending=True)
+        for share in THINNED_TO:
+            kept = order[: math.ceil(share * len(order))].flip(0)
+            yield fit.name, fit.buffers | {"degrees": degrees[:, kept]}
+
+
+def _candidates(x: Tensor) -> Iterator[Candidate]:
     count, dimensions = x.shape
     nothing = {"degrees": torch.empty(0, dtype=torch.int64), "centres": torch.empty(0)}
     for degree in range(1, HIGHEST_DEGREE + 1):

@@ -73,6 +73,13 @@ def test_each_method_is_accurate_and_conserves(runs):
     assert runs.nrmse_outside["deeponet"] > runs.nrmse_major["deeponet"]
 
 
+@pytest.mark.parametrize("method", ["deeponet", "interpolation"])
+def test_the_quick_way_on_the_scored_grid_gives_what_other_times_do(runs, method):
+    whole = stiffbench.predict(runs.folder[method])
+    some = stiffbench.predict(runs.folder[method], whole.t[::7])
+    np.testing.assert_allclose(some, whole[::7], atol=1e-6)
+
+
 def test_every_row_is_raced_at_its_own_error(runs):
     """The arithmetic is tested with a fake clock, in test_yardstick.py."""
     assert (runs.speedup <= runs.speedup_cvode).all()

@@ -4,11 +4,13 @@ Every mode conserves what the system does, and so does any sum of them.
 """
 
 from abc import abstractmethod
+from collections.abc import Mapping
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from methods.parts.emulation.blocks import Blocks
 from methods.parts.emulator import ResolvingEmulator, loss_weights
 from problems.cubics import cubic_terms
 from problems.tasks import EmulateTask, Examples
@@ -38,12 +40,12 @@ class PrincipalModes:
         self._products = [(y.square().sum(), y @ modes, modes.T @ modes) for y, modes in parts]
 
     def validation_errors(self, predicted: Tensor) -> Tensor:
-        """Sums of squares with the first 1, 2, ... modes: at the scored times, and between them."""
+        """Sums of squares with the first 1, 2, ... modes: at the scored times, and at all."""
         rows = []
         for total, along, overlaps in self._products:
             own = (predicted.T @ predicted * overlaps).cumsum(dim=0).cumsum(dim=1).diagonal()
             rows.append(total - 2 * (predicted * along).sum(dim=0).cumsum(dim=0) + own)
-        return torch.stack(rows).clamp(min=0).nan_to_num(torch.inf)
+        return torch.stack(rows).cumsum(dim=0).clamp(min=0).nan_to_num(torch.inf)
 
     def needed(self, predicted: Tensor) -> int:
         errors = self.validation_errors(predicted).sqrt()
@@ -79,6 +81,11 @@ class ModalEmulator(ResolvingEmulator):
         for name in ("edges", "limits", "is_log"):
             self.register_buffer(name, torch.tensor(getattr(task.box, name)), persistent=False)
         self.register_buffer("modes", torch.empty(0, dtype=torch.float32))
+        self.scored, self.blocks = task.times[int(task.is_logarithmic) :], Blocks()
+
+    def load(self, weights: Mapping[str, Tensor]) -> None:
+        """Weights without blocks predict by their modes alone."""
+        super().load({**Blocks().state_dict(prefix="blocks."), **weights})
 
     @abstractmethod
     def mode_weights(self, x: Tensor) -> Tensor:
@@ -93,12 +100,31 @@ class ModalEmulator(ResolvingEmulator):
         mean = changes[:1] + torch.tensor(np.where(is_moving, 0, self.task.initial))
         self.modes = torch.cat([changes[1:], mean, starts]).to(self.modes)
 
+    @torch.no_grad()
+    def shorten(self, principal: PrincipalModes) -> None:
+        """Once it is trained: find the least work that the scored times need."""
+        train, validation = (
+            self.features(torch.tensor(examples.values, device=self.modes.device)).double().cpu()
+            for examples in (self.task.train, self.task.validation)
+        )
+        if not train.isfinite().all():
+            return
+        scored = torch.tensor(np.searchsorted(self.task.resolved_times, self.scored))
+        modes, weights = self.modes[:, scored].double().cpu(), principal.weights
+        true = torch.from_numpy(self.task.validation.states[:, -len(scored) :])
+        errors = (torch.tensordot(validation, modes, 1) - true) * weights
+        allowance = AFFORDABLE_LOSS * errors.square().sum().item() / len(true)
+        exact = 1 + len(self.moving)
+        self.modes[:, scored] = self.blocks.fit(train, modes, exact, weights, allowance).to(
+            self.modes
+        )
+
     def scaled(self, values: Tensor) -> Tensor:
         low, high = self.edges
         return (torch.where(self.is_log, values.log(), values) - low) * (2 / (high - low)) - 1
 
     def features(self, values: Tensor) -> Tensor:
-        weights = self.mode_weights(self.scaled(values).float())
+        weights = self.mode_weights(self.scaled(values)).float()
         starts = self.task.moving_starts(self.task.box.names, values) if self.moving else {}
         columns = [torch.ones_like(values[:, 0]), *(starts[name] for name in self.moving)]
         # The large terms come last, which lessens the rounding in single precision.
@@ -106,16 +132,18 @@ class ModalEmulator(ResolvingEmulator):
 
     @torch.inference_mode()
     def predict_many(self, times: np.ndarray, values: np.ndarray) -> np.ndarray:
-        device = self.modes.device
-        modes = self.modes_at(torch.tensor(times, device=device)).flatten(1)
+        device, width = self.modes.device, len(times) * len(self.task.species)
         # NumPy asks for huge pages, which halves the time that a large result takes to fill.
-        states = np.empty((len(values), modes.shape[1]), np.float32)
+        states = np.empty((len(values), width), np.float32)
         rows, results = torch.as_tensor(values, device=device), torch.from_numpy(states)
-        for part, result in zip(rows.split(CHUNK), results.split(CHUNK), strict=True):
-            if device.type == "cpu":
-                torch.mm(self.features(part), modes, out=result)
-            else:
-                result.copy_(self.features(part) @ modes)
+        chunks = zip(map(self.features, rows.split(CHUNK)), results.split(CHUNK), strict=True)
+        if device.type == "cpu" and len(self.blocks.shapes) and np.array_equal(times, self.scored):
+            for features, result in chunks:
+                self.blocks.multiply(features.numpy(), result.numpy())
+        else:
+            modes = self.modes_at(torch.tensor(times, device=device)).flatten(1)
+            for features, result in chunks:
+                result.copy_(features @ modes)
         return states.reshape(len(values), len(times), -1)
 
     def modes_at(self, times: Tensor) -> Tensor:
