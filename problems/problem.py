@@ -1,7 +1,6 @@
 """A problem: a model, the times at which it is scored, and what the learn track withholds."""
 
 import logging
-import multiprocessing
 from contextlib import suppress
 from functools import cache, cached_property
 from itertools import islice, product
@@ -82,7 +81,7 @@ class Problem:
                 self._check_emulate(definition.emulate)
 
     def __getstate__(self) -> dict[str, Any]:
-        """The model is settled before it goes to a worker, which could not tell the user."""
+        """The model is settled before it goes to the workers, or each would tell the user."""
         with suppress(InputError):  # the worker meets it again, and can report it
             return self.__dict__ | {"model": self.model}
         return self.__dict__
@@ -193,7 +192,7 @@ class Problem:
     def _with_true_signs(self, model: Model, end: float, cases: list[Conditions]) -> Model:
         with located(self.source):
             true = with_true_signs(model, end, self._key(None), cases)
-        if (found := true.signed[len(model.signed) :]) and not multiprocessing.parent_process():
+        if found := true.signed[len(model.signed) :]:
             _say_signed(self.name, found)
         return true
 

@@ -9,6 +9,7 @@ import signal
 import sys
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -19,10 +20,9 @@ import threadpoolctl
 
 Result = TypeVar("Result")
 
-#: Imported once, in the server that runs are forked from. NumPy comes before torch, as conda
+#: Imported once, in the server that workers are forked from. NumPy comes before torch, as conda
 #: needs, and torch's optimisers import _dynamo.
 PRELOADED = ["numpy", "torch._dynamo", "torchdiffeq", "harness.execution.workers"]
-ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
 
 
 def usable_cores() -> int:
@@ -31,7 +31,7 @@ def usable_cores() -> int:
 
 
 def context(device: str = "cpu") -> Any:
-    """For a process per run. The first call starts the server, which imports meanwhile."""
+    """The first call starts the server, which then imports while the caller goes on."""
     # CUDA does not survive a fork once any import has touched its driver.
     if device == "cuda" or "forkserver" not in multiprocessing.get_all_start_methods():
         return multiprocessing.get_context("spawn")
@@ -42,7 +42,7 @@ def context(device: str = "cpu") -> Any:
 
 
 def settle_in() -> None:
-    """The first act of a run's process."""
+    """A worker's first act."""
     threadpoolctl.threadpool_limits(1)
     parent = multiprocessing.parent_process()
     assert parent is not None
@@ -74,27 +74,29 @@ def in_parallel(function: Callable[..., Result], calls: Sequence[tuple], jobs: i
     """`function(*arguments)` for each of `calls`, in order."""
     if min(jobs, len(calls)) <= 1:
         return [function(*arguments) for arguments in calls]
-    pool = loky.get_reusable_executor(
-        min(jobs, len(calls)), initializer=_end_with, initargs=(os.getpid(),), env=ONE_THREAD
-    )
-    with _killed_on_failure(pool):
+    # loky replaces a worker that has grown, which is nothing that a user need hear of.
+    warnings.filterwarnings("ignore", "A worker stopped while some jobs")
+    pool = loky.ProcessPoolExecutor(min(jobs, len(calls)), context=context(), initializer=settle_in)
+    with _closed(pool):
         return list(pool.map(function, *zip(*calls, strict=True)))
 
 
 def apart(function: Callable[..., Result], *arguments: object) -> Result:
     """In a fresh interpreter. Its own processes do not run the caller's script again."""
     pool = loky.ProcessPoolExecutor(1, initializer=_end_with, initargs=(os.getpid(),))
-    with pool, _killed_on_failure(pool):
+    with _closed(pool):
         return pool.submit(function, *arguments).result()
 
 
 @contextlib.contextmanager
-def _killed_on_failure(pool: Any) -> Iterator[None]:
+def _closed(pool: Any) -> Iterator[None]:
+    """After a mistake in one call, or Ctrl-C, the others need not finish."""
     try:
         yield
-    except BaseException:  # a mistake in one call, or Ctrl-C: the others need not finish
+    except BaseException:
         pool.shutdown(kill_workers=True)
         raise
+    pool.shutdown()
 
 
 def _end_with(pid: int) -> None:

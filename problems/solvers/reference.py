@@ -12,6 +12,7 @@ from problems.solvers.work import Budget, SolverError, WorkCapError
 
 RADAU_RTOL = 1e-10  # its error estimate is of order 3 and its solution of order 5
 CHECK_RTOL = 1e-12
+COMPILED_RTOL = 1e-13
 #: The two solutions must agree to this share of each species' peak.
 AGREEMENT = 1e-6
 
@@ -62,6 +63,10 @@ def checked_solution(model: Model, times: np.ndarray) -> np.ndarray:
         except SolverError as error:
             fault = error
         if budget.left <= 0:
+            try:
+                return _solve_compiled(model, times)
+            except SolverError as error:
+                fault = SolverError(f"{fault}; then {error}")
             break
     raise NoReferenceError(
         f"no reference solution: {fault}. Check the rates and initial values, or end earlier."
@@ -84,25 +89,65 @@ def _solve_twice(
                 soft, times, solver, rtol, atol, budget.counting(soft.system.precise_rhs)
             )
         except WorkCapError as error:
-            raise SolverError(
-                f"{solver} {error}; the solution has too many turns, or a rate chatters"
-            ) from None
+            raise SolverError(f"{solver} {error}") from None
 
-    size = np.abs(model.initial).max() or 1.0
     # A rough first pass finds each species' size, for its absolute tolerance.
     survey = np.union1d(survey_times(model, times[-1]), times)
-    rough_atol = size * depth * (model.system.resolution or 1)
-    rough = solved(checker, survey, ROUGH_RTOL, rough_atol)
-    peak = np.maximum(np.abs(rough).max(axis=0), np.abs(model.initial))
-    peak = np.where(peak > 0, np.maximum(peak, model.system.resolution or size * 1e-100), size)
+    rough_atol = _size(model) * depth * (model.system.resolution or 1)
+    peak = _peak(model, solved(checker, survey, ROUGH_RTOL, rough_atol))
 
     check = solved(checker, times, CHECK_RTOL, peak * min(depth, SHALLOW))
     states = solved("Radau", times, RADAU_RTOL, peak * depth)
+    return _confirmed(model, times, {"Radau": states, checker: check}, peak, depth, rough_atol)
+
+
+def _solve_compiled(model: Model, times: np.ndarray) -> np.ndarray:
+    """For a solution with more turns than Python has time for. These count their own steps."""
+    from problems.solvers.batches import (  # here, as CasADi is slow to import
+        CvodeBatches,
+        RodasBatches,
+    )
+
+    start = model.initial[None], model.system.parameter_values[None]
+    rough_atol = np.full(
+        len(model.initial), _size(model) * SHALLOW * (model.system.resolution or 1)
+    )
+    survey = np.union1d(survey_times(model, times[-1]), times)
+    peak = _peak(model, RodasBatches(model, survey, ROUGH_RTOL, rough_atol)(*start)[0])
+    own = np.searchsorted(survey, times)
+    check = CvodeBatches(model, survey, COMPILED_RTOL, peak * SHALLOW)(*start)[0]
+    states = np.tile(model.initial, (1, len(survey), 1))
+    # Left to itself it would hand over to CVODE, which would then confirm its own solution.
+    if list(RodasBatches(model, survey, COMPILED_RTOL, peak * SHALLOW).first_try(*start, states)):
+        raise SolverError("the generated solver gave up too")
+    pair = {"the generated solver": states[0, own], "CVODE": check[own]}
+    return _confirmed(model, times, pair, peak, SHALLOW, rough_atol[0])
+
+
+def _size(model: Model) -> float:
+    return np.abs(model.initial).max() or 1.0
+
+
+def _peak(model: Model, rough: np.ndarray) -> np.ndarray:
+    peak, size = np.maximum(np.abs(rough).max(axis=0), np.abs(model.initial)), _size(model)
+    return np.where(peak > 0, np.maximum(peak, model.system.resolution or size * 1e-100), size)
+
+
+def _confirmed(
+    model: Model,
+    times: np.ndarray,
+    pair: dict[str, np.ndarray],
+    peak: np.ndarray,
+    depth: float,
+    rough_atol: float,
+) -> np.ndarray:
+    """The first of two solutions, by their solvers' names, if they agree."""
+    states, check = pair.values()
     gap = np.abs(states - check) / peak
     if not gap.max() <= AGREEMENT:
         when, which = np.unravel_index(gap.argmax(), gap.shape)
         raise SolverError(
-            f"Radau and {checker} disagree on {model.species[which]} at t = {times[when]:.6g}, "
+            f"{' and '.join(pair)} disagree on {model.species[which]} at t = {times[when]:.6g}, "
             f"by {gap.max():.1e} of its peak; the solution may be chaotic"
         )
     if model.system.is_sharp:

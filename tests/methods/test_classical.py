@@ -14,7 +14,7 @@ from problems.solvers.integrate import has_assimulo
 
 needs_assimulo = pytest.mark.skipif(not has_assimulo(), reason="needs Assimulo")
 ASSIMULO = ["assimulo-cvode", "assimulo-radau5"]
-SOLVERS = ["scipy-bdf", "scipy-radau", "scipy-lsoda"]
+SOLVERS = ["rodas", "scipy-bdf", "scipy-radau", "scipy-lsoda"]
 SOLVERS += [pytest.param(name, marks=needs_assimulo) for name in ASSIMULO]
 
 

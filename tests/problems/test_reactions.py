@@ -86,7 +86,7 @@ def test_the_reference_steps_over_no_day(cli, problem_file, light):
         (one_reaction('equation = "A -> B", k = 1, kr = 1'), "kr belongs"),
         (one_reaction('equation = "A -> B", k = 1, heat = 1'), "heat needs a temperature"),
         (one_reaction('equation = "A -> B", k = 1', "A = 1\nB = 0\nA = 2"), "repeated"),
-        (one_reaction('equation = "2 A -> 3 A", k = 2'), "may blow up"),
+        (one_reaction('equation = "2 A -> 3 A", k = 2'), "blows up"),
         pytest.param("x = " + "[" * 5000, "nest too deeply", id="deep"),
     ],
 )

@@ -100,14 +100,28 @@ def test_a_signed_species_is_named_once_and_before_a_worker_gets_the_problem(cap
     assert vars(pickle.loads(sent[0]))["model"].signed == ("A",)
 
 
-def test_all_attempts_at_a_reference_share_one_budget(monkeypatch):
+def test_once_the_budget_is_spent_compiled_solvers_take_over(monkeypatch):
+    times, model = np.array([0, 360.0]), load_problem("orego").model
+    usual = load_problem("orego").solution_at(times)
     monkeypatch.setattr(reference, "MOST_EVALUATIONS", 1000)
-    model = load_problem("orego").model
     rhs, calls = model.system.precise_rhs, []
     monkeypatch.setattr(model.system, "precise_rhs", lambda *a: calls.append(1) or rhs(*a))
-    with pytest.raises(reference.NoReferenceError, match="work cap of 1,000"):
-        reference.checked_solution(model, np.array([360.0]))
+    np.testing.assert_allclose(reference.checked_solution(model, times), usual, rtol=1e-8)
     assert len(calls) == 1000
+
+
+def test_chaos_has_no_reference(problem_from, monkeypatch):
+    monkeypatch.setattr(reference, "MOST_EVALUATIONS", 1000)
+    lorenz = problem_from("""t_end = 200
+        signed = ["x", "y", "z"]
+        species = { x = 1, y = 1, z = 1 }
+        reactions = [
+          { equation = "-> x", rate = "10 * (y - x)" },
+          { equation = "-> y", rate = "x * (28 - z) - y" },
+          { equation = "-> z", rate = "x * y - 8 / 3 * z" },
+        ]""")
+    with pytest.raises(reference.NoReferenceError, match=r"work cap of 1,000.*may be chaotic"):
+        lorenz.reference(np.array([200.0]))
 
 
 def test_a_solution_that_blows_up_is_refused_before_any_run(cli, problem_file, tmp_path):

@@ -5,6 +5,7 @@ import pickle
 import struct
 import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ import torch
 
 from harness.monitor import RunMonitor
 from harness.run import Run, execute
+from harness.tracks import yardstick
 from harness.tracks.registry import TRACKS
 from harness.tracks.track import Order
 from problems.problem import load_problem
@@ -44,11 +46,12 @@ def holds(task, value):
 
 
 def run_here(problem, method, seed=100, device="cpu", profile="standard"):
-    """The outcome of one run, in this process."""
+    """The outcome of one run, in this process, and with no race against the yardstick."""
     problem = load_problem(problem)
     wants = method.wants_auto_qss(problem.definition.qss)
     case = TRACKS[method.track].case(Order(problem, profile == "smoke", wants))
-    return execute(Run(case, method, profile, seed, device))
+    with mock.patch.object(yardstick, "SOLVERS", {}):
+        return execute(Run(case, method, profile, seed, device))
 
 
 def exported(cli, folder, path):
