@@ -97,6 +97,10 @@ class Mechanism(System):
         return self._switches.times(start, end, values)
 
     @property
+    def switching_parameters(self) -> list[int]:
+        return self._switches.needed
+
+    @property
     def keeps_signs(self) -> bool:
         values = zip(self._constants, self.parameter_values, strict=True)
         symbols = self._amounts | {symbol for symbol, value in values if value >= 0}

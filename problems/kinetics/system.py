@@ -81,6 +81,11 @@ class System(ABC):
         return np.empty(0)
 
     @property
+    def switching_parameters(self) -> list[int]:
+        """The positions of those that may move a switch."""
+        return list(range(len(self.parameter_names))) if self.depends_on_time else []
+
+    @property
     def keeps_signs(self) -> bool:
         """Whether the form of the rates shows that no species can pass from above zero to below."""
         return True

@@ -88,6 +88,8 @@ def generate_solver(model: Model, rtol: float, atol: np.ndarray) -> MachineCode 
 
 
 class RodasBatches(Batches):
+    _latest_plan: tuple[bytes | None, np.ndarray] = (None, np.empty(0))
+
     @cached_property
     def _code(self) -> MachineCode | None:
         return generate_solver(self.model, self.rtol, self.atol)
@@ -114,28 +116,26 @@ class RodasBatches(Batches):
 
     def _plans(self, parameters: np.ndarray) -> np.ndarray:
         """The ends of the jobs' rows: by piece, and by trajectory where their switches differ."""
-        model = self.model
-        if not model.system.depends_on_time:
-            return self._only_plan
-        span = model.t_start, max(self.times[-1], model.t_end)
-        switches = [model.system.switch_times(*span, own) for own in parameters]
-        distinct = {own.tobytes(): own for own in switches}
-        plans = {key: self._plan(own) for key, own in distinct.items()}
+        deciding = parameters[:, self.model.system.switching_parameters]
+        if not (deciding != deciding[0]).any():
+            return self._plan(parameters[0])
+        plans = list(map(self._plan, parameters))
         # A trajectory with fewer pieces gets some of no length, which end at once.
-        padded = np.zeros((max(map(len, plans.values())), len(parameters), len(PIECE + PROGRESS)))
+        padded = np.zeros((max(map(len, plans)), len(parameters), len(PIECE + PROGRESS)))
         padded[:, :, PIECE.index("start")] = self.times[-1]
-        for row, own in enumerate(switches):
-            plan = plans[own.tobytes()]
+        for row, plan in enumerate(plans):
             padded[: len(plan), row] = plan
         return padded
 
-    @cached_property
-    def _only_plan(self) -> np.ndarray:
-        return self._plan(np.empty(0))
-
-    def _plan(self, switches: np.ndarray) -> np.ndarray:
-        pieces = cut(self.model.t_start, self.times, switches, self.model.step_bound)
-        return np.reshape(list(map(self._row, pieces)), (-1, len(PIECE + PROGRESS)))
+    def _plan(self, parameters: np.ndarray) -> np.ndarray:
+        model, system = self.model, self.model.system
+        if (key := parameters[system.switching_parameters].tobytes()) != self._latest_plan[0]:
+            switches = system.switch_times(
+                model.t_start, max(self.times[-1], model.t_end), parameters
+            )
+            pieces = cut(model.t_start, self.times, switches, model.step_bound)
+            self._latest_plan = key, np.array(list(map(self._row, pieces)))
+        return self._latest_plan[1]
 
     def _row(self, piece: Piece) -> list[float]:
         h = min(piece.times[0], FIRST_STEP * piece.length, piece.max_step)
