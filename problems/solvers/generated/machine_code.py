@@ -59,7 +59,8 @@ class MachineCode:
         cursors: np.ndarray,
         out: np.ndarray,
     ) -> None:
-        """See `Driver`. Every array is contiguous."""
+        """See `Driver`."""
+        assert jobs.flags.c_contiguous and out.flags.c_contiguous
         self._drivers[out.dtype.char](
             *(array.ctypes.data for array in (memory, jobs, cursors)),
             len(jobs),
