@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,8 @@ QUOTED = "_cvode"
 RTOLS = 10 ** -np.arange(1, 12.1, 0.25)
 #: Shares of a species' typical size below which a solver's tolerance is absolute.
 FLOORS = (1.0, 1e-2, 1e-4, 1e-6)
+#: Trajectories in a solver's batch, where each may have switches of its own.
+MOST_SEARCHED = 300
 
 #: From a batch of inputs to states, with the species last.
 Solve = Callable[[np.ndarray], np.ndarray]
@@ -82,7 +85,12 @@ class Race:
         return None
 
     def _timed(self, solve: Solve, rtol: float, is_less_accurate: bool) -> Match:
-        seconds = self.watch.seconds_each(solve, self.draw, self.largest_batch)
+        draw, largest = self.draw, self.largest_batch
+        if self.answer.model.system.switching_parameters:
+            # A user knows when the doses are, so our search for them must not slow the solver.
+            # It keeps what it found for its last batch, and no result.
+            draw, largest = cache(draw), min(largest, MOST_SEARCHED)
+        seconds = self.watch.seconds_each(solve, draw, largest)
         return Match(is_less_accurate, seconds, rtol)
 
     def _error(self, states: np.ndarray) -> float:

@@ -1,6 +1,6 @@
 """The functions of rate expressions that SymPy's own do not serve for."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import sympy
@@ -107,3 +107,11 @@ def gated(factors: Sequence[sympy.Expr]) -> list[sympy.Expr]:
         return factor
 
     return list(map(safe, factors))
+
+
+def drifts_in_time(expression: sympy.Basic, species: Collection[sympy.Symbol]) -> bool:
+    """Whether time acts on it otherwise than through jumps that no species moves."""
+    parts = expression.args
+    if isinstance(expression, Step | Floor | Where) and not parts[0].has(*species):
+        parts = parts[1:]
+    return expression == TIME or any(drifts_in_time(part, species) for part in parts)

@@ -100,6 +100,11 @@ class Mechanism(System):
     def switching_parameters(self) -> list[int]:
         return self._switches.needed
 
+    @cached_property
+    def only_jumps_in_time(self) -> bool:
+        factors = (factor for reaction in self._reactions for factor in reaction.factors)
+        return not any(drifts_in_time(factor, self._state) for factor in factors)
+
     @property
     def keeps_signs(self) -> bool:
         values = zip(self._constants, self.parameter_values, strict=True)

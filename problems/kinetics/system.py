@@ -86,6 +86,11 @@ class System(ABC):
         return list(range(len(self.parameter_names))) if self.depends_on_time else []
 
     @property
+    def only_jumps_in_time(self) -> bool:
+        """Whether time changes the rates at the switches alone."""
+        return not self.depends_on_time
+
+    @property
     def keeps_signs(self) -> bool:
         """Whether the form of the rates shows that no species can pass from above zero to below."""
         return True

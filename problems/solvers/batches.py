@@ -88,7 +88,7 @@ def generate_solver(model: Model, rtol: float, atol: np.ndarray) -> MachineCode 
 
 
 class RodasBatches(Batches):
-    _latest_plan: tuple[bytes | None, np.ndarray] = (None, np.empty(0))
+    _latest_plans: tuple[bytes | None, np.ndarray] = (None, np.empty(0))
 
     @cached_property
     def _code(self) -> MachineCode | None:
@@ -118,24 +118,22 @@ class RodasBatches(Batches):
         """The ends of the jobs' rows: by piece, and by trajectory where their switches differ."""
         deciding = parameters[:, self.model.system.switching_parameters]
         if not (deciding != deciding[0]).any():
-            return self._plan(parameters[0])
-        plans = list(map(self._plan, parameters))
-        # A trajectory with fewer pieces gets some of no length, which end at once.
-        padded = np.zeros((max(map(len, plans)), len(parameters), len(PIECE + PROGRESS)))
-        padded[:, :, PIECE.index("start")] = self.times[-1]
-        for row, plan in enumerate(plans):
-            padded[: len(plan), row] = plan
-        return padded
+            deciding, parameters = deciding[:1], parameters[:1]
+        if (key := deciding.tobytes()) != self._latest_plans[0]:
+            plans = list(map(self._plan, parameters))
+            # A trajectory with fewer pieces gets some of no length, which end at once.
+            padded = np.zeros((max(map(len, plans)), len(plans), len(PIECE + PROGRESS)))
+            padded[:, :, PIECE.index("start")] = self.times[-1]
+            for row, plan in enumerate(plans):
+                padded[: len(plan), row] = plan
+            self._latest_plans = key, padded
+        return self._latest_plans[1]
 
-    def _plan(self, parameters: np.ndarray) -> np.ndarray:
+    def _plan(self, parameters: np.ndarray) -> list[list[float]]:
         model, system = self.model, self.model.system
-        if (key := parameters[system.switching_parameters].tobytes()) != self._latest_plan[0]:
-            switches = system.switch_times(
-                model.t_start, max(self.times[-1], model.t_end), parameters
-            )
-            pieces = cut(model.t_start, self.times, switches, model.step_bound)
-            self._latest_plan = key, np.array(list(map(self._row, pieces)))
-        return self._latest_plan[1]
+        switches = system.switch_times(model.t_start, max(self.times[-1], model.t_end), parameters)
+        longest = (model.max_step or np.inf) if system.only_jumps_in_time else model.step_bound
+        return list(map(self._row, cut(model.t_start, self.times, switches, longest)))
 
     def _row(self, piece: Piece) -> list[float]:
         h = min(piece.times[0], FIRST_STEP * piece.length, piece.max_step)

@@ -122,6 +122,20 @@ def test_each_trajectory_gets_its_own_doses_at_a_late_start(problem_from):
     np.testing.assert_allclose(amounts[..., 0], [[1, 1], [0, 1], [0, 0]], atol=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("rate", "only_jumps"),
+    [
+        ("A * step(t - 0.5) + where(sin(t), A, 2) + floor(t)", True),
+        ("where(t - 0.5, t, 1)", False),
+        ("step(t - B)", False),
+        ("mod(t, 0.3)", False),
+    ],
+)
+def test_steps_are_unbounded_only_where_time_acts_by_known_jumps(problem_from, rate, only_jumps):
+    system = problem_from(one_reaction(f'equation = "-> B", rate = "{rate}"')).model.system
+    assert system.only_jumps_in_time == only_jumps
+
+
 def test_what_it_cannot_finish_goes_to_cvode(monkeypatch, problem_from):
     model, times = load_problem(CHAIN).model, np.linspace(0, 5, 6)
     starts, tolerances = model.starts(["k1"], np.array([[1.0], [3.0]])), (1e-9, np.full(3, 1e-12))
