@@ -59,15 +59,14 @@ def test_too_few_times_go_to_the_largest_errors():
 def test_a_pulse_that_leaves_no_trace_is_found_by_its_switches(problem_from):
     problem = problem_from("""t_end = 100
         reactions = [
-          { equation = "-> A", rate = "r * step(t - 33.301) * step(33.302 - t)" },
+          { equation = "-> A", rate = "30 + r * step(t - 33.301) * step(33.302 - t)" },
           { equation = "A ->", k = 3000 },
           { equation = "B ->", k = 0.01 },
         ]
-        species = { A = 0, B = 1 }
+        species = { A = 0.01, B = 1 }
         parameters = { r = 3000 }
         emulate = { vary = { r = [2000, 4000] } }""")
     sets = ExampleSets(problem, few=True)
-    sets._pilots = sets._pilots[:2]
     task = sets.task()
-    expected = task.train.values.max() / 3000 * (1 - np.exp(-3))
+    expected = 0.01 + task.train.values.max() / 3000 * (1 - np.exp(-3))
     assert task.peak[0] == pytest.approx(expected, rel=1e-2)
