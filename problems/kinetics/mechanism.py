@@ -12,7 +12,7 @@ from scipy import sparse
 
 from problems.formulas import near_zero
 from problems.formulas.equations import Equation
-from problems.formulas.functions import TIME, gated, number
+from problems.formulas.functions import TIME, drifts_in_time, gated, number
 from problems.formulas.sums_of_products import Product, SumsOfProducts
 from problems.formulas.switch_search import SwitchSearch
 from problems.kinetics.system import Array, System, laws_conserved_by
