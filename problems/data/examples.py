@@ -22,7 +22,8 @@ from problems.schema.values import Conditions
 from problems.solvers.batches import RodasBatches, TrajectoryError, generate_solver
 from problems.tasks import EmulateTask, Examples, typical_sizes
 
-RTOL = 1e-9
+#: What scores are taken against is solved more tightly than what an emulator must pay for.
+SCORED_RTOL, TRAINING_RTOL = 1e-9, 1e-7
 #: The share of its peak below which a species' tolerance is absolute.
 FLOOR = 1e-4
 #: A test trajectory is compared with the checked reference, and must agree to this share of a peak.
@@ -79,19 +80,24 @@ class ExampleSets:
 
     def generate(self, part: str, between: np.ndarray = NO_TIMES) -> Examples:
         values, times = self.values[part], np.union1d(self.times, between)
-        states, seconds = self.solve(times, values)
+        rtol = TRAINING_RTOL if part in ("train", "validation") else SCORED_RTOL
+        states, seconds = self.solve(times, values, rtol)
         own = (states.take(np.searchsorted(times, t), axis=1) for t in (self.times, between))
         return Examples(values, next(own), next(own), seconds)
 
-    def solve(self, times: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, float]:
+    def solve(
+        self, times: np.ndarray, values: np.ndarray, rtol: float = SCORED_RTOL
+    ) -> tuple[np.ndarray, float]:
         """The states at `times`, which begin with the start, and the CPU seconds that they took."""
 
         def in_parts() -> np.ndarray:
             parts = np.array_split(values, -(-len(values) // PER_CALL))
-            calls = [(self.problem.model, self.box, times, self._atol, part) for part in parts]
+            calls = [
+                (self.problem.model, self.box, times, rtol, self._floor, part) for part in parts
+            ]
             return np.concatenate(list(self.mapper(_timed_solutions, calls)))
 
-        table = self._cached(f"states at {times.tolist()}", values, in_parts)
+        table = self._cached(f"states to {rtol} at {times.tolist()}", values, in_parts)
         return table[:, 1:].reshape(len(values), len(times), -1), float(table[:, 0].sum())
 
     def answer(self, values: np.ndarray, times: np.ndarray, states: np.ndarray) -> Answer:
@@ -120,9 +126,11 @@ class ExampleSets:
     def _refine(self) -> np.ndarray:
         """The CPU seconds that it took, and then the further times."""
         problem, model, values = self.problem, self.problem.model, self._pilots
-        solve = partial(_solutions, model, self.box, atol=self._atol, values=values)
+        solve = partial(
+            _solutions, model, self.box, rtol=TRAINING_RTOL, floor=self._floor, values=values
+        )
         weigh = partial(error_weights, model, listed=problem.definition.major)
-        generate_solver(model, RTOL, self._atol)
+        generate_solver(model, TRAINING_RTOL, TRAINING_RTOL * self._floor)
         before = time.process_time()
         suspects = np.union1d(problem.survey_times, self._switch_times(values))
         found = times_between(self.times, self.tau, suspects, solve, weigh, self._most)
@@ -137,9 +145,9 @@ class ExampleSets:
         return times[:: 1 + len(times) // MOST_BETWEEN]
 
     @cached_property
-    def _atol(self) -> np.ndarray:
+    def _floor(self) -> np.ndarray:
         peak = np.abs(self.problem.solution_at(self.problem.survey_times)).max(axis=0)
-        return RTOL * FLOOR * typical_sizes(self.problem.model, peak)
+        return FLOOR * typical_sizes(self.problem.model, peak)
 
     def _cached(self, what: str, values: np.ndarray, make: Callable[[], np.ndarray]) -> np.ndarray:
         with located(f"{self.problem.source}: emulate"):
@@ -150,21 +158,21 @@ class ExampleSets:
 
 
 def _timed_solutions(
-    model: Model, box: Box, times: np.ndarray, atol: np.ndarray, values: np.ndarray
+    model: Model, box: Box, times: np.ndarray, rtol: float, floor: np.ndarray, values: np.ndarray
 ) -> np.ndarray:
     """A row per trajectory: its share of the CPU seconds, and then its states."""
-    generate_solver(model, RTOL, atol)  # off the clock, as it is for the yardstick
+    generate_solver(model, rtol, rtol * floor)  # off the clock, as it is for the yardstick
     before = time.process_time()
-    states = _solutions(model, box, times, atol, values).reshape(len(values), -1)
+    states = _solutions(model, box, times, rtol, floor, values).reshape(len(values), -1)
     return np.insert(states, 0, (time.process_time() - before) / len(values), axis=1)
 
 
 def _solutions(
-    model: Model, box: Box, times: np.ndarray, atol: np.ndarray, values: np.ndarray
+    model: Model, box: Box, times: np.ndarray, rtol: float, floor: np.ndarray, values: np.ndarray
 ) -> np.ndarray:
     """With shape (rows of `values`, times, species). Every example comes from here."""
     try:
-        return RodasBatches(model, times, RTOL, atol)(*model.starts(box.names, values))
+        return RodasBatches(model, times, rtol, rtol * floor)(*model.starts(box.names, values))
     except TrajectoryError as error:
         own = zip(box.names, values[error.row], strict=True)
         raise InputError(

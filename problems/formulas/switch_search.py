@@ -21,6 +21,8 @@ FEWEST_FORCED_STEPS = 500
 MOST_STOPS = 100_000
 #: Times that differ by less than this share are one time, but for rounding.
 COINCIDENT = 1e-14
+#: And so are those this near to each other at zero, where doubles lie far closer.
+INSTANT = 1e-100
 #: Stands for every species inside a pulse. Unlike 0 and 1, it is unlikely to cancel anything.
 ANY_AMOUNT = 0.618
 #: On a pulse's flank, each stop is this many times as far from the centre as the one before.
@@ -61,9 +63,9 @@ class SwitchSearch:
             scan = _Scan(start, end, known, (end - start) / FEWEST_FORCED_STEPS)
             with np.errstate(all="ignore"):
                 times = _union(map(scan.stops, self.parts))
-            times = times[np.diff(times, prepend=start) > COINCIDENT * np.abs(times)]
+            times = times[np.diff(times, prepend=start) > COINCIDENT * np.abs(times) + INSTANT]
             _require_few(len(times))
-            self._latest = key, times[end - times > COINCIDENT * abs(end)]
+            self._latest = key, times[end - times > COINCIDENT * abs(end) + INSTANT]
         return self._latest[1]
 
 

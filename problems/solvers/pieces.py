@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from problems.formulas.switch_search import COINCIDENT
+from problems.formulas.switch_search import COINCIDENT, INSTANT
 from problems.kinetics.system import Model
 
 #: Between two switches. A single step could see a pulse's two ends, and nothing of the pulse.
@@ -40,7 +40,8 @@ class Piece:
     def interior(self) -> tuple[float, float]:
         """A hair inside, where a jump at either end has the piece's own value."""
         first, last = (
-            min(2 * COINCIDENT * abs(t) + 1e-200, self.length / 2) for t in (self.start, self.end)
+            min(2 * COINCIDENT * abs(t) + 2 * INSTANT, self.length / 2)
+            for t in (self.start, self.end)
         )
         return self.start + first, self.end - last
 

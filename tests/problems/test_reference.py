@@ -100,6 +100,12 @@ def test_a_signed_species_is_named_once_and_before_a_worker_gets_the_problem(cap
     assert vars(pickle.loads(sent[0]))["model"].signed == ("A",)
 
 
+@pytest.mark.parametrize(("rate", "amount"), [("step(t)", 1), ("abs(t)", 0.5), ("step(t^2)", 1)])
+def test_a_switch_at_the_very_start(problem_from, rate, amount):
+    problem = problem_from(one_reaction(f'equation = "-> B", rate = "{rate}"'))
+    assert problem.reference(np.ones(1))[0, 1] == pytest.approx(amount)
+
+
 def test_once_the_budget_is_spent_compiled_solvers_take_over(monkeypatch):
     times, model = np.array([0, 360.0]), load_problem("orego").model
     usual = load_problem("orego").solution_at(times)
