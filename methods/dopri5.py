@@ -23,7 +23,7 @@ class Dopri5(Classical):
 
     qss: str = "none"
     #: About as long as a PINN's training takes.
-    max_evaluations: PositiveInt = 500_000
+    max_evaluations: PositiveInt = 250_000
 
     def wants_auto_qss(self, listed: Sequence[str]) -> bool:
         return is_automatic(self.qss, listed)
