@@ -66,7 +66,9 @@ def checked_solution(model: Model, times: np.ndarray) -> np.ndarray:
             try:
                 return _solve_compiled(model, times)
             except SolverError as error:
-                fault = SolverError(f"{fault}; then {error}")
+                # Assimulo reports the cap as an error of its own, which does not name it.
+                cap = f"the solution blows up or has too many turns for {budget.cap:,} evaluations"
+                fault = SolverError(f"{fault}, as {cap}; then {error}")
             break
     raise NoReferenceError(
         f"no reference solution: {fault}. Check the rates and initial values, or end earlier."

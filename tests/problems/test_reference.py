@@ -126,7 +126,7 @@ def test_chaos_has_no_reference(problem_from, monkeypatch):
           { equation = "-> y", rate = "x * (28 - z) - y" },
           { equation = "-> z", rate = "x * y - 8 / 3 * z" },
         ]""")
-    with pytest.raises(reference.NoReferenceError, match=r"work cap of 1,000.*may be chaotic"):
+    with pytest.raises(reference.NoReferenceError, match=r"1,000 evaluations.*may be chaotic"):
         lorenz.reference(np.array([200.0]))
 
 
@@ -134,7 +134,8 @@ def test_a_solution_that_blows_up_is_refused_before_any_run(cli, problem_file, t
     path = problem_file(one_reaction('equation = "2 A -> 3 A", k = 1', top="t_end = 2"))
     message = cli("run", "--problem", path, "--out", tmp_path / "out").refusal()
     assert "no reference solution" in message
-    assert "t = 0.9999" in message or "t = 1 " in message
+    assert "blows up" in message
+    assert " 0.9999" in message or "t = 1 " in message
     assert not (tmp_path / "out").exists()
 
 
