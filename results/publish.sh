@@ -1,14 +1,18 @@
 #!/usr/bin/env bash
 # Makes results/published, or the parts that are named. Run it from the project's root, in the
-# environment of environment.yml with the cantera extra, and keep the cores free.
+# environment of environment.yml with the cantera extra and pydiffsol, and keep the
+# cores free.
 set -euo pipefail
 out=results/published
 run() { stiffbench run --device cpu "$@"; }
 pinns=(--method pinn --method adaptive-pinn --method stiff-pinn --method preconditioned-pinn)
 
 main() {
-  local options=(--seeds 3 --no-figures --out "$out")
+  local options=(--no-figures --out "$out")
   run --all "${options[@]}"
+  run --method deeponet --method interpolation --seeds 3 "${options[@]}"
+  run --problem rober --problem pollu --method stiff-pinn --seeds 3 "${options[@]}"
+  run --problem h2-ignition --method stiff-pinn --seeds 10 "${options[@]}"
   run --problem pollu --method stiff-pinn --set qss=auto --set precondition=false,true "${options[@]}"
   run --problem rober --problem pollu --method dopri5 --set qss=auto "${options[@]}"
   stiffbench leaderboard $out
@@ -53,7 +57,9 @@ settling() {
 }
 
 benchmarks() {
-  pytest -q tests/benchmarks
+  pytest -q tests/benchmarks/test_generated_solver.py
+  cp results/local/benchmarks.md $out/generated-solver.md
+  pytest -q tests/benchmarks --ignore tests/benchmarks/test_generated_solver.py
   cp results/local/benchmarks.md $out
 }
 
