@@ -77,7 +77,9 @@ class EmulatorRaces:
             return stepper.step_many(y, own, np.tile(gaps, len(rows))).reshape(-1, STEPS, species)
 
         def solver_for(kind: type[Batches], rtol: float, atol: np.ndarray) -> Solve:
-            each = [kind(replace(model, t_start=0.0), gap[None], rtol, atol) for gap in gaps]
+            # A flow solver would first try the whole step at once.
+            restarted = replace(model, t_start=0.0)
+            each = [kind(restarted, gap[None], rtol, atol, first_step=1.0) for gap in gaps]
             return lambda rows: np.hstack(
                 [solve(*np.hsplit(rows[:, i], [species])) for i, solve in enumerate(each)]
             )

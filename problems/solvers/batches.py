@@ -13,7 +13,7 @@ from problems.solvers.generated.rodas import FINISHED, MOST_GROWTH, PIECE, PROGR
 from problems.solvers.pieces import Piece, cut
 from problems.solvers.work import MAX_STEPS, SolverError
 
-#: The first step is the way to the first output, or this share of the piece.
+#: The generated solver's first step is the way to the first output, or this share of the piece.
 FIRST_STEP = 1e-3
 
 
@@ -35,8 +35,10 @@ class Batches(ABC):
         rtol: float,
         atol: np.ndarray,
         is_single: bool = False,
+        first_step: float = FIRST_STEP,
     ) -> None:
         self.model, self.times, self.rtol, self.atol = model, times, rtol, atol
+        self._first_step = first_step
         self._dtype = np.float32 if is_single else np.float64
         self._cvodes: dict[float, Compiled] = {}
 
@@ -136,7 +138,7 @@ class RodasBatches(Batches):
         return list(map(self._row, cut(model.t_start, self.times, switches, longest)))
 
     def _row(self, piece: Piece) -> list[float]:
-        h = min(piece.times[0], FIRST_STEP * piece.length, piece.max_step)
+        h = min(piece.times[0], self._first_step * piece.length, piece.max_step)
         # Generous, and yet a stall at a loose tolerance shows early.
         steps = 300 * self.rtol**-0.3 + 20 * len(piece.times) + 2 * piece.length / piece.max_step
         place = [piece.start, piece.length, *piece.interior, piece.max_step]

@@ -42,7 +42,7 @@ def exact(times, initial, k1, k2):
 def solver(cost, k2=0.25, fails=lambda rows: False):
     """Its error is `rtol` of each value's size, and its time goes with the digits of that."""
 
-    def make(model, times, rtol, atol, is_single=False):
+    def make(model, times, rtol, atol, is_single=False, first_step=None):
         def solve(initial, parameters):
             if fails(len(initial)):
                 raise SolverError("it gave up")
