@@ -1,0 +1,40 @@
+"""The command line. Each command imports its work when called, so that --help is instant."""
+
+import sys
+
+import typer
+
+from harness.cli import models, results, training
+
+app = typer.Typer(
+    help="Benchmark neural surrogates of stiff chemical kinetics.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+app.command("list")(models.list_command)
+for command in (
+    models.inspect,
+    training.run,
+    results.leaderboard,
+    results.report,
+    models.reference,
+    models.predict,
+    models.export,
+    training.check,
+    training.verify,
+):
+    app.command()(command)
+
+
+def main() -> None:
+    from problems.errors import InputError
+
+    try:
+        app(prog_name="stiffbench")
+    except InputError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)

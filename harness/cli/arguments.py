@@ -1,0 +1,54 @@
+"""The arguments and options that several commands take."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+if TYPE_CHECKING:
+    from methods.plugins import Plugin
+
+DEFAULT_FOLDER = Path("results/local")
+
+ProblemName = Annotated[str, Argument(help="A catalog name or a problem file.")]
+Times = Annotated[
+    str | None, Option(metavar="T[,T...]", help="The times.", show_default="the scoring grid")
+]
+ConditionsFile = Annotated[
+    Path | None, Option(metavar="FILE", help="A table with a row of conditions per trajectory.")
+]
+Delays = Annotated[
+    bool, Option("--ignition-delay", help="Print each ignition delay in place of the states.")
+]
+Changes = Annotated[
+    list[str] | None,
+    Option("--param", metavar="NAME=V[,V...]", help="Change a parameter or an initial value."),
+]
+Problems = Annotated[
+    list[str] | None, Option(metavar="P", help="A catalog name or a file; may be repeated.")
+]
+Methods = Annotated[list[str] | None, Option(metavar="M", help="May be repeated.")]
+Plugins = Annotated[
+    list[Path] | None,
+    Option("--plugin", metavar="FILE", help="A Python file with methods; may be repeated."),
+]
+End = Annotated[
+    float | None, Option("--t-end", metavar="T", help="The end of the span; SBML files need it.")
+]
+Jobs = Annotated[
+    int | None, Option(min=1, metavar="N", help="Runs at a time.", show_default="all cores")
+]
+RunFolder = Annotated[Path, Argument(help="A folder under runs/.")]
+Folders = Annotated[list[Path] | None, Argument(metavar="[DIR]...")]
+Only = Annotated[list[str] | None, Option(metavar="NAME", help="Only these; may be repeated.")]
+Figures = Annotated[bool, Option(help="Draw the figures.")]
+
+
+def with_end(changes: list[str] | None, t_end: float | None) -> list[str]:
+    return [*(changes or []), *([] if t_end is None else [f"t_end={t_end!r}"])]
+
+
+def read_plugins(paths: list[Path] | None) -> "list[Plugin]":
+    from methods.plugins import Plugin
+
+    return [Plugin.read(path) for path in paths or []]

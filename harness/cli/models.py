@@ -1,0 +1,103 @@
+"""The commands that ask a problem or a stored surrogate."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from harness.cli.arguments import (
+    Changes,
+    ConditionsFile,
+    Delays,
+    End,
+    Plugins,
+    ProblemName,
+    RunFolder,
+    Times,
+    read_plugins,
+    with_end,
+)
+
+
+def list_command(plugins: Plugins = None) -> None:
+    """Show the problems, and the methods with their settings."""
+    from harness.commands.listing import show_catalog
+
+    show_catalog(read_plugins(plugins))
+
+
+def inspect(
+    problem: ProblemName,
+    changes: Changes = None,
+    t_end: End = None,
+    as_json: Annotated[bool, Option("--json", help="Print JSON in place of tables.")] = False,
+) -> None:
+    """Describe a mechanism: stiffness, lifetimes, conservation laws and QSS species."""
+    from harness.commands.inspecting import print_inspection
+
+    print_inspection(problem, with_end(changes, t_end), as_json)
+
+
+def reference(
+    problem: ProblemName,
+    times: Times = None,
+    changes: Changes = None,
+    conditions: ConditionsFile = None,
+    as_delays: Delays = False,
+    t_end: End = None,
+) -> None:
+    """Print a problem's reference solution as CSV."""
+    from harness.commands.solutions import reference_sheet
+    from harness.options import listed_times, single_conditions
+    from harness.report.text import csv_text
+
+    wanted = None if times is None else listed_times(times)
+    shared = single_conditions(with_end(changes, t_end))
+    sheet = reference_sheet(problem, wanted, shared, conditions, as_delays)
+    sys.stdout.write(csv_text(*sheet))
+
+
+def predict(
+    run_folder: RunFolder,
+    times: Times = None,
+    changes: Changes = None,
+    conditions: ConditionsFile = None,
+    cells: Annotated[
+        Path | None, Option(metavar="FILE", help="A flow's cells, to take one chemistry step each.")
+    ] = None,
+    as_delays: Delays = False,
+    extrapolate: Annotated[
+        bool, Option("--extrapolate", help="Allow times and conditions beyond those of training.")
+    ] = False,
+    plugins: Plugins = None,
+) -> None:
+    """Print a stored surrogate's prediction as CSV."""
+    from harness.commands.solutions import prediction_sheet
+    from harness.options import listed_times, single_conditions
+    from harness.report.text import csv_text
+
+    if cells is None:
+        wanted = None if times is None else listed_times(times), single_conditions(changes or [])
+        sheet = prediction_sheet(
+            run_folder, *wanted, conditions, extrapolate, read_plugins(plugins), as_delays
+        )
+    elif times or changes or conditions or as_delays:
+        raise typer.BadParameter("each cell has its own state and dt.", param_hint="--cells")
+    else:
+        from harness.commands.stepping import next_states_sheet
+
+        sheet = next_states_sheet(run_folder, cells, read_plugins(plugins))
+    sys.stdout.write(csv_text(*sheet))
+
+
+def export(
+    run_folder: RunFolder,
+    onnx: Annotated[Path, Option(metavar="FILE", help="The file to write.")],
+    plugins: Plugins = None,
+) -> None:
+    """Write a stored neural emulator as one ONNX file, in physical units."""
+    from harness.commands.exporting import export_onnx
+
+    export_onnx(run_folder, onnx, read_plugins(plugins))

@@ -1,0 +1,57 @@
+"""The commands that show stored runs."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from harness.cli.arguments import DEFAULT_FOLDER, Figures, Folders, Only
+
+
+def leaderboard(
+    folders: Folders = None,
+    problem: Only = None,
+    method: Only = None,
+    track: Only = None,
+    column: Annotated[
+        list[str] | None, Option(metavar="C[,C...]", help="Print only these columns.")
+    ] = None,
+    form: Annotated[str, Option("--format", metavar="text|markdown|latex|csv")] = "text",
+    out: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="Where tables and figures go.", show_default="DIR, if one"),
+    ] = None,
+    figures: Figures = True,
+    pdf: Annotated[bool, Option("--pdf", help="Draw the figures as PDF too.")] = False,
+) -> None:
+    """Print the leaderboard of stored runs, and write its tables and figures."""
+    from harness import store
+    from harness.commands import ranking
+    from problems.errors import InputError, require_known
+
+    require_known("format", [form.lower()], ranking.FORMATS)
+    folders, columns = folders or [DEFAULT_FOLDER], ranking.chosen_columns(column or [])
+    if not (out or folders[1:] or problem or method or track) and store.is_writable(folders[0]):
+        out = folders[0]
+    runs = ranking.Selection(problem or (), method or (), track or ()).of(ranking.runs_in(folders))
+    if pdf and not out:
+        raise InputError("--pdf: say where the figures go, with --out DIR.")
+    tables = ranking.publish(runs, out, ["png"] * figures + ["pdf"] * pdf)
+    sys.stdout.write(ranking.written(tables, form.lower(), columns))
+
+
+def report(
+    folders: Folders = None,
+    problem: Only = None,
+    method: Only = None,
+    track: Only = None,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Where report.html goes.", show_default="DIR")
+    ] = None,
+) -> None:
+    """Write report.html: one page with all tables and figures, which works offline."""
+    from harness.commands import ranking
+
+    selection = ranking.Selection(problem or (), method or (), track or ())
+    print(ranking.write_report(folders or [DEFAULT_FOLDER], selection, out))

@@ -1,0 +1,133 @@
+"""The commands that train methods."""
+
+import shlex
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from harness.cli.arguments import (
+    DEFAULT_FOLDER,
+    Changes,
+    End,
+    Figures,
+    Jobs,
+    Methods,
+    Only,
+    Plugins,
+    Problems,
+    read_plugins,
+    with_end,
+)
+
+
+def run(
+    everything: Annotated[bool, Option("--all", help="Every method on every problem.")] = False,
+    problem: Problems = None,
+    method: Methods = None,
+    plugins: Plugins = None,
+    track: Annotated[str | None, Option(metavar="T", help="Only this track.")] = None,
+    seeds: Annotated[int, Option(min=1, max=10_000, metavar="N", help="How many seeds.")] = 1,
+    first_seed: Annotated[int, Option(min=0, max=10**9, metavar="S")] = 0,
+    profile: Annotated[str, Option(metavar="smoke|standard|paper")] = "standard",
+    settings: Annotated[
+        list[str] | None,
+        Option(
+            "--set", metavar="[METHOD.]KEY=V[,V...]", help="Change a setting; lists are crossed."
+        ),
+    ] = None,
+    changes: Changes = None,
+    t_end: End = None,
+    device: Annotated[str, Option(metavar="auto|cpu|cuda")] = "auto",
+    jobs: Jobs = None,
+    out: Annotated[Path, Option(metavar="DIR", help="The results folder.")] = DEFAULT_FOLDER,
+    figures: Figures = True,
+    force: Annotated[bool, Option("--force", help="Run again what is done already.")] = False,
+    max_seconds: Annotated[
+        float | None, Option(min=1e-3, metavar="S", help="Every method's wall-clock budget.")
+    ] = None,
+    hang_seconds: Annotated[
+        float | None,
+        Option(min=1, metavar="S", help="Kill a run that is silent so long.", show_default="1800"),
+    ] = None,
+    max_memory: Annotated[
+        float | None, Option(min=0.1, metavar="GB", help="Kill a run that takes more.")
+    ] = None,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")
+    ] = None,
+) -> None:
+    """Train methods on problems, store the runs and print the leaderboard."""
+    from problems.errors import InputError
+
+    if not (everything or problem or method or track):
+        raise InputError("say what to run: --all, or --problem, --method or --track.")
+
+    from harness.execution import processes
+
+    processes.context()  # the workers' imports now overlap with ours
+
+    from harness import options
+    from harness.commands.ranking import written
+    from harness.commands.running import Means, run_and_publish
+    from harness.plan import Request
+
+    request = Request(
+        problems=problem or [],
+        methods=method or [],
+        track=track,
+        seeds=range(first_seed, first_seed + seeds),
+        profile=profile,
+        settings=options.assignments("--set", settings or []),
+        changes=options.parameter_lists(with_end(changes, t_end)),
+        device=device,
+        plugins=read_plugins(plugins),
+        max_seconds=max_seconds,
+    )
+    means = Means(jobs, scheduler, force, hang_seconds, max_memory)
+    command = shlex.join(["stiffbench", *sys.argv[1:]])
+    try:
+        runs, tables = run_and_publish(request, out, means, command, figures)
+    except KeyboardInterrupt:
+        print("\nStopped. Finished runs are kept; the same command does the rest.", file=sys.stderr)
+        raise typer.Exit(130) from None
+    sys.stdout.write(written(tables))
+    if any(run.record.status == "failed" for run in runs):
+        raise typer.Exit(1)
+
+
+def verify(
+    folder: Annotated[Path, Argument(metavar="DIR", help="A results folder, or one run.")],
+    problem: Only = None,
+    method: Only = None,
+    track: Only = None,
+    seed: Annotated[list[int] | None, Option(metavar="S", help="Only these.")] = None,
+    rtol: Annotated[float, Option(min=0, help="How far a score may be off.")] = 0.01,
+    jobs: Jobs = None,
+    plugins: Plugins = None,
+) -> None:
+    """Run stored runs again, and say whether their scores reproduce."""
+    from harness import store
+    from harness.commands import ranking, verifying
+    from harness.commands.running import Means
+    from problems.errors import require_known
+
+    is_one = (folder / store.RECORD).exists()
+    runs = [store.load_run(folder)] if is_one else ranking.runs_in([folder])
+    runs = ranking.Selection(problem or (), method or (), track or ()).of(runs)
+    require_known("seed", map(str, seed or []), [str(run.record.seed) for run in runs])
+    runs = [run for run in runs if not seed or run.record.seed in seed]
+    if not verifying.verify(runs, read_plugins(plugins), Means(jobs), rtol):
+        raise typer.Exit(1)
+
+
+def check(
+    method: Methods = None, problem: Problems = None, t_end: End = None, plugins: Plugins = None
+) -> None:
+    """Check methods against the contract: by default those of the plug-ins, or else all."""
+    from harness.commands.checking import check_methods
+
+    if not check_methods(method or [], problem or [], t_end, read_plugins(plugins)):
+        raise typer.Exit(1)
