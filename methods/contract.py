@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -14,6 +14,18 @@ from problems.tasks import Need
 
 #: Settings by the name of the profile that sets them.
 Profiles = Mapping[str, Mapping[str, Any]]
+
+
+class Between(NamedTuple):
+    """A range of a setting. Two integers give integers."""
+
+    low: float
+    high: float
+    log: bool = True
+
+
+#: By the name of a setting: its range, or a list of its values.
+SearchSpace = Mapping[str, Between | Sequence[Any]]
 
 
 class DivergedError(ArithmeticError):
@@ -100,6 +112,8 @@ class Method(BaseModel, ABC):
     data_files: ClassVar[Sequence[str]] = ()
     #: Settings that differ under the `smoke` and `paper` profiles.
     profiles: ClassVar[Profiles] = {}
+    #: What `tune` may try. It holds the defaults.
+    search_space: ClassVar[SearchSpace] = {}
 
     def check(self, task: Any) -> None:
         """Raise `InputError` if a setting does not fit the task. Called before any run starts."""
