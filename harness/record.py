@@ -28,12 +28,17 @@ class Record(BaseModel):
     in_sample: bool = False
     method: str
     is_baseline: bool = False
+    #: Whether `score` made it, from predictions that were made elsewhere.
+    is_outside: bool = False
     plugins: list[str] = []
     profile: str
     settings: dict[str, Any]
     chosen: list[str]
     seed: int
     max_seconds: float | None = None
+    #: The trials from which `tune` chose its settings, and their time. An untuned run has none.
+    tuning_trials: int = 0
+    tuning_seconds: float | None = None
 
     status: Status
     reason: str = ""

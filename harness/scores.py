@@ -51,6 +51,7 @@ SCORES = {score.name: score for score in (
     Score("nrmse_major", "the worst major species' RMSE over its peak", RANGE, repeats=True),
     Score("nrmse_all", "the worst species' RMSE over its peak", RANGE, need=2, repeats=True),
     Score("rmse", "root mean square error", RANGE, need=1),
+    Score("validation_error", "what `tune` goes by: the error on data that no test score uses"),
     Score("relative_l2", "the norm of the error over that of the reference"),
     Score("log10_error", "root mean square error of log10 y"),
     Score("conservation_error", "the largest drift of a conservation law, over its total"),
