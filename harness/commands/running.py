@@ -1,10 +1,11 @@
 """The `run` command."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 from harness import store
@@ -13,6 +14,7 @@ from harness.commands.ranking import publish, runs_in
 from harness.execution import cluster, environment, workers
 from harness.execution.code_hash import code_hash, plugins_of
 from harness.execution.progress import Watch, stderr_console
+from harness.execution.schedule import in_order, table_and_seed
 from harness.plan import Entry, Plan, Request, make_plan, prepare_runs
 from harness.record import Record
 from harness.report.leaderboard import Table, current_runs, make_tables
@@ -62,17 +64,26 @@ def _run_missing(request: Request, out: Path, means: Means, command: str) -> lis
     # A failure may have been the machine's, so it is tried again.
     usable = {r.record.key: r for r in earlier if r.record.status != "failed" and not means.force}
     done = [usable[entry.key] for entry in plan.entries if entry.key in usable]
-    entries = [entry for entry in plan.entries if entry.key not in usable]
+    first, rest = in_order([entry for entry in plan.entries if entry.key not in usable])
     console = stderr_console()
     if done:
         console.print(f"{len(done)} run(s) are done already; --force runs them again.")
 
+    entries, jobs = first + rest, means.jobs or environment.default_jobs("cpu")
     with console.status("Solving the references"):
-        runs = prepare_runs(entries, means.jobs or environment.default_jobs("cpu"))
-    left = Counter(map(_table_and_seed, entries))
+        runs = prepare_runs(first, jobs)
+
+    def later_runs() -> list[Run]:
+        console.print("Solving the references of the other tables")
+        runs.extend(prepare_runs(rest, jobs))
+        return runs[len(first) :]
+
+    left = Counter(map(table_and_seed, entries))
     with ExitStack() as stack:
         records = [run.record for run in earlier]
-        watch, outcomes = carry_out(entries, runs, request.plugins, means, stack, records)
+        watch, outcomes = carry_out(
+            entries, runs[:], request.plugins, means, stack, records, later_runs
+        )
         store.prepare(out)
         done += _skipped_runs(plan, out, usable, command)
         for index, outcome in outcomes:
@@ -81,7 +92,7 @@ def _run_missing(request: Request, out: Path, means: Means, command: str) -> lis
             files = {store.PROBLEM: to_toml(run.case.definition).encode(), **outcome.files}
             done.append(stored := store.save_run(out, record, files))
             watch.say(index, verdict(stored.record, stored.folder))
-            left[table := _table_and_seed(entry)] -= 1
+            left[table := table_and_seed(entry)] -= 1
             if watch.open and not left[table] and entry.seed == request.seeds[0]:
                 own = [r for r in done if (r.record.problem, r.record.track) == table[:2]]
                 width = console.width if console.is_terminal else None
@@ -96,21 +107,34 @@ def carry_out(
     means: Means,
     stack: ExitStack,
     earlier: Sequence[Record] = (),
+    later_runs: Callable[[], Sequence[Run]] = list,
 ) -> tuple[Watch, Iterator[tuple[int, Outcome]]]:
-    """The runs start when their outcomes are asked for, and `stack` ends any that are left."""
-    device = "cuda" if any(run.device == "cuda" for run in runs) else "cpu"
-    limits = means.limits(max((run.max_seconds or 0 for run in runs), default=0))
-    if means.scheduler and runs:
+    """The runs start when their outcomes are asked for, and `stack` ends any that are left.
+
+    If `runs` has only the first entries, `later_runs` makes the others once those are done.
+    """
+    device = "cuda" if any(entry.device == "cuda" for entry in entries) else "cpu"
+    limits = means.limits(max((entry.max_seconds or 0 for entry in entries), default=0))
+    run_all: Callable[[Sequence[Run]], workers.Events]
+    if means.scheduler and entries:
         client = stack.enter_context(cluster.connect(means.scheduler))
         jobs = sum(client.nthreads().values()) or 1
-        events = cluster.run_all(client, runs, plugins, limits)
+        run_all = partial(cluster.run_all, client, plugins=plugins, limits=limits)
     else:
-        jobs = min(means.jobs or environment.default_jobs(device), len(runs))
-        events = workers.run_all(runs, jobs, plugins, limits)
+        jobs = min(means.jobs or environment.default_jobs(device), len(entries))
+        run_all = partial(workers.run_all, jobs=jobs, plugins=plugins, limits=limits)
+
+    def events() -> workers.Events:
+        yield from run_all(runs)
+        if len(runs) < len(entries):
+            with closing(run_all(later_runs())) as later:
+                for news in later:
+                    yield news and (len(runs) + news[0], news[1])
+
     watch = Watch(entries, jobs, earlier)
-    if runs:
-        watch.console.print(f"{len(runs)} run(s) on {device}, {jobs} at a time")
-    return watch, stack.enter_context(closing(watch.outcomes(events)))
+    if entries:
+        watch.console.print(f"{len(entries)} run(s) on {device}, {jobs} at a time")
+    return watch, stack.enter_context(closing(watch.outcomes(events())))
 
 
 def verdict(record: Record, folder: Path) -> str:
@@ -119,10 +143,6 @@ def verdict(record: Record, folder: Path) -> str:
         return f"{text}; {record.reason}" if record.reason else text
     trace = folder / store.TRACEBACK
     return f"{record.status}: {record.reason}" + (f" (see {trace})" if trace.exists() else "")
-
-
-def _table_and_seed(entry: Entry) -> tuple[str, str, int]:
-    return entry.problem.name, entry.method.track, entry.seed
 
 
 def _record(
