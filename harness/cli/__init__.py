@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from harness.cli import models, results, training
+from harness.cli import models, packing, results, training
 
 app = typer.Typer(
     help="Benchmark neural surrogates of stiff chemical kinetics.",
@@ -21,6 +21,7 @@ for command in (
     training.run,
     results.leaderboard,
     results.report,
+    packing.pack,
     models.reference,
     models.predict,
     models.export,

@@ -114,8 +114,7 @@ def verify(
     from harness.commands.running import Means
     from problems.errors import require_known
 
-    is_one = (folder / store.RECORD).exists()
-    runs = [store.load_run(folder)] if is_one else ranking.runs_in([folder])
+    runs = [store.load_run(folder)] if store.is_run(folder) else ranking.runs_in([folder])
     runs = ranking.Selection(problem or (), method or (), track or ()).of(runs)
     require_known("seed", map(str, seed or []), [str(run.record.seed) for run in runs])
     runs = [run for run in runs if not seed or run.record.seed in seed]
