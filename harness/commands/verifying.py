@@ -67,7 +67,7 @@ def _entry(
     with located("settings"):
         method = kind(**record.settings)
     if (key := (record.problem, record.problem_hash)) not in problems:
-        problems[key] = load_problem(run.folder / store.PROBLEM)
+        problems[key] = load_problem(run.problem_file)
     setup = tuple(record.chosen), record.profile, record.seed, resolve_device(record.device), None
     return Entry(problems[key], record.changes, method, *setup, code_hash(kind, plugins))
 
