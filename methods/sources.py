@@ -14,19 +14,18 @@ def imported_sources(
 ) -> dict[str, str]:
     """The modules under `root` that code at `path` needs, as texts by their paths from there."""
     found: dict[str, str] = {}
-    waiting = [(path, text) for text in texts]
+    seen: set[tuple[str, ...]] = set()
+    waiting = [(path.relative_to(root).parts[:-1], text) for text in texts]
     while waiting:
-        path, text = waiting.pop()
-        for name in _imported_names(text, path.relative_to(root).parts[:-1]):
-            if not follows(".".join(name)):
-                continue
-            for file in (
-                root.joinpath(*name).with_suffix(".py"),
-                root.joinpath(*name, "__init__.py"),
-            ):
-                if (key := file.relative_to(root).as_posix()) not in found and file.is_file():
-                    found[key] = file.read_text(encoding="utf-8-sig", errors="replace")
-                    waiting.append((file, found[key]))
+        package, text = waiting.pop()
+        names = _imported_names(text, package) - seen
+        seen |= names
+        for name in filter(lambda name: follows(".".join(name)), names):
+            for own_package, file in ((name[:-1], ".py"), (name, "/__init__.py")):
+                key = "/".join(name) + file
+                if (source := root / key).is_file():
+                    found[key] = source.read_text(encoding="utf-8-sig", errors="replace")
+                    waiting.append((own_package, found[key]))
     return found
 
 
