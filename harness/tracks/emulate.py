@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import starmap
 from typing import TYPE_CHECKING
@@ -12,7 +13,7 @@ from harness.record import label
 from harness.tracks import metrics
 from harness.tracks.emulator_speed import EmulatorRaces
 from harness.tracks.ignition import Ignitions
-from harness.tracks.track import Arrays, Case, Order, Scores, Track, Trial, hash_of
+from harness.tracks.track import Arrays, Case, NotGivenError, Order, Scores, Track, Trial, hash_of
 from problems.answer import Answer
 from problems.data.examples import ExampleSets, Mapper
 from problems.errors import InputError, located
@@ -80,18 +81,23 @@ class EmulateTrack(Track[EmulateCase]):
         from methods.contract import DivergedError, OutOfBudgetError
 
         yield metrics.emulation_scores(case.answer, trial.predicted)
-        between = self.predictions(trial.surrogate, case.between)
-        yield {"nrmse_between": case.between.nrmse_major(between)}
+        with suppress(NotGivenError):
+            between = self.predictions(trial.surrogate, case.between)
+            yield {"nrmse_between": case.between.nrmse_major(between)}
+        with suppress(NotGivenError):
+            try:
+                outside = case.outside.nrmse_major(self.predictions(trial.surrogate, case.outside))
+            except (DivergedError, OutOfBudgetError):  # it promised nothing out there
+                outside = np.inf
+            yield {"nrmse_outside": outside}
+        if trial.method is None:  # the rest needs a surrogate that can be asked at any time
+            return
         if case.ignitions:
             predict, column = _emulator(trial.surrogate).predict_many, _temperature(case.task)
             yield case.ignitions.scores(lambda times, values: predict(times, values)[..., column])
-        try:
-            outside = case.outside.nrmse_major(self.predictions(trial.surrogate, case.outside))
-        except (DivergedError, OutOfBudgetError):  # it promised nothing out there
-            outside = np.inf
         examples = (case.task.train, case.task.validation) * trial.method.uses_examples
         data_seconds = sum((part.seconds for part in examples), 0.0)
-        yield {"nrmse_outside": outside, "data_seconds": data_seconds}
+        yield {"data_seconds": data_seconds}
         investment = None if trial.method.is_baseline else data_seconds + trial.train_seconds
         races = EmulatorRaces(case.answer, _values_of(case.answer), trial.watch)
         yield from races.scores(_emulator(trial.surrogate), investment)

@@ -100,8 +100,11 @@ class LearnTrack(Track[LearnCase]):
             starts = _replay(trial.surrogate, case.answer.task).starts
             drift = metrics.conservation_error(case.answer, trial.predicted, starts)
             yield {"conservation_error": drift}
+        yield from self.unseen_scores(case, trial.surrogate)
+
+    def unseen_scores(self, case: LearnCase, surrogate: "Surrogate") -> Iterator[Scores]:
         if case.unseen:
-            unseen = self.predictions(trial.surrogate, case.unseen)
+            unseen = self.predictions(surrogate, case.unseen)
             require_finite(unseen, case.unseen, "the prediction from unseen conditions")
             yield {"nrmse_unseen": case.unseen.nrmse_major(unseen)}
 

@@ -86,10 +86,13 @@ class StepTrack(Track[StepCase]):
             yield from map(caller.step, cells_in(path, problem, random=None))
 
     def scores(self, case: StepCase, trial: Trial) -> Iterator[Scores]:
-        examples = (case.task.train, case.task.validation) * trial.method.uses_examples
-        data_seconds = sum((part.seconds for part in examples), 0.0)
-        one_step = case.answer.nrmse_change(trial.predicted)
-        yield {"nrmse_change": one_step, "data_seconds": data_seconds}
+        yield {"nrmse_change": case.answer.nrmse_change(trial.predicted)}
+        investment = None
+        if trial.method:
+            examples = (case.task.train, case.task.validation) * trial.method.uses_examples
+            data_seconds = sum((part.seconds for part in examples), 0.0)
+            yield {"data_seconds": data_seconds}
+            investment = None if trial.method.is_baseline else data_seconds + trial.train_seconds
         race = StepRace(case.task, case.answer, case.truth, case.key, trial.watch)
         with as_fitted(trial.surrogate) as caller:
             if case.truth:
@@ -106,5 +109,4 @@ class StepTrack(Track[StepCase]):
                     race.matches_in_one_step(caller(case.answer.cells)),
                 )
             yield {"fallback_share": caller.fallback_share}
-        investment = None if trial.method.is_baseline else data_seconds + trial.train_seconds
         yield race.scores(trial.surrogate, met, matches, investment)

@@ -63,7 +63,8 @@ class Case:
 class Trial:
     """A finished fit, to be scored."""
 
-    method: "Method"
+    #: None for a surrogate that was made outside, at a cost that nobody here measured.
+    method: "Method | None"
     surrogate: "Surrogate"
     #: A row for each row of the case's answer.
     predicted: np.ndarray
@@ -76,6 +77,10 @@ class Trial:
 
 class NotFiniteError(ArithmeticError):
     """A prediction that cannot be scored. The run's status is `diverged`."""
+
+
+class NotGivenError(LookupError):
+    """The predictions from outside do not cover what was asked. That score is left out."""
 
 
 OwnCase = TypeVar("OwnCase", bound=Case)
