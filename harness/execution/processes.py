@@ -20,10 +20,6 @@ import threadpoolctl
 
 Result = TypeVar("Result")
 
-#: Imported once, in the server that workers are forked from. NumPy comes before torch, as conda
-#: needs, and torch's optimisers import _dynamo.
-PRELOADED = ["numpy", "torch._dynamo", "torchdiffeq", "harness.execution.workers"]
-
 
 def usable_cores() -> int:
     """Within a container's quota, and Windows' cap on the processes of a pool."""
@@ -35,7 +31,7 @@ def context(device: str = "cpu") -> Any:
     # CUDA does not survive a fork once any import has touched its driver.
     if device == "cuda" or "forkserver" not in multiprocessing.get_all_start_methods():
         return multiprocessing.get_context("spawn")
-    multiprocessing.set_forkserver_preload(PRELOADED)
+    multiprocessing.set_forkserver_preload(["harness.execution.preloaded"])
     with contextlib.chdir(Path(__file__).parents[2]):  # or a user's methods.py would hide ours
         multiprocessing.forkserver.ensure_running()
     return multiprocessing.get_context("forkserver")
