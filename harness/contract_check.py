@@ -30,9 +30,9 @@ class CountingMonitor(RunMonitor):
         self.asked = self.unbudgeted = 0
         self.is_in_a_step = False
 
-    def steps(self, count: int, surrogate: Surrogate | None) -> Iterator[int]:
+    def steps(self, count: int, surrogate: Surrogate | None, share: float = 1.0) -> Iterator[int]:
         self.asked += count
-        for step in islice(super().steps(count, surrogate), self.budget):
+        for step in islice(super().steps(count, surrogate, share), self.budget):
             self.is_in_a_step = True
             yield step
         self.is_in_a_step = False

@@ -15,6 +15,8 @@ CHECKPOINTS = (0.01, 0.03, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 FIRST_SCORED_STEP = 20
 MOST_LOSS_ROWS = 200
 SECONDS_BETWEEN_REPORTS = 0.2
+#: Time counts as progress only after this share of it, so that a slow start changes no schedule.
+GRACE = 0.05
 
 
 class Clock:
@@ -62,24 +64,53 @@ class RunMonitor:
         self._errors: list[tuple[float, float]] = []
         self._notes: dict[str, str] = {}
         self._reason = ""
+        self._step, self._count, self._behind = 0, 1, 0.0
+        #: Whether the clock changed a schedule, so that the same seed may give another result.
+        self._was_hurried = False
         self._clock = Clock(device)
 
-    def steps(self, count: int, surrogate: Surrogate | None) -> Iterator[int]:
-        scored = {round(share * count) for share in CHECKPOINTS}
+    @property
+    def progress(self) -> float:
+        return (self._step + self.steps_behind) / self._count
+
+    @property
+    def steps_behind(self) -> float:
+        self._was_hurried |= self._behind > 0
+        return self._behind
+
+    def steps(self, count: int, surrogate: Surrogate | None, share: float = 1.0) -> Iterator[int]:
+        due = sorted({round(checkpoint * count) for checkpoint in CHECKPOINTS})
         reported = -math.inf
-        for step in range(count):
-            # Every loop gets its first step, so that there is something to score.
-            if step and self._max_seconds and self._clock.read()[0] >= self._max_seconds:
-                self.stopped(f"its budget of {self._max_seconds:g} s ended the training")
-                return
-            if surrogate is not None and step in scored and step >= FIRST_SCORED_STEP:
-                seconds = self._clock.read()[0]
-                with self._clock.paused(), torch.random.fork_rng(devices=[]):
-                    self._errors.append((seconds, self._score(surrogate)))
+        for step, behind in self._paced(count, share):
+            self._step, self._count, self._behind = step, count, behind
+            if due and step + behind >= due[0]:
+                due = [later for later in due if later > step + behind]
+                if surrogate is not None and step >= FIRST_SCORED_STEP:
+                    seconds = self._clock.read()[0]
+                    with self._clock.paused(), torch.random.fork_rng(devices=[]):
+                        self._errors.append((seconds, self._score(surrogate)))
             if time.monotonic() - reported > SECONDS_BETWEEN_REPORTS:
                 reported = time.monotonic()
-                self._report(step / count)
+                self._report((step + behind) / count)
             yield step
+
+    def _paced(self, count: int, share: float) -> Iterator[tuple[int, float]]:
+        """Each step that there is time for, and how many steps it lags behind the clock."""
+        if not self._max_seconds:
+            yield from ((step, 0.0) for step in range(count))
+            return
+        end = self._max_seconds - (1 - share) * (self._max_seconds - self._clock.read()[0])
+        # Every loop gets its first step, so that there is something to score. That step may
+        # compile or prepare, and so says nothing of the pace.
+        if count:
+            yield 0, 0.0
+        start = self._clock.read()[0]
+        start += GRACE * (end - start)
+        for step in range(1, count):
+            if (now := self._clock.read()[0]) >= end:
+                self.stopped(f"its budget of {self._max_seconds:g} s ended the training")
+                return
+            yield step, max(count * (now - start) / (end - start) - step, 0.0)
 
     def log(self, loss: float) -> None:
         self._losses.append(float(loss))
@@ -98,7 +129,8 @@ def elapsed(monitor: RunMonitor) -> tuple[float, float]:
 
 def remarks(monitor: RunMonitor) -> dict[str, object]:
     """As fields of the record."""
-    return {"notes": monitor._notes, "reason": monitor._reason}
+    hurry = monitor._was_hurried and f"its budget of {monitor._max_seconds:g} s set the pace"
+    return {"notes": monitor._notes, "reason": monitor._reason or hurry or ""}
 
 
 def error_history(monitor: RunMonitor) -> list[tuple[float, float]]:

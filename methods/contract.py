@@ -74,11 +74,22 @@ class Monitor(Protocol):
     seed: int
     device: torch.device
 
-    def steps(self, count: int, surrogate: Surrogate | None) -> Iterator[int]:
+    @property
+    def progress(self) -> float:
+        """The share done of the current `steps` loop: by its steps or its time, whichever leads.
+
+        It is exactly step / count while the budget does not bind. Schedules follow it.
+        """
+
+    @property
+    def steps_behind(self) -> float:
+        """The same in steps: `progress` is (step + steps_behind) / count."""
+
+    def steps(self, count: int, surrogate: Surrogate | None, share: float = 1.0) -> Iterator[int]:
         """The training loop, which ends early when the budget does.
 
         Now and then it scores `surrogate`, off the clock and in secret. Pass None while there
-        is nothing to score.
+        is nothing to score. The loop may take this `share` of the time that is left.
         """
 
     def log(self, loss: float) -> None:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
 from typing import Literal
 
 import torch
@@ -45,17 +44,31 @@ class Descent:
         #: A factor on the rate, which a trainer may lower while its model is in trouble.
         self.pace = 1.0
         self.taken = self.skipped_in_a_row = 0
+        #: The steps of its count that a budget of time left no room for.
+        self.forgone = 0.0
+
+    @property
+    def progress(self) -> float:
+        """The share done of its count, which may be one stage of the monitor's loop."""
+        return (self.taken + self.forgone) / max(self.count, 1)
 
     def train(self, steps: Iterator[int], loss_at: Loss, monitor: Monitor) -> None:
         """A breakdown ends it with a reason, and what it has by then is scored."""
         try:
-            self.resume(steps, loss_at)
+            self.resume(steps, loss_at, monitor)
         except DivergedError as error:
             monitor.stopped(f"stopped at step {self.taken - 1}, as {error}")
 
-    def resume(self, steps: Iterator[int], loss_at: Loss) -> None:
-        """Takes the steps that are left of its count. A breakdown raises `DivergedError`."""
-        for step in islice(steps, self.count - self.taken):
+    def resume(self, steps: Iterator[int], loss_at: Loss, monitor: Monitor | None = None) -> None:
+        """Takes the steps that are left of its count, or those that the monitor has time for.
+
+        A breakdown raises `DivergedError`.
+        """
+        at_start = None
+        while self.taken + self.forgone < self.count and (step := next(steps, None)) is not None:
+            behind = monitor.steps_behind if monitor else 0.0
+            at_start = behind - self.forgone if at_start is None else at_start
+            self.forgone = min(behind - at_start, self.count - 1 - self.taken)
             rate = self.rate * self._rate_factor()
             self.taken += 1
             self._move(loss_at(step), rate)
@@ -68,7 +81,8 @@ class Descent:
         self.skipped_in_a_row = 0
 
     def _rate_factor(self) -> float:
-        progress, warmth = self.taken / self.count, (self.taken + 1) / max(self.warm_up_steps, 1)
+        progress = self.progress
+        warmth = (self.taken + self.forgone + 1) / max(self.warm_up_steps, 1)
         if self.schedule == "cosine":
             return (1 + math.cos(math.pi * progress)) / 2 * min(warmth, 1)
         is_cut = self.schedule == "tenth-at-half" and progress >= 0.5

@@ -45,6 +45,7 @@ class Trainer:
         self.species_weights = settings.loss_scale * torch.tensor(weights).to(self.times)
         self.roots = None
         self.fallbacks: dict[int, dict[str, Tensor]] = {}
+        self.turns_to_keep = 0
         if reduction := trajectory.reduction:
             times = task.t_start + self.times[:, 0].cpu().numpy()
             self.roots = Roots(reduction, times, trajectory.predict(times)[:, reduction.fast])
@@ -74,9 +75,10 @@ class Trainer:
         return self.trajectory
 
     def loss_at(self, step: int) -> Tensor:
-        is_due = step % math.ceil(self.settings.steps / FALLBACKS) == 0
-        if is_due and self.roots and not self.roots.is_lost.any():
-            self.fallbacks[step] = deepcopy(self.trajectory.state_dict())
+        if self.roots and self.monitor.progress * FALLBACKS >= self.turns_to_keep:
+            self.turns_to_keep += 1
+            if not self.roots.is_lost.any():
+                self.fallbacks[step] = deepcopy(self.trajectory.state_dict())
         if self.preconditioner:
             self.preconditioner.refresh_if_due(step)
         terms = self.species_losses(self.residuals(self.sample(step)))
@@ -85,7 +87,7 @@ class Trainer:
 
     def sample(self, step: int) -> Tensor:
         """Indices into `times`. Early times come first: later ones depend on them."""
-        ramp = 1.0 if self.as_authors else min(step / (HORIZON_RAMP * self.settings.steps), 1.0)
+        ramp = 1.0 if self.as_authors else min(self.monitor.progress / HORIZON_RAMP, 1.0)
         horizon = math.ceil(len(self.times) * (FIRST_HORIZON + (1 - FIRST_HORIZON) * ramp))
         horizon = min(horizon, len(self.times))
         count = min(self.settings.batch, horizon)
