@@ -37,6 +37,8 @@ class SolveTrack(Track[Case]):
 
     def scores(self, case: Case, trial: Trial) -> Iterator[Scores]:
         """A surrogate is trained for its one trajectory, so its training counts in its time."""
+        if trial.method is None:
+            return
         model, answer, watch = case.answer.model, case.answer, trial.watch
         start = model.initial[None], model.system.parameter_values[None]
 
