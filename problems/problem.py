@@ -97,6 +97,11 @@ class Problem:
             return self.__dict__ | {"model": self.model}
         return self.__dict__
 
+    @property
+    def declared(self) -> Model:
+        """The model as the file states it, for which nothing is solved."""
+        return self._declared
+
     @cached_property
     def model(self) -> Model:
         """A species that the equations take below zero is signed, declared so or not."""
@@ -215,7 +220,7 @@ class Problem:
 
     def _key(self, conditions: Conditions | None) -> str:
         values = self.definition.guessed | dict(conditions or {})
-        return f"{self.definition.hash_on('solve')} {sorted(values.items())}"
+        return f"{self.definition.hash_on(None)} {sorted(values.items())}"
 
     def _tracks(self) -> tuple[Track, ...]:
         definition = self.definition

@@ -10,7 +10,7 @@ from harness.tracks.stopwatch import LONG_ENOUGH
 from harness.tracks.track import Case, Order, Scores, Track, Trial, hash_of
 from harness.tracks.yardstick import Race, Solve, speed_scores
 from problems.data.examples import Mapper
-from problems.data.hints import solve_task
+from problems.data.hints import require_same_rates, solve_task
 from problems.problem import Problem
 from problems.solvers.batches import Batches
 from problems.tasks import SolveTask
@@ -22,6 +22,7 @@ class SolveTrack(Track[Case]):
     def case(self, order: Order, mapper: Mapper = starmap) -> Case:
         problem = order.problem
         task = solve_task(problem, order.with_auto_qss)
+        require_same_rates(task, problem)
         return Case(
             track=self,
             definition=problem.definition,

@@ -13,6 +13,7 @@ from problems.schema.emulate import Emulate
 from problems.schema.events import MAX_EVENTS, EventEntry
 from problems.schema.gas import Gas
 from problems.schema.learn import Learn
+from problems.schema.solve import HINTS, Solve
 from problems.schema.step import StepTable
 from problems.schema.values import (
     Conditions,
@@ -38,7 +39,7 @@ TRACKS: tuple[Track, ...] = get_args(Track)
 
 
 def offered_tracks(keys: Container[str]) -> tuple[Track, ...]:
-    """By a problem file's keys: each track but `solve` has a table of its name."""
+    """By a problem file's keys: each track but `solve` needs a table of its name."""
     if END not in keys:
         return ("step",)
     return tuple(track for track in TRACKS if track == "solve" or track in keys)
@@ -89,6 +90,7 @@ class Definition(Table):
     parameters: dict[Name, Expression] = Field({}, max_length=MAX_PARAMETERS)
     at_start: dict[str, Expression] = {}
     events: list[EventEntry] = Field([], max_length=MAX_EVENTS)
+    solve: Solve = Solve()
     learn: Learn | None = None
     emulate: Emulate | None = None
     step: StepTable | None = None
@@ -106,14 +108,14 @@ class Definition(Table):
         """The names that `changed` takes."""
         # One mass fraction cannot change alone, as they add up to 1.
         species = filter(None, [self.temperature]) if self.cantera else self.species
-        names = [*species, *self.parameters, *self.guessed, END]
+        names = [*species, *self.parameters, *self.guessed, END, HINTS]
         if self.learn:
             keys = ["holdout", "nominal"] if self.learn.is_measured else ["noise", "seed"]
             names += [f"learn.{key}" for key in keys]
         return names + (self.step.settable if self.step else [])
 
-    def hash_on(self, track: Track) -> str:
-        """Equal for problems whose scores on the track can be compared."""
+    def hash_on(self, track: Track | None) -> str:
+        """Equal for problems whose scores on the track can be compared; with None, solutions."""
         labels = {"name", "description", "time_unit", "unit", "tracks", "recipes", "columns"}
         others = set(TRACKS) - {track}
         content = self.model_dump(exclude=labels | others, exclude_defaults=True)
@@ -126,7 +128,7 @@ class Definition(Table):
             return self
         require_known("species or parameter", values, self.changeable)
         species, parameters, learn = dict(self.species), dict(self.parameters), self.learn
-        t_end = self.t_end
+        t_end, solve = self.t_end, self.solve
         for name, value in values.items():
             if name in species:
                 species[name] = value
@@ -134,6 +136,10 @@ class Definition(Table):
                 parameters[name] = value
             elif name == END:
                 t_end = value
+            elif name == HINTS:
+                if value not in (0, 1):
+                    raise InputError(f"{HINTS} is 1 for hints or 0 for none, not {value:g}.")
+                solve = Solve(hints=bool(value))
             elif name.startswith("learn."):
                 assert learn is not None
                 learn = Learn.model_validate(dict(learn) | {name.removeprefix("learn."): value})
@@ -145,7 +151,8 @@ class Definition(Table):
         if self.step:
             tables["step"] = self.step.changed(values)
         at_start = {name: rule for name, rule in self.at_start.items() if name not in values}
-        return Definition.model_validate(dict(self) | tables | {"at_start": at_start, END: t_end})
+        tables |= {"solve": solve, "at_start": at_start, END: t_end}
+        return Definition.model_validate(dict(self) | tables)
 
     @model_validator(mode="before")
     @classmethod
