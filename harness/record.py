@@ -28,6 +28,8 @@ class Record(BaseModel):
     in_sample: bool = False
     method: str
     is_baseline: bool = False
+    #: Whether the method leaned on the solve track's hints. None where that is not known.
+    uses_hints: bool | None = None
     #: Whether `score` made it, from predictions that were made elsewhere.
     is_outside: bool = False
     plugins: list[str] = []
