@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -31,6 +31,16 @@ DEVICES = ("auto", "cpu", "cuda")
 
 
 @dataclass(frozen=True)
+class Tuned:
+    """What a search found, and what it spent."""
+
+    settings: Mapping[str, Any]
+    validation_error: float
+    trials: int
+    seconds: float
+
+
+@dataclass(frozen=True)
 class Request:
     """The options of `run`. No problems, or no methods, means all."""
 
@@ -45,6 +55,8 @@ class Request:
     device: str = "auto"
     plugins: Sequence[Plugin] = ()
     max_seconds: float | None = None
+    #: From `tune`, by `Entry.setup_key`. Each adds tuned runs beside those of its setup.
+    tuned: Mapping[str, Tuned] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -62,6 +74,7 @@ class Entry:
     device: str
     max_seconds: float | None
     code_hash: str
+    tuned: Tuned | None = None
 
     @cached_property
     def problem_hash(self) -> str:
@@ -76,7 +89,25 @@ class Entry:
             self.method.model_dump_json(),
         ]
         rest = self.profile, self.seed, self.device, self.max_seconds, self.code_hash, versions()
-        return hashlib.sha256(json.dumps([*parts, *rest]).encode()).hexdigest()[:24]
+        tuning = [self.tuned.trials] if self.tuned else []
+        return hashlib.sha256(json.dumps([*parts, *rest, *tuning]).encode()).hexdigest()[:24]
+
+    @property
+    def setup_key(self) -> str:
+        """The same for all seeds. It tells a setting that --set fixed from one that it did not."""
+        return f"{replace(self, seed=0).key} {sorted(self.chosen)}"
+
+    def with_tuned(self, tuned: Tuned) -> "Entry":
+        method = type(self.method)(**self.method.model_dump() | dict(tuned.settings))
+        return replace(self, method=method, chosen=(*self.chosen, *tuned.settings), tuned=tuned)
+
+    def recorded(self, fields: Mapping[str, Any]) -> dict[str, Any]:
+        """The fields of its outcome, with what the search has to say."""
+        if not self.tuned:
+            return dict(fields)
+        scores = {"validation_error": self.tuned.validation_error} | fields.get("scores", {})
+        spent = {"tuning_trials": self.tuned.trials, "tuning_seconds": self.tuned.seconds}
+        return {**fields, **spent, "scores": scores}
 
 
 @dataclass(frozen=True)
@@ -118,6 +149,8 @@ def make_plan(request: Request, is_remote: bool = False) -> Plan:
         for seed in request.seeds
         for setup in setups
     ]
+    if request.tuned:
+        entries = [own for entry in entries for own in _with_tuned_twin(entry, request.tuned)]
     triples = itertools.product(unavailable, kinds, request.seeds)
     skipped = [
         (problem, kind, seed) for problem, kind, seed in triples if kind.track in problem.tracks
@@ -146,6 +179,11 @@ def prepare_runs(entries: Sequence[Entry], jobs: int) -> list[Run]:
             e.method.check(case.task)
         runs.append(Run(case, e.method, e.profile, e.seed, e.device, e.max_seconds))
     return runs
+
+
+def _with_tuned_twin(entry: Entry, tuned: Mapping[str, Tuned]) -> list[Entry]:
+    found = tuned.get(entry.setup_key)
+    return [entry, entry.with_tuned(found)] if found else [entry]
 
 
 def _choice(kind: str, name: str, valid: Sequence[str]) -> str:

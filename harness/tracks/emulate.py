@@ -38,6 +38,7 @@ class EmulateCase(Case):
     #: What lies just outside the range.
     outside: Answer
     ignitions: Ignitions | None
+    validation: Answer
 
 
 class EmulateTrack(Track[EmulateCase]):
@@ -64,6 +65,18 @@ class EmulateTrack(Track[EmulateCase]):
             between=sets.answer(test.values, unseen, test.states_between),
             outside=sets.answer(outside.values, problem.grid, outside.states),
             ignitions=_ignitions(sets, np.union1d(sets.times, unseen)),
+            validation=_validation_answer(sets, task),
+        )
+
+    def validation_case(self, order: Order) -> Case:
+        problem, sets = order.problem, ExampleSets(order.problem, order.is_smoke)
+        task = sets.task()
+        return Case(
+            track=self,
+            definition=problem.definition,
+            task=task,
+            grid=problem.grid,
+            answer=_validation_answer(sets, task),
         )
 
     def stored_task(self, problem: Problem, qss: Sequence[str] = ()) -> EmulateTask:
@@ -92,6 +105,8 @@ class EmulateTrack(Track[EmulateCase]):
             yield {"nrmse_outside": outside}
         if trial.method is None:  # the rest needs a surrogate that can be asked at any time
             return
+        validated = self.predictions(trial.surrogate, case.validation)
+        yield {"validation_error": case.validation.nrmse_major(validated)}
         if case.ignitions:
             predict, column = _emulator(trial.surrogate).predict_many, _temperature(case.task)
             yield case.ignitions.scores(lambda times, values: predict(times, values)[..., column])
@@ -138,6 +153,11 @@ def _emulator(surrogate: "Surrogate") -> "Emulator":
     if not isinstance(surrogate, Emulator):
         raise TypeError("on the emulate track, a surrogate must subclass Emulator")
     return surrogate
+
+
+def _validation_answer(sets: ExampleSets, task: EmulateTask) -> Answer:
+    """A copy, as the method may write to its task."""
+    return sets.answer(task.validation.values, sets.problem.grid, task.validation.states.copy())
 
 
 def _ignitions(sets: ExampleSets, times: np.ndarray) -> Ignitions | None:

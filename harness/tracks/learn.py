@@ -24,7 +24,7 @@ from harness.tracks.track import (
 )
 from problems.answer import Answer
 from problems.data.examples import Mapper
-from problems.data.observations import ExperimentsAnswer, learn_task, observe
+from problems.data.observations import ExperimentsAnswer, learn_task, observe, validation_split
 from problems.data.replay import Replay, on_grid
 from problems.problem import Problem
 from problems.tasks import LearnTask, Need
@@ -74,6 +74,14 @@ class LearnTrack(Track[LearnCase]):
             is_measured=problem.learn.is_measured,
             unseen=observations.unseen,
             true_parameters=problem.true_parameters(),
+        )
+
+    def validation_case(self, order: Order) -> Case:
+        problem = order.problem
+        task, set_aside = validation_split(problem)
+        definition = problem.definition.model_copy(update={"learn": None})  # it has all readings
+        return Case(
+            track=self, definition=definition, task=task, grid=problem.grid, answer=set_aside
         )
 
     def stored_task(self, problem: Problem, qss: Sequence[str] = ()) -> LearnTask:

@@ -5,7 +5,7 @@ No track imports torch, so that commands which only read results start fast.
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import starmap
@@ -50,9 +50,9 @@ class Case:
     grid: np.ndarray
     answer: Answer
     #: Of the numbers that the task takes from a solution or from measurements.
-    data_hash: str
+    data_hash: str = ""
     #: None where there is no reference solution, only measurements.
-    stiffness: float | None
+    stiffness: float | None = None
     #: Whether the methods are given all that they are scored on.
     is_in_sample: bool = False
     #: What the table says of every run on it, as `Monitor.note` would.
@@ -107,6 +107,18 @@ class Track(ABC, Generic[OwnCase]):
     @abstractmethod
     def stored_task(self, problem: Problem, qss: Sequence[str] = ()) -> Task:
         """Enough to build a surrogate and load its weights, which belong to those QSS species."""
+
+    def validation_case(self, order: Order) -> Case:
+        """For the trials of `tune`. It holds nothing that the runs of `case` are scored on."""
+        raise NotImplementedError
+
+    def validation_error(
+        self, case: Case, surrogate: "Surrogate", keep_alive: Callable[[], None]
+    ) -> float:
+        """On a `validation_case`: the like of the score that ranks."""
+        predicted = self.predictions(surrogate, case.answer)
+        require_finite(predicted, case.answer, "the prediction")
+        return case.answer.nrmse_major(predicted)
 
     def declines(self, method: "Method", task: Any) -> str | None:
         """The reason to skip the method on this task, if there is one."""

@@ -16,6 +16,8 @@ from problems.tasks import Experiment, LearnTask
 DEFAULT_OBSERVATIONS = 100
 #: Below this share of its peak, a sampled reading is negative by more than a solver's error.
 CLEARLY_NEGATIVE = 1e-5
+#: `tune` sets this share of a task's sampling times aside, of which it needs at least so many.
+VALIDATION_SHARE, FEWEST_MOMENTS = 0.2, 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +42,22 @@ def learn_task(problem: Problem) -> LearnTask:
 
 def observe(problem: Problem) -> Observations:
     return _measured(problem) if problem.learn.is_measured else _sampled(problem)
+
+
+def validation_split(problem: Problem) -> tuple[LearnTask, Answer]:
+    """The task less some of its readings, and those."""
+    task = learn_task(problem)
+    with located(f"{problem.source}: learn"):
+        if (count := len(np.unique(_moments(task)))) < FEWEST_MOMENTS:
+            raise InputError(
+                f"methods are given readings at {count} time(s) after the start, and tune needs "
+                f"{FEWEST_MOMENTS}, as it sets some aside. Add readings, or use `run`."
+            )
+        read = np.array(task.species)[task.is_observed]
+        major = [name for name in problem.definition.major if name in read]
+        split = _split(task, major, VALIDATION_SHARE)
+    assert split.unseen is not None
+    return split.task, split.unseen
 
 
 def _task(problem: Problem, experiments: Sequence[Experiment]) -> LearnTask:
@@ -122,24 +140,27 @@ def _with_seen_signs(task: LearnTask) -> LearnTask:
 
 
 def _measured(problem: Problem) -> Observations:
-    start = problem.definition.t_start
     experiments = [_experiment(problem, e, *_in_order(problem, e)) for e in problem.learn.entries]
     task = _task(problem, experiments)
-    trajectory, times = task.experiment_of_row, task.times
-    held = _held_out(trajectory, times, start, problem.learn.holdout)
-
     with located(f"{problem.source}: learn: data"):
-        if not task.needs and not (times > start).any():
+        if not task.needs and not (task.times > task.t_start).any():
             raise InputError("it needs a time after the start.")
-        whole = _answer(task, problem.definition.major, None)
+        return _split(task, problem.definition.major, problem.learn.holdout)
 
-        def part(rows: np.ndarray) -> ExperimentsAnswer:
-            own = tuple(e.part(rows[trajectory == i]) for i, e in enumerate(experiments))
-            return _answer(replace(task, experiments=own), problem.definition.major, whole)
 
-        fitted, unseen = part(~held), part(held) if held.any() else None
+def _split(task: LearnTask, major: Sequence[str], share: float) -> Observations:
+    """With this share of the task's sampling times held out."""
+    held, whole = _held_out(task, share), _answer(task, major, None)
+
+    def part(rows: np.ndarray) -> ExperimentsAnswer:
+        own = (e.part(rows[task.experiment_of_row == i]) for i, e in enumerate(task.experiments))
+        return _answer(replace(task, experiments=tuple(own)), major, whole)
+
+    fitted, unseen = part(~held), part(held) if held.any() else None
     # Where the start is known and read directly, readings there tell nothing.
-    given = (e for e in fitted.task.experiments if ((e.times > start) | bool(task.needs)).any())
+    given = (
+        e for e in fitted.task.experiments if ((e.times > task.t_start) | bool(task.needs)).any()
+    )
     return Observations(replace(task, experiments=tuple(given)), fitted, unseen)
 
 
@@ -156,14 +177,19 @@ def _in_order(problem: Problem, entry: ExperimentEntry) -> tuple[np.ndarray, dic
     return times[rows], {name: column[rows] for name, column in columns.items()}
 
 
-def _held_out(trajectory: np.ndarray, times: np.ndarray, start: float, share: float) -> np.ndarray:
+def _moments(task: LearnTask) -> np.ndarray:
+    """For each row after the start, the number of its sampling time, through all experiments."""
+    pairs = np.array([task.experiment_of_row, task.times])[:, task.times > task.t_start]
+    return np.unique(pairs, axis=1, return_inverse=True)[1].ravel()
+
+
+def _held_out(task: LearnTask, share: float) -> np.ndarray:
     """Evenly spread over the sampling times. Repeats go together, or one would betray another."""
-    later = times > start
-    moments, moment = np.unique([trajectory[later], times[later]], axis=1, return_inverse=True)
-    total = moments.shape[1]
+    moments, held = _moments(task), np.zeros(len(task.times), bool)
+    total = len(np.unique(moments))
     count = min(max(round(share * total), 1), total - 1) if share else 0
-    held = np.zeros(len(times), bool)
-    held[later] = np.isin(moment.ravel(), ((np.arange(count) + 0.5) * total // max(count, 1)))
+    chosen = (np.arange(count) + 0.5) * total // max(count, 1)
+    held[task.times > task.t_start] = np.isin(moments, chosen)
     return held
 
 
