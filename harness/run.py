@@ -71,6 +71,12 @@ def weights_of(surrogate: Surrogate) -> bytes:
     return safetensors.torch.save({n: t.detach().cpu().contiguous().clone() for n, t in weights})
 
 
+def estimates_file(surrogate: Surrogate) -> dict[str, bytes]:
+    rows = [[name, *pair] for name, pair in surrogate.estimates().items()]
+    text = csv_text(["name", "value", "std_error"], rows)
+    return {store.PARAMETERS: text.encode()} if rows else {}
+
+
 def _fit(run: Run, report: Callable[[float], None], outcome: Outcome) -> tuple[Surrogate, list]:
     """The surrogate and its errors over time."""
     device = torch.device(run.device)
@@ -94,8 +100,7 @@ def _fit(run: Run, report: Callable[[float], None], outcome: Outcome) -> tuple[S
             outcome.files[store.LOSS] = _history(["step", "loss"], losses)
     outcome.files[store.WEIGHTS] = weights_of(surrogate)
     outcome.fields["parameter_count"] = surrogate.parameter_count()
-    if rows := [[name, *pair] for name, pair in surrogate.estimates().items()]:
-        outcome.files[store.PARAMETERS] = csv_text(["name", "value", "std_error"], rows).encode()
+    outcome.files |= estimates_file(surrogate)
     return surrogate, histories.error_history(monitor)
 
 
@@ -111,7 +116,6 @@ def _fit_and_score(run: Run, report: Callable[[float], None], outcome: Outcome) 
 
     scores = outcome.fields["scores"] = {}
     arrays = case.track.curves(case, surrogate, predicted)
-    arrays.setdefault("conditions", json.dumps(dict(answer.conditions[0])))
     if qss := run.method.qss_species(case.task):
         outcome.fields["qss"] = list(qss)
         arrays["reduced"] = reduced_solution(answer, qss)
@@ -120,21 +124,23 @@ def _fit_and_score(run: Run, report: Callable[[float], None], outcome: Outcome) 
     outcome.files[store.ERRORS] = _history(["seconds", "nrmse_major"], errors)
     seconds = outcome.fields["train_seconds"], outcome.fields["predict_seconds"]
     watch = Stopwatch(run.profile == "smoke", lambda: report(1.0))
-    try:
-        _score(case, Trial(run.method, surrogate, predicted, *seconds, watch, arrays), outcome)
-    finally:
-        np.savez_compressed(buffer := io.BytesIO(), **arrays)
-        outcome.files[store.PREDICTIONS] = buffer.getvalue()
+    score(case, Trial(run.method, surrogate, predicted, *seconds, watch, arrays), outcome)
 
 
-def _score(case: Case, trial: Trial, outcome: Outcome) -> None:
+def score(case: Case, trial: Trial, outcome: Outcome) -> None:
+    """Adds to the outcome's scores, and stores the curves even if that breaks."""
     answer, predicted, scores = case.answer, trial.predicted, outcome.fields["scores"]
-    require_finite(predicted, answer, "the prediction")
-    scores |= metrics.scores(answer, predicted)
-    rmse = zip(answer.names, answer.species_rmse(predicted), answer.scored, strict=True)
-    outcome.fields["species_rmse"] = {name: float(value) for name, value, counts in rmse if counts}
-    for part in case.track.scores(case, trial):
-        scores |= part
+    trial.arrays.setdefault("conditions", json.dumps(dict(answer.conditions[0])))
+    try:
+        require_finite(predicted, answer, "the prediction")
+        scores |= metrics.scores(answer, predicted)
+        rmse = zip(answer.names, answer.species_rmse(predicted), answer.scored, strict=True)
+        outcome.fields["species_rmse"] = {n: float(value) for n, value, counts in rmse if counts}
+        for part in case.track.scores(case, trial):
+            scores |= part
+    finally:
+        np.savez_compressed(buffer := io.BytesIO(), **trial.arrays)
+        outcome.files[store.PREDICTIONS] = buffer.getvalue()
 
 
 def _interim_error(surrogate: Surrogate, case: Case) -> float:

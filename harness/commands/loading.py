@@ -13,6 +13,7 @@ import safetensors.torch
 from harness import store
 from harness.execution.code_hash import code_hash
 from harness.report.text import message
+from harness.tracks.outside.registry import EXCHANGES, submitted
 from harness.tracks.registry import TRACKS
 from harness.tracks.track import Track
 from methods.contract import DivergedError, OutOfBudgetError, Surrogate
@@ -42,7 +43,9 @@ class Loaded:
 
 
 def load_surrogate(folder: Path, plugins: Sequence[Plugin]) -> Loaded:
-    record = store.load_run(folder).record
+    run = store.load_run(folder)
+    if (record := run.record).is_outside:
+        return _load_outside(run)
     if not (folder / store.WEIGHTS).exists():
         if record.status != "ok":
             raise InputError(f"{folder} has no surrogate: {record.status}, {record.reason}.")
@@ -62,6 +65,13 @@ def load_surrogate(folder: Path, plugins: Sequence[Plugin]) -> Loaded:
         if not is_built_in(kind) and code_hash(kind, plugins) != record.code_hash:
             _require_same_prediction(loaded, folder, " and ".join(record.plugins) or record.method)
     return loaded
+
+
+def _load_outside(run: store.StoredRun) -> Loaded:
+    name = run.record.track
+    with located(run.folder):
+        content, problem = submitted(run), load_problem(run.problem_file)
+        return Loaded(problem, TRACKS[name], EXCHANGES[name].stored_surrogate(problem, content))
 
 
 def _require_same_prediction(loaded: Loaded, folder: Path, plugin: str) -> None:

@@ -7,12 +7,15 @@ from typing import Any
 
 from harness import store
 from harness.commands.running import Means, carry_out
+from harness.exchange.data import Challenge
+from harness.exchange.scoring import outcome_of
 from harness.execution import environment
 from harness.execution.code_hash import code_hash
 from harness.plan import Entry, prepare_runs, resolve_device
 from harness.record import Record
 from harness.report.text import print_table
 from harness.scores import SCORES
+from harness.tracks.outside.registry import submitted
 from methods.plugins import Plugin
 from methods.registry import find_method
 from problems.errors import InputError, located
@@ -29,7 +32,10 @@ def verify(
     verdicts, entries, problems = {}, {}, dict[tuple[str, str], Problem]()
     for run in runs:
         try:
-            entries[run.folder] = _entry(run, plugins, problems)
+            if run.record.is_outside:
+                verdicts[run.folder] = _scored_again(run, rtol)
+            else:
+                entries[run.folder] = _entry(run, plugins, problems)
         except InputError as error:
             verdicts[run.folder] = f"not checked: {error}"
     records, folders, wanted = (
@@ -42,7 +48,8 @@ def verify(
         watch, outcomes = carry_out(wanted, prepared, plugins, means, stack, list(records.values()))
         for index, outcome in outcomes:
             folder = folders[index]
-            verdicts[folder] = _compared(records[folder], wanted[index], outcome.fields, rtol)
+            context = _what_changed(records[folder], wanted[index])
+            verdicts[folder] = _compared(records[folder], outcome.fields, rtol, context)
             watch.say(index, verdicts[folder])
 
     same, different = (
@@ -72,14 +79,24 @@ def _entry(
     return Entry(problems[key], record.changes, method, *setup, code_hash(kind, plugins))
 
 
-def _compared(record: Record, entry: Entry, fields: Mapping[str, Any], rtol: float) -> str:
+def _scored_again(run: store.StoredRun, rtol: float) -> str:
+    record, content = run.record, submitted(run)
+    problem = load_problem(run.problem_file)
+    outcome = outcome_of(Challenge(problem, record.changes, record.track, record.profile), content)
+    return _compared(record, outcome.fields, rtol, " (made outside, and only scored again)")
+
+
+def _what_changed(record: Record, entry: Entry) -> str:
     changes = {
         "code": entry.code_hash != record.code_hash,
         "library versions": environment.versions() != record.versions,
         "hardware": environment.hardware(entry.device) != record.hardware,
     }
     changed = ", ".join(name for name, is_changed in changes.items() if is_changed)
-    context = f" (with other {changed})" if changed else ""
+    return f" (with other {changed})" if changed else ""
+
+
+def _compared(record: Record, fields: Mapping[str, Any], rtol: float, context: str) -> str:
     if fields["status"] == "skipped":
         return f"not checked: {fields['reason']}"
     if fields["status"] != record.status:

@@ -1,0 +1,65 @@
+"""The commands for models that are made elsewhere."""
+
+import shlex
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from harness.cli.arguments import DEFAULT_FOLDER, Changes, End, Figures, ProblemName, with_end
+
+if TYPE_CHECKING:
+    from harness.exchange.data import Challenge
+
+TrackName = Annotated[
+    str | None, Option(metavar="T", help="The track.", show_default="the problem's only one")
+]
+Profile = Annotated[str, Option(metavar="smoke|standard|paper", help="smoke has few examples.")]
+
+
+def data(
+    problem: ProblemName,
+    out: Annotated[Path, Option(metavar="FILE.npz", help="The file to write.")],
+    track: TrackName = None,
+    profile: Profile = "standard",
+    changes: Changes = None,
+    t_end: End = None,
+) -> None:
+    """Write what a method is given, and the inputs of the test, for a model made elsewhere."""
+    from harness.exchange.data import write_data
+
+    write_data(_challenge(problem, with_end(changes, t_end), track, profile), out)
+
+
+def score(
+    problem: ProblemName,
+    predictions: Annotated[
+        Path, Option(metavar="FILE", help="A .npz file; for a chemistry step, an ONNX model.")
+    ],
+    name: Annotated[str, Option("--name", metavar="NAME", help="What the row is called.")],
+    track: TrackName = None,
+    seed: Annotated[
+        int, Option(min=0, max=10**9, metavar="S", help="Files with other seeds share the row.")
+    ] = 0,
+    profile: Profile = "standard",
+    changes: Changes = None,
+    t_end: End = None,
+    out: Annotated[Path, Option(metavar="DIR", help="The results folder.")] = DEFAULT_FOLDER,
+    figures: Figures = True,
+) -> None:
+    """Score predictions that were made elsewhere, and add their row to the leaderboard."""
+    from harness.commands.ranking import written
+    from harness.exchange.scoring import score_and_publish
+
+    challenge = _challenge(problem, with_end(changes, t_end), track, profile)
+    command = shlex.join(["stiffbench", *sys.argv[1:]])
+    _, tables = score_and_publish(challenge, predictions, name, seed, out, command, figures)
+    sys.stdout.write(written(tables))
+
+
+def _challenge(problem: str, changes: list[str], track: str | None, profile: str) -> "Challenge":
+    from harness.exchange.data import Challenge
+    from harness.options import single_conditions
+
+    return Challenge.named(problem, single_conditions(changes), track, profile)

@@ -1,0 +1,86 @@
+"""The `data` command."""
+
+import io
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from harness import store
+from harness.execution import environment
+from harness.execution.cases import make_cases
+from harness.plan import PROFILES
+from harness.report.text import message
+from harness.tracks.outside.exchange import ABOUT, Exchange
+from harness.tracks.outside.registry import EXCHANGES
+from harness.tracks.registry import TRACKS
+from harness.tracks.track import Arrays, Case, Order
+from problems.errors import InputError, require_known
+from problems.problem import Problem, load_problem
+from problems.schema.definition import Track
+from problems.schema.values import Conditions
+
+#: Of the data file. Keys may be added within a version.
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Challenge:
+    """What `data` and `score` must agree on."""
+
+    problem: Problem
+    #: What --param changed; the problem already has it.
+    changes: Conditions
+    track: Track
+    profile: str
+
+    @classmethod
+    def named(
+        cls, source: str, changes: Conditions, track: str | None, profile: str
+    ) -> "Challenge":
+        """A problem with one track needs none named."""
+        require_known("profile", [profile.lower()], PROFILES)
+        require_known("track", [track.lower()] if track else [], TRACKS)
+        problem = load_problem(source, changes)
+        fitting = [own for own in problem.tracks if not track or own == track.lower()]
+        if len(fitting) != 1:
+            raise InputError(
+                f"{problem.name} is on the track(s) {', '.join(problem.tracks)}; name one of them "
+                "with --track."
+            )
+        return cls(problem, changes, fitting[0], profile.lower())
+
+    @property
+    def exchange(self) -> Exchange:
+        return EXCHANGES[self.track]
+
+    @cached_property
+    def case(self) -> Case:
+        wanted = TRACKS[self.track], Order(self.problem, self.profile == "smoke")
+        return make_cases([wanted], environment.default_jobs("cpu"))[0]
+
+
+def data_arrays(challenge: Challenge) -> Arrays:
+    """All are numbers: NPZ.jl opens no file with a string in it, so the text is in bytes."""
+    case, definition = challenge.case, challenge.problem.definition
+    about = {
+        "format": FORMAT,
+        "problem": definition.name,
+        "track": challenge.track,
+        "profile": challenge.profile,
+        "time_unit": definition.time_unit,
+        "unit": definition.unit,
+        **challenge.exchange.facts(case),
+    }
+    text = json.dumps(about, allow_nan=False, indent=1)
+    return {ABOUT: np.frombuffer(text.encode(), np.uint8)} | challenge.exchange.arrays(case)
+
+
+def write_data(challenge: Challenge, path: Path) -> None:
+    if path.is_dir():
+        raise InputError(f"--out: {path} is a folder; name a file, as in data.npz.")
+    np.savez(buffer := io.BytesIO(), **data_arrays(challenge))
+    store.replace_file(path, buffer.getvalue())
+    message(f"Wrote {path}.")
