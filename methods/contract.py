@@ -130,6 +130,10 @@ class Method(BaseModel, ABC):
         """Raise `InputError` if a setting does not fit the task. Called before any run starts."""
         self.qss_species(task)
 
+    def uses_hints(self, task: Any) -> bool:
+        """Whether its result may depend on what a classical solve found for the solve track."""
+        return self.track == "solve" and task.has_hints
+
     def wants_auto_qss(self, listed: Sequence[str]) -> bool:
         """Whether its task needs the automatic choice, given the problem's own QSS species."""
         return False
