@@ -21,5 +21,8 @@ class Constant(Method):
     track = "solve"
     honours_events = True
 
+    def uses_hints(self, task: SolveTask) -> bool:
+        return False
+
     def build(self, task: SolveTask) -> Surrogate:
         return InitialValues(task)

@@ -40,6 +40,9 @@ def run(
     ] = None,
     changes: Changes = None,
     t_end: End = None,
+    no_hints: Annotated[
+        bool, Option("--no-hints", help="On solve, give nothing that a classical solve found.")
+    ] = False,
     device: Annotated[str, Option(metavar="auto|cpu|cuda")] = "auto",
     jobs: Jobs = None,
     out: Annotated[Path, Option(metavar="DIR", help="The results folder.")] = DEFAULT_FOLDER,
@@ -74,6 +77,7 @@ def run(
     from harness.commands.running import Means, run_and_publish
     from harness.plan import Request
 
+    changes = [*(changes or []), *(["solve.hints=0"] if no_hints else [])]
     request = Request(
         problems=problem or [],
         methods=method or [],

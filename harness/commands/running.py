@@ -163,6 +163,7 @@ def _record(
         in_sample=run.case.is_in_sample,
         method=method.name,
         is_baseline=method.is_baseline,
+        uses_hints=method.uses_hints(run.case.task),
         plugins=[plugin.given for plugin in plugins_of(type(method), plugins)],
         profile=entry.profile,
         settings=method.model_dump(mode="json"),

@@ -22,6 +22,8 @@ def chosen_species(setting: str, task: SolveTask) -> tuple[str, ...]:
 
 
 def why_no_reduction(setting: str, task: SolveTask) -> str | None:
+    if is_automatic(setting, task.qss) and not task.has_hints:
+        return "the automatic choice of QSS species is a hint, so they must be listed"
     if not (species := chosen_species(setting, task)):
         return "no species qualifies as quasi-steady"
     if len(Reduction(task, species).slow) == 0:
