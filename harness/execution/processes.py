@@ -72,7 +72,9 @@ def in_parallel(function: Callable[..., Result], calls: Sequence[tuple], jobs: i
         return [function(*arguments) for arguments in calls]
     # loky replaces a worker that has grown, which is nothing that a user need hear of.
     warnings.filterwarnings("ignore", "A worker stopped while some jobs")
-    pool = loky.ProcessPoolExecutor(min(jobs, len(calls)), context=context(), initializer=settle_in)
+    # A command that only reads results has no use for the server's torch.
+    start = context() if "torch" in sys.modules else multiprocessing.get_context("spawn")
+    pool = loky.ProcessPoolExecutor(min(jobs, len(calls)), context=start, initializer=settle_in)
     with _closed(pool):
         return list(pool.map(function, *zip(*calls, strict=True)))
 
