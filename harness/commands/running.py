@@ -149,7 +149,7 @@ def _record(
     entry: Entry, run: Run, outcome: Outcome, jobs: int, plugins: Sequence[Plugin], command: str
 ) -> Record:
     method = entry.method
-    fields = {"versions": environment.versions()} | outcome.fields
+    fields = {"versions": environment.versions()} | entry.recorded(outcome.fields)
     if "hardware" not in fields:  # a worker on another machine gives its own
         fields["hardware"] = environment.hardware(entry.device)
     return Record(

@@ -38,7 +38,8 @@ def stderr_console() -> Console:
 
 def describe(entry: Entry) -> str:
     chosen = label({name: getattr(entry.method, name) for name in entry.chosen})
-    parts = [entry.problem.name, label(entry.changes), entry.method.name, chosen]
+    parts = [entry.problem.name, label(entry.changes), entry.method.name]
+    parts += ["tuned" if entry.tuned else "", chosen]
     return " ".join([*filter(None, parts), f"seed {entry.seed}"])
 
 
