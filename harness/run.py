@@ -34,6 +34,8 @@ class Run:
     seed: int
     device: str
     max_seconds: float | None = None
+    #: A trial of `tune`: its case is for validation, and its one score is `validation_error`.
+    is_trial: bool = False
 
 
 @dataclass
@@ -48,7 +50,7 @@ def execute(run: Run, report: Callable[[float], None] = lambda share: None) -> O
     try:
         if reason := run.case.track.declines(run.method, run.case.task):
             return Outcome({"status": "skipped", "reason": reason})
-        _fit_and_score(run, report, outcome)
+        (_fit_and_validate if run.is_trial else _fit_and_score)(run, report, outcome)
     except (DivergedError, NotFiniteError) as error:
         outcome.fields |= {"status": "diverged", "reason": str(error)}
     except OutOfBudgetError as error:
@@ -84,7 +86,7 @@ def _fit(run: Run, report: Callable[[float], None], outcome: Outcome) -> tuple[S
     torch.zeros(1, device=device)  # CUDA starts up off the clock
 
     monitor = RunMonitor(
-        run.seed, device, lambda s: _interim_error(s, run.case), report, run.max_seconds
+        run.seed, device, lambda s: _interim_error(s, run), report, run.max_seconds
     )
     try:
         surrogate = run.method.fit(run.case.task, monitor)
@@ -102,6 +104,12 @@ def _fit(run: Run, report: Callable[[float], None], outcome: Outcome) -> tuple[S
     outcome.fields["parameter_count"] = surrogate.parameter_count()
     outcome.files |= estimates_file(surrogate)
     return surrogate, histories.error_history(monitor)
+
+
+def _fit_and_validate(run: Run, report: Callable[[float], None], outcome: Outcome) -> None:
+    surrogate, _ = _fit(run, report, outcome)
+    error = run.case.track.validation_error(run.case, surrogate, lambda: report(1.0))
+    outcome.fields["scores"] = {"validation_error": error}
 
 
 def _fit_and_score(run: Run, report: Callable[[float], None], outcome: Outcome) -> None:
@@ -143,7 +151,10 @@ def score(case: Case, trial: Trial, outcome: Outcome) -> None:
         outcome.files[store.PREDICTIONS] = buffer.getvalue()
 
 
-def _interim_error(surrogate: Surrogate, case: Case) -> float:
+def _interim_error(surrogate: Surrogate, run: Run) -> float:
+    if run.is_trial:  # it keeps no history
+        return np.nan
+    case = run.case
     try:
         return case.answer.nrmse_major(case.track.predictions(surrogate, case.answer))
     except (DivergedError, OutOfBudgetError):  # a half-trained model may blow up and still recover

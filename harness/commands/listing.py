@@ -6,6 +6,7 @@ from harness.catalog import load_problems
 from harness.record import label
 from harness.report.text import print_table
 from harness.tracks.registry import track_order
+from harness.tuning.space import described
 from methods.contract import Method
 from methods.plugins import Plugin
 from methods.registry import all_methods
@@ -24,6 +25,8 @@ def show_catalog(plugins: Sequence[Plugin]) -> None:
     print_table(
         "Settings (standard profile; change them with --set)", ["method", "defaults"], settings
     )
+    spaces = [[kind.name, described(kind)] for kind in kinds if kind.search_space]
+    print_table("Search spaces (for tune)", ["method", "ranges"], spaces)
 
 
 def _problem_row(problem: Problem) -> list[str]:
