@@ -26,6 +26,7 @@ STREAMS = {
     "train": 0xC83E71D94A0F2B56E19D7C305F8A64B1,
     "validation": 0x2D97A4E60B5C83F1794E0AD26C3B18F7,
     "test": 0x9F4C28B7D1E6503A8B72F9C4E5D0163A,
+    "tuning": 0x71E8B3056CD94A2F8E47A1B9D3206F5C,
 }
 #: What scores are taken against is solved more tightly than what a method must pay for.
 SCORED_RTOL, TRAINING_RTOL = 1e-5, 1e-4
@@ -57,10 +58,11 @@ class UnseenFlow:
     steps: int
     reactors: int
     particles: int
+    stream: str = "test"
 
     def run(self, react: React, steps: int | None = None) -> Steps:
         """Fewer `steps` give the beginning of the same flow."""
-        random = np.random.default_rng(STREAMS["test"])
+        random = np.random.default_rng(STREAMS[self.stream])
         return self.reactor.run(react, random, steps or self.steps, self.reactors, self.particles)
 
     @property
@@ -125,13 +127,12 @@ class FlowSets:
         particles, steps = FEW if self.few else own
         return UnseenFlow(self.reactor, steps, TEST_REACTORS if self.table.vary else 1, particles)
 
-    def true_flow(self) -> Labelled:
-        """The cells of its kept steps, one step after another."""
-        flow, solver = self.test_flow, self._solver(SCORED_RTOL, self._flow_sizes)
+    def true_flow(self, flow: UnseenFlow | None = None) -> Labelled:
+        """The cells of its kept steps, one step after another. By default it is the test flow."""
+        flow, solver = flow or self.test_flow, self._solver(SCORED_RTOL, self._flow_sizes)
         assert flow is not None
-        return self._cached(
-            f"test flow of {flow.steps} steps", lambda: _collected(flow.run(solver), flow.kept)
-        )
+        name = f"{flow.stream} flow of {flow.steps} steps"
+        return self._cached(name, lambda: _collected(flow.run(solver), flow.kept))
 
     def test_cells(self) -> Labelled:
         if self.table.states:
