@@ -1,6 +1,5 @@
 """The commands for models that are made elsewhere."""
 
-import shlex
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -53,8 +52,7 @@ def score(
     from harness.exchange.scoring import score_and_publish
 
     challenge = _challenge(problem, with_end(changes, t_end), track, profile)
-    command = shlex.join(["stiffbench", *sys.argv[1:]])
-    _, tables = score_and_publish(challenge, predictions, name, seed, out, command, figures)
+    _, tables = score_and_publish(challenge, predictions, name, seed, out, figures)
     sys.stdout.write(written(tables))
 
 

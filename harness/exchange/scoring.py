@@ -2,6 +2,7 @@
 
 import math
 import re
+import shlex
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -30,7 +31,7 @@ CODE_HASH = "outside"
 
 
 def score_and_publish(
-    challenge: Challenge, path: Path, name: str, seed: int, out: Path, command: str, figures: bool
+    challenge: Challenge, path: Path, name: str, seed: int, out: Path, figures: bool
 ) -> tuple[store.StoredRun, list[Table]]:
     """The new run, and the table that holds it."""
     _require_free(name, out)
@@ -42,7 +43,7 @@ def score_and_publish(
         outcome = outcome_of(challenge, content)
     record = Record(
         created=datetime.now(UTC),
-        command=command,
+        command=_command(challenge, path, name, seed),
         problem=challenge.problem.name,
         source=challenge.problem.source,
         changes=dict(challenge.changes),
@@ -94,6 +95,13 @@ def _score(challenge: Challenge, surrogate: Surrogate, outcome: Outcome) -> None
     watch = Stopwatch(challenge.profile == "smoke", keep_alive=lambda: None)
     arrays = case.track.curves(case, surrogate, predicted)
     score(case, Trial(None, surrogate, predicted, math.nan, math.nan, watch, arrays), outcome)
+
+
+def _command(challenge: Challenge, path: Path, name: str, seed: int) -> str:
+    options = [("track", challenge.track), ("predictions", path), ("name", name), ("seed", seed)]
+    options += [("param", f"{key}={value}") for key, value in challenge.changes.items()]
+    words = (f"--{key}={value}" for key, value in [*options, ("profile", challenge.profile)])
+    return shlex.join(["stiffbench", "score", challenge.problem.source, *words])
 
 
 def _content(challenge: Challenge, path: Path) -> bytes:

@@ -27,7 +27,7 @@ class SolveExchange(PredictionsExchange[Case]):
 
     def facts(self, case: Case) -> Facts:
         assert isinstance(case.task, SolveTask)
-        return super().facts(case) | {"qss": case.task.qss}
+        return super().facts(case) | {"qss": case.task.qss, "has_hints": case.task.has_hints}
 
     def shapes(self, case: Case) -> dict[str, Shape]:
         return {PREDICTED: {"test_times": len(case.grid), SPECIES: len(case.task.species)}}
