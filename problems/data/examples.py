@@ -86,6 +86,7 @@ class ExampleSets:
             misses_jumps=self._jumps is None,
             tau=self.tau,
             listed_major=tuple(self.problem.definition.major),
+            rtol=self._rtol,
             train=replace(train, seconds=train.seconds + float(seconds)),
             validation=validation,
         )
@@ -207,8 +208,10 @@ class ExampleSets:
         return FLOOR * 2 ** np.log2(typical_sizes(self.problem.model, peak)).round()
 
     def _cached(self, what: str, values: np.ndarray, make: Callable[[], np.ndarray]) -> np.ndarray:
+        """The key leaves the sets' sizes out, so that all sizes share what they can."""
+        key = f"{self.problem.definition.hash_on(None)} {self.box.names} {self._rtol} {what}"
         with located(f"{self.problem.source}: emulate"):
-            return cached(f"{self.problem.definition.hash_on('emulate')} {what}", values, make)
+            return cached(key, values, make)
 
     def _conditions(self, row: np.ndarray) -> Conditions:
         return dict(zip(self.box.names, row.tolist(), strict=True))

@@ -4,10 +4,12 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from problems.errors import InputError
-from problems.schema.values import Number, Table
+from problems.errors import InputError, located
+from problems.schema.values import Conditions, Number, Table
 
 MAX_VARIED = 100
+#: The name by which `--param` sets the number of training trajectories.
+TRAIN = "emulate.train"
 
 
 class Range(Table):
@@ -40,3 +42,10 @@ class Emulate(Table):
     test: Trajectories = 500
     #: For the examples. Left out, it follows from the number of species.
     rtol: Annotated[Number, Field(ge=1e-10, le=1e-4)] | None = None
+
+    def changed(self, values: Conditions) -> "Emulate | None":
+        """A condition that is set stops varying. None if that leaves none."""
+        vary = {name: own for name, own in self.vary.items() if name not in values}
+        table = dict(self) | {"vary": vary, "train": values.get(TRAIN, self.train)}
+        with located("emulate"):
+            return Emulate.model_validate(table) if vary else None

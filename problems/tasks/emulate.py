@@ -42,6 +42,8 @@ class EmulateTask(Model):
     #: On a logarithmic grid, the time from the start to the first scored one.
     tau: float | None
     listed_major: tuple[str, ...]
+    #: The solver's relative tolerance for the examples.
+    rtol: float
     train: Examples
     validation: Examples
 
