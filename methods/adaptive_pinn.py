@@ -1,7 +1,10 @@
+from typing import ClassVar, Literal
+
 import torch
 from pydantic import PositiveInt
 from torch import Tensor
 
+from methods.contract import SearchSpace
 from methods.parts.trainer import Trainer
 from methods.pinn import Pinn
 
@@ -14,19 +17,37 @@ class BalancingTrainer(Trainer):
 
     def loss(self, terms: Tensor, step: int) -> Tensor:
         if step % self.settings.rebalance_every == 0:
-            sizes = torch.stack([self.gradient_size(term) for term in terms]).to(terms)
+            rule = self.max_over_mean if self.settings.rule == "max-over-mean" else self.equal_norms
+            target = rule(terms)
             # A term with no usable gradient keeps its weight.
-            usable = (sizes > 0) & sizes.isfinite()
-            level = sizes[usable].log().mean().exp()
-            target = torch.where(usable, level / sizes, self.balance)
+            target = torch.where((target > 0) & target.isfinite(), target, self.balance)
             self.balance = (1 - NEW_VALUE_SHARE) * self.balance + NEW_VALUE_SHARE * target
         return (self.balance * terms).sum()
 
-    def gradient_size(self, term: Tensor) -> Tensor:
-        gradients = torch.autograd.grad(
-            term, self.descent.weights, retain_graph=True, materialize_grads=True
-        )
-        return torch.nn.utils.get_total_norm([gradient.double() for gradient in gradients])
+    def max_over_mean(self, terms: Tensor) -> Tensor:
+        """The authors' rule, as in their code: over the weight matrices, of the weighted terms.
+
+        Their PDE residual keeps the weight 1 and sets the level for the other terms. Here the
+        species with the largest gradient does.
+        """
+        matrices = [weight for weight in self.descent.weights if weight.ndim > 1]
+        sizes = [list(map(torch.abs, self.gradients(term, matrices))) for term in terms]
+        largest = torch.stack([torch.stack([m.max() for m in own]).max() for own in sizes])
+        means = torch.stack([torch.stack([m.mean() for m in own]).mean() for own in sizes])
+        leader = largest.argmax()
+        target = largest[leader] / (self.balance * means)
+        target[leader] = 1
+        return target
+
+    def equal_norms(self, terms: Tensor) -> Tensor:
+        """Weights that give each term's gradient the geometric mean of the norms."""
+        gradients = (self.gradients(term, self.descent.weights) for term in terms)
+        norms = torch.stack([torch.nn.utils.get_total_norm(own) for own in gradients])
+        return norms[(norms > 0) & norms.isfinite()].log().mean().exp() / norms
+
+    def gradients(self, term: Tensor, weights: list[Tensor]) -> list[Tensor]:
+        found = torch.autograd.grad(term, weights, retain_graph=True, materialize_grads=True)
+        return [gradient.double() for gradient in found]
 
 
 class AdaptivePinn(Pinn):
@@ -34,5 +55,12 @@ class AdaptivePinn(Pinn):
 
     name = "adaptive-pinn"
     trainer = BalancingTrainer
+    search_space: ClassVar[SearchSpace] = {
+        **Pinn.search_space,
+        "rule": ["equal-norms", "max-over-mean"],
+        "rebalance_every": [10, 30, 100],
+    }
 
+    rule: Literal["equal-norms", "max-over-mean"] = "equal-norms"
+    #: The authors take 10.
     rebalance_every: PositiveInt = 100

@@ -1,6 +1,6 @@
 from typing import ClassVar
 
-from methods.contract import Monitor, Profiles
+from methods.contract import Between, Monitor, Profiles, SearchSpace
 from methods.parts.networks import Curve, GeluCurve
 from methods.parts.pinn.settings import PinnSettings
 from methods.parts.pinn.trajectory import AuthorsTrajectory, StretchedTrajectory, Trajectory
@@ -34,6 +34,11 @@ class Pinn(PinnSettings):
             "weight_decay": 4e-5,
             "loss_scale": 1e5,
         },
+    }
+    search_space: ClassVar[SearchSpace] = {
+        "hidden": ["32x3", "64x3", "64x4", "128x3"],
+        "batch": [32, 64, 128, 256],
+        "learning_rate": Between(3e-4, 3e-2),
     }
 
     def check(self, task: SolveTask) -> None:

@@ -1,13 +1,14 @@
 """Fully connected networks."""
 
-import math
 import re
 from itertools import pairwise
-from typing import Annotated, Any, Self, cast
+from typing import Annotated, Self, cast
 
 import torch
 from pydantic import AfterValidator, BeforeValidator
 from torch import Tensor, nn
+
+from methods.parts.pinn.gelu_layers import GeluLayers
 
 MAX_WIDTH = 4096
 MAX_LAYERS = 64
@@ -92,33 +93,12 @@ class GeluCurve(Curve):
 
     def with_slope(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """Carries the derivative forward, in place of one backward pass per output."""
-        slope = torch.ones_like(x)
-        for depth, layer in enumerate(self.inner):
-            inputs = self._steepen(layer(x), depth)
-            slope = self._steepen(nn.functional.linear(slope, cast(Tensor, layer.weight)), depth)
-            x, slope = _GeluWithSlope.apply(inputs, slope)
-        return self.last(x), nn.functional.linear(slope, self.last.weight)
+        parameters = [
+            self._steepen(parameter, depth)
+            for depth, layer in enumerate(self.inner)
+            for parameter in cast("tuple[Tensor, Tensor]", (layer.weight, layer.bias))
+        ]
+        return GeluLayers.apply(x, *parameters, self.last.weight, self.last.bias)
 
     def _steepen(self, x: Tensor, depth: int) -> Tensor:
         return x if self.steepness is None else self.steepness[depth] * x
-
-
-class _GeluWithSlope(torch.autograd.Function):
-    """(z, z') -> (gelu(z), gelu'(z) z'). Autograd would recompute erf and exp three times."""
-
-    @staticmethod
-    def forward(ctx: Any, z: Tensor, slope: Tensor) -> tuple[Tensor, Tensor]:
-        squared = z * z
-        # Clamped, as exp is slow where it underflows.
-        density = (squared * -0.5).clamp_(min=-60).exp_().mul_(1 / math.sqrt(2 * math.pi))
-        share = (z * math.sqrt(0.5)).erf_().add_(1).mul_(0.5)
-        first = torch.addcmul(share, z, density)
-        second = torch.rsub(squared, 2).mul_(density)
-        ctx.save_for_backward(first, second.mul_(slope))
-        return share.mul_(z), first * slope
-
-    @staticmethod
-    @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, by_value: Tensor, by_slope: Tensor) -> tuple[Tensor, Tensor]:
-        first, second_times_slope = ctx.saved_tensors
-        return (by_value * first).addcmul_(by_slope, second_times_slope), by_slope * first

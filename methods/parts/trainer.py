@@ -2,17 +2,28 @@
 
 import math
 from copy import deepcopy
+from dataclasses import replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from methods.contract import Monitor
-from methods.parts.descent import Descent
+from methods.parts.pinn.compiled_system import for_training
+from methods.parts.pinn.flat_descent import FlatDescent
+from methods.parts.pinn.nodes import ThroughNodes
 from methods.parts.pinn.preconditioner import Preconditioner
+from methods.parts.pinn.residuals import (
+    FullResiduals,
+    Pullback,
+    ReducedResiduals,
+    Residuals,
+    ThroughNumpy,
+)
 from methods.parts.pinn.roots import Roots
 from methods.parts.pinn.settings import PinnSettings
 from methods.parts.pinn.trajectory import Trajectory
+from problems.qssa.reduction import Reduction
 
 HUBER_WIDTH = 0.1
 #: The horizon starts at this share of the points, and reaches them all after this share of steps.
@@ -34,28 +45,33 @@ class Trainer:
 
         #: Collocation points, as a column of times since the start.
         self.times = torch.tensor(self._collocation_times(), device=monitor.device)[:, None]
-        #: The points on the bridge out of a singular start all move to its end.
-        self.bridge = 0.0
-        if trajectory.reduction and trajectory.reduction.starts_singular:
-            self.bridge = CLEAR_OF_SINGULARITY * trajectory.tau.item()
-            self.times.clamp_(min=self.bridge)
-        # A species that never changes has no scale and no residual.
-        self.inverse_scale = torch.where(trajectory.scale > 0, 1 / trajectory.scale, 0)
+        self.inputs, self.factors = self._factors()
+        # Only a large batch in double precision gains by them.
+        is_large = self.as_authors and settings.batch >= settings.points
+        self.nodes = ThroughNodes(trajectory.network, self.inputs) if is_large else None
+        self.initial = task.initial[trajectory.slow]
         weights = [settings.species_weights.get(task.species[i], 1.0) for i in trajectory.slow]
         self.species_weights = settings.loss_scale * torch.tensor(weights).to(self.times)
+
+        model = replace(task, system=for_training(task.system, settings.steps))
+        times = task.t_start + self.times[:, 0].cpu().numpy()
         self.roots = None
         self.fallbacks: dict[int, dict[str, Tensor]] = {}
         self.turns_to_keep = 0
-        if reduction := trajectory.reduction:
-            times = task.t_start + self.times[:, 0].cpu().numpy()
+        if trajectory.reduction:
+            reduction = Reduction(model, settings.qss_species(task))
             self.roots = Roots(reduction, times, trajectory.predict(times)[:, reduction.fast])
-
         self.preconditioner = (
-            Preconditioner(trajectory, self.times, self.roots, settings.settle)
+            Preconditioner(trajectory, self.times, model.system, self.roots, settings.settle)
             if settings.precondition
             else None
         )
-        self.descent = Descent(
+        self.equations: Residuals = self.preconditioner or (
+            ReducedResiduals(self.roots, self._units())
+            if self.roots
+            else FullResiduals(model, times, self._units())
+        )
+        self.descent = FlatDescent(
             trajectory.parameters(),
             settings.steps,
             settings.learning_rate,
@@ -92,8 +108,9 @@ class Trainer:
         horizon = min(horizon, len(self.times))
         count = min(self.settings.batch, horizon)
         # One point from each of `count` equal stretches gives a steadier gradient than a free draw.
-        edges = torch.arange(count + 1) * horizon // count
-        return edges[:-1] + (torch.rand(count, dtype=torch.float64) * edges.diff()).long()
+        edges = np.arange(count + 1) * horizon // count
+        offsets = torch.rand(count, dtype=torch.float64).numpy() * (edges[1:] - edges[:-1])
+        return torch.from_numpy(edges[:-1] + offsets.astype(int))
 
     def loss(self, terms: Tensor, step: int) -> Tensor:
         """What is minimised, from each species' loss."""
@@ -110,41 +127,42 @@ class Trainer:
 
     def residuals(self, points: Tensor) -> Tensor:
         """dy/dt - f(y), per unit of stretched time and of each species' scale."""
-        t = self.times[points]
-        y, rate = self.trajectory.with_rate(t)
-        if self.bridge:  # left without a residual, it would let the initial values drift
-            rate = torch.where(t == self.bridge, (y - self.trajectory.initial) / t, rate)
-        if self.preconditioner:
-            return self.preconditioner.residuals(points, y, rate)
-        residuals = rate - self.kinetics(points, y)
-        if self.trajectory.reduction:  # a point with no QSS root must not stop the others
-            residuals = residuals.nan_to_num(0, 0, 0)
-        if self.as_authors:
-            return residuals
-        return residuals * ((self.trajectory.tau + t) * self.inverse_scale)
+        network, nodes = self.trajectory.network, self.nodes
+        outputs = nodes.with_slope(points) if nodes else network.with_slope(self.inputs[points])
+        return ThroughNumpy.apply(self._of_outputs, points.cpu().numpy(), *outputs)
 
-    def kinetics(self, points: Tensor, slow: Tensor) -> Tensor:
-        """f(y), continued to negative y so that it leads back to zero.
+    def _of_outputs(
+        self, rows: np.ndarray, value: np.ndarray, slope: np.ndarray
+    ) -> tuple[np.ndarray, Pullback]:
+        a, b, c = self.factors[:, rows]
+        y = self.initial + a * value
+        if self.trajectory.is_folded:
+            y, (a, b, c) = np.abs(y), np.sign(y) * (a, b, c)
+        residuals, of_trajectory = self.equations(rows, y, b * value + c * slope)
 
-        Taken as it is, a second-order loss would drive a negative species further down, and
-        with |y| in place of y a first-order loss would.
-        """
-        t = self.task.t_start + self.times[points, 0]
-        if self.roots is None:
-            pair = torch.stack([slow.relu(), slow.abs()])
-            if self.task.signed:
-                pair = torch.where(
-                    torch.tensor(self.task.is_signed, device=slow.device), slow, pair
-                )
-            clipped, mirrored = self.task.system.rhs(t, pair)
-            return 2 * clipped - mirrored
-        reduction, times = self.roots.reduction, t.cpu().numpy()
-        folded = self.task.folded(slow.detach().cpu().numpy(), reduction.slow)
-        states = self.roots.complete(points.numpy(), folded)
-        # The tangent at the folded state: exact there, and with the right slope.
-        rates = slow.new_tensor(reduction.rhs(times, states))
-        slope = slow.new_tensor(reduction.jacobian(times, states)).nan_to_num(0, 0, 0)
-        return rates + (slope * (slow - slow.new_tensor(folded)).unsqueeze(1)).sum(dim=2)
+        def pullback(gradient: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            by_y, by_rate = of_trajectory(gradient)
+            return (a * by_y + b * by_rate).astype(value.dtype), (c * by_rate).astype(value.dtype)
+
+        return residuals, pullback
+
+    def _factors(self) -> tuple[Tensor, np.ndarray]:
+        """The trajectory's. The points on the bridge out of a singular start move to its end."""
+        trajectory, bridge = self.trajectory, 0.0
+        if trajectory.reduction and trajectory.reduction.starts_singular:
+            bridge = CLEAR_OF_SINGULARITY * trajectory.tau.item()
+            self.times.clamp_(min=bridge)
+        inputs, (a, b, c) = trajectory.factors(self.times)
+        # There the rate is (y - y0) / t. Left without a residual, the initial values would drift.
+        is_bridged = self.times == bridge
+        factors = [a, torch.where(is_bridged, a / self.times, b), torch.where(is_bridged, 0, c)]
+        return inputs, torch.stack(factors).cpu().numpy()
+
+    def _units(self) -> np.ndarray:
+        """Of the residuals. A species that never changes has no scale and no residual."""
+        tau, scale = self.trajectory.tau, self.trajectory.scale
+        units = ((tau + self.times) * torch.where(scale > 0, 1 / scale, 0)).cpu().numpy()
+        return np.ones_like(units) if self.as_authors else units
 
     def _fall_back(self, times: np.ndarray) -> None:
         """Without a root there is no prediction, so take the last weights that give one."""

@@ -9,6 +9,9 @@ from harness.monitor import remarks
 from methods.adaptive_pinn import AdaptivePinn
 from methods.parts.descent import Descent
 from methods.parts.networks import Curve, GeluCurve, layer_widths
+from methods.parts.pinn.compiled_system import for_training
+from methods.parts.pinn.flat_descent import FlatDescent
+from methods.parts.pinn.nodes import ThroughNodes
 from methods.pinn import Pinn
 from methods.preconditioned_pinn import PreconditionedPinn
 from methods.stiff_pinn import StiffPinn
@@ -17,6 +20,15 @@ from problems.problem import load_problem
 from problems.qssa.root_search import RootSearch
 
 SHORT = {"hidden": "32x2", "steps": 1500, "learning_rate": 1e-2}
+
+
+def trainer_of(method, problem):
+    return method.trainer(method, method.build(solve_task(load_problem(problem))), quiet_monitor())
+
+
+def with_gradients(network, value, slope):
+    loss = (value**2).mean() + (slope**3).mean()
+    return [value, slope, *torch.autograd.grad(loss, list(network.parameters()))]
 
 
 @pytest.mark.parametrize("kind", [Pinn, AdaptivePinn])
@@ -45,11 +57,8 @@ def test_the_forward_derivative_and_its_gradients_are_those_of_autograd(learned_
     network = GeluCurve("8x3", 2, learned_slope).double()
     x = torch.linspace(-2, 2, 9, dtype=torch.float64)[:, None]
 
-    def results(value, slope):
-        loss = (value**2).sum() + (slope**3).sum()
-        return [value, slope, *torch.autograd.grad(loss, list(network.parameters()))]
-
-    ours, plain = results(*network.with_slope(x)), results(*Curve.with_slope(network, x))
+    ours = with_gradients(network, *network.with_slope(x))
+    plain = with_gradients(network, *Curve.with_slope(network, x))
     torch.testing.assert_close(ours, plain)
 
 
@@ -64,11 +73,26 @@ def test_the_rate_is_the_time_derivative_of_the_trajectory(formulation):
 
 def test_adaptive_weights_even_out_the_gradients_and_survive_a_zero_one():
     method = AdaptivePinn(rebalance_every=1, hidden="4x1")
-    trainer = method.trainer(method, method.build(solve_task(load_problem(CHAIN))), quiet_monitor())
+    trainer = trainer_of(method, CHAIN)
     terms = trainer.descent.weights[0].sum() * torch.tensor([1.0, 100.0, 0.0])
     for step in range(200):
         trainer.loss(terms, step)
     np.testing.assert_allclose(trainer.balance, [10, 0.1, 1], rtol=1e-4)
+
+
+def test_the_authors_rule_weights_by_the_largest_gradient_over_the_mean_weighted_one():
+    trainer = trainer_of(
+        AdaptivePinn(rule="max-over-mean", rebalance_every=10, hidden="4x1"), CHAIN
+    )
+    first, bias, last, _ = trainer.descent.weights
+    # The largest gradient is 400, of the second term. The first's means by layer are 8 and 0.
+    terms = torch.stack([8 * first.sum() + 1e6 * bias.sum(), 400 * last[0, 0], 0 * last.sum()])
+    for step in range(10):
+        trainer.loss(terms.double(), step)
+    np.testing.assert_allclose(trainer.balance, [0.9 + 0.1 * 400 / 4, 1, 1])
+    for step in range(0, 1000, 10):
+        trainer.loss(terms.double(), step)
+    np.testing.assert_allclose(trainer.balance, [10, 1, 1], rtol=1e-6)
 
 
 def test_a_gradient_that_is_not_finite_leaves_the_weights_alone():
@@ -99,7 +123,7 @@ def test_preconditioned_growth_from_a_seed_does_not_collapse():
 
 def test_the_preconditioner_is_the_inverse_factor_of_i_plus_a_a_transposed():
     method = PreconditionedPinn(hidden="8x1")
-    trainer = method.trainer(method, method.build(solve_task(load_problem(CHAIN))), quiet_monitor())
+    trainer = trainer_of(method, CHAIN)
     own = trainer.preconditioner
     own.refresh_if_due(0)
     a = -own.lengths[own.anchors[-1]] * np.array([[-1, 0, 0], [1, -0.5, 0], [0, 0.5, 0]])
@@ -118,11 +142,11 @@ def test_the_reduced_kinetics_and_their_gradient_are_those_of_the_closed_form():
     method = StiffPinn(hidden="4x1")
     task = solve_task(load_problem(INTERMEDIATE))
     trainer = method.trainer(method, method.build(task), quiet_monitor())
-    slow = torch.tensor([[0.5, 0.5], [-0.1, 0.2]], dtype=torch.float64, requires_grad=True)
-    rates = trainer.kinetics(torch.arange(2), slow)
-    torch.testing.assert_close(rates, slow[:, :1] * slow.new_tensor([-3 / 2003, 3 / 2003]))
-    (slope,) = torch.autograd.grad(rates[:, 1].sum(), slow)
-    torch.testing.assert_close(slope, slow.new_tensor([[3 / 2003, 0]] * 2))
+    slow, rows = np.array([[0.5, 0.5], [-0.1, 0.2]]), np.arange(2)
+    residuals, pullback = trainer.equations(rows, slow, np.zeros((2, 2)))
+    units = trainer.equations.units[rows]
+    np.testing.assert_allclose(-residuals / units, slow[:, :1] * [-3 / 2003, 3 / 2003])
+    np.testing.assert_allclose(-pullback([0, 1] / units)[0], [[3 / 2003, 0]] * 2, atol=1e-12)
 
 
 #: X has a root only while A is above SINK.
@@ -166,13 +190,70 @@ def test_a_reduction_that_never_has_a_root_gets_no_score(problem_file):
     assert "weights" not in fields["notes"]
 
 
-def test_a_jump_out_of_a_singular_start_has_a_residual(monkeypatch):
-    method = StiffPinn(hidden="4x1")
-    trajectory = method.build(solve_task(load_problem("pollu")))
-    trainer = method.trainer(method, trajectory, quiet_monitor())
-    first, plain = torch.arange(1), trajectory.with_rate
+def test_a_jump_out_of_a_singular_start_has_a_residual():
+    trainer = trainer_of(StiffPinn(hidden="4x1", steps=1), "pollu")
+    trajectory, first = trainer.trajectory, torch.arange(1)
     before = trainer.residuals(first)
-    jump = trajectory.scale * torch.tensor(trajectory.slow == trajectory.task.species.index("CO"))
-    monkeypatch.setattr(trajectory, "with_rate", lambda t: (plain(t)[0] + jump, plain(t)[1]))
+    is_co = torch.tensor(trajectory.slow == trajectory.task.species.index("CO"))
+    gate = trajectory.coordinates(trainer.times[0])[2]
+    trajectory.network.last.bias.data += (is_co / gate).float()  # a jump by the scale of CO
     # No rate depends on CO. The bridge is a tenth of tau long, and a residual is per tau + t.
     assert (trainer.residuals(first) - before).sum().item() == pytest.approx(11)
+
+
+@pytest.mark.parametrize(
+    ("problem", "method"),
+    [
+        ("rober", Pinn(hidden="4x2")),
+        ("rober", Pinn(hidden="4x2", steps=1)),  # too short a training to compile for
+        ("rober", Pinn(hidden="4x2", formulation="authors")),
+        (INTERMEDIATE, StiffPinn(hidden="4x2")),
+        (CHAIN, PreconditionedPinn(hidden="4x2")),
+    ],
+)
+def test_the_written_out_gradient_is_that_of_finite_differences(problem, method):
+    torch.manual_seed(0)
+    trajectory = method.build(solve_task(load_problem(problem))).double()
+    trajectory.network.last.bias.data[:] = -0.3  # so that some species are below zero
+    trainer = method.trainer(method, trajectory, quiet_monitor())
+    if trainer.preconditioner:
+        trainer.preconditioner.refresh_if_due(0)
+    points, weights = torch.arange(0, 2500, 500), tuple(trajectory.parameters())
+    assert torch.autograd.gradcheck(lambda *_: trainer.residuals(points), weights, fast_mode=True)
+
+
+def test_compiled_kinetics_are_those_of_the_gas():
+    task = solve_task(load_problem("h2-ignition"))
+    compiled, random = for_training(task.system, 1000), np.random.default_rng(0)
+    t, y = np.zeros(3), task.initial + task.change * random.random((3, len(task.initial))) / 10
+    assert compiled is not task.system
+    np.testing.assert_allclose(compiled.rhs(t, y), task.system.rhs(t, y), rtol=1e-9)
+    among = np.array([4, 2])
+    ours, plain = (system.jacobian_among(among, t, y) for system in (compiled, task.system))
+    np.testing.assert_allclose(ours, plain, rtol=1e-9)
+
+
+def test_the_flat_descent_takes_the_steps_of_torchs_adam():
+    def weights_after(kind):
+        torch.manual_seed(0)
+        layer, x = torch.nn.Linear(3, 2).double(), torch.randn(5, 3, dtype=torch.float64)
+        descent = kind(layer.parameters(), 30, 0.1, eps=1e-3, beta1=0.8, weight_decay=0.01)
+        descent.resume(iter(range(30)), lambda step: layer(x).square().sum())
+        return layer.state_dict()
+
+    torch.testing.assert_close(
+        weights_after(FlatDescent), weights_after(Descent), atol=1e-5, rtol=0
+    )
+
+
+@pytest.mark.parametrize(("steepness", "has_nodes"), [(1, True), (15, True), (1000, False)])
+def test_nodes_give_the_outputs_and_gradients_of_the_network_itself(steepness, has_nodes):
+    torch.manual_seed(0)
+    network, points = GeluCurve("16x2", 2).double(), torch.arange(1, 1000, 2)
+    network.inner[0].weight.data *= steepness
+    x = torch.linspace(-16, 0, 1000, dtype=torch.float64)[:, None]
+    nodes = ThroughNodes(network, x)
+    ours, plain = nodes.with_slope(points), network.with_slope(x[points])
+    assert (nodes.matrix is not None) == has_nodes
+    ours, plain = (with_gradients(network, *outputs) for outputs in (ours, plain))
+    torch.testing.assert_close(ours, plain, atol=1e-9, rtol=1e-9)

@@ -13,9 +13,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from methods.parts.pinn.residuals import Pullback, applied, finite
 from methods.parts.pinn.roots import Roots
 from methods.parts.pinn.trajectory import Trajectory
-from problems.kinetics.system import Array
+from problems.kinetics.system import System
 
 #: The Jacobian is taken at this many of the collocation points; the others use the nearest.
 ANCHORS = 500
@@ -34,7 +35,12 @@ SMALLEST_SCALE = 1e-3
 
 class Preconditioner:
     def __init__(
-        self, trajectory: Trajectory, times: Tensor, roots: Roots | None, settle: bool
+        self,
+        trajectory: Trajectory,
+        times: Tensor,
+        system: System,
+        roots: Roots | None,
+        settle: bool,
     ) -> None:
         self.trajectory = trajectory
         self.task = trajectory.task
@@ -43,7 +49,7 @@ class Preconditioner:
         self.lengths = (trajectory.tau + times).cpu().numpy()
         self.scale = trajectory.scale.cpu().numpy()
         self.roots = roots
-        self.kinetics = trajectory.reduction or self.task.system
+        self.kinetics = roots.reduction if roots else system
         #: The trajectory at the collocation points, as of the last refresh.
         self.seen: np.ndarray | None = None
         self.is_stale = False
@@ -70,29 +76,28 @@ class Preconditioner:
             with torch.no_grad(), np.errstate(all="ignore"):
                 self._refresh()
 
-    def residuals(self, points: Tensor, y: Tensor, rate: Tensor) -> Tensor:
-        rows = points.numpy()
-        near = self.nearest[rows]
-        h, now = self.lengths[rows], y.detach().cpu().numpy()
-        jacobian = self.jacobian[near]
+    def __call__(
+        self, rows: np.ndarray, y: np.ndarray, rate: np.ndarray
+    ) -> tuple[np.ndarray, Pullback]:
+        near, h = self.nearest[rows], self.lengths[rows]
+        jacobian, inverse_factor = self.jacobian[near], self.inverse_factor[near]
         assert self.seen is not None
-        has_moved = (np.abs(now - self.seen[rows]) > STALE_DRIFT * self.scale).any(axis=1)
-        self.is_stale = bool(has_moved.mean() > STALE_SHARE)
-        with np.errstate(all="ignore"):
-            base = self._folded(now)
-            if self.settle:
-                tangent = self.rates[near] + _times(jacobian, now - self.state[near])
-                imbalance = h * (rate.detach().cpu().numpy() - tangent)
-                base = self._folded(now - _times(self.settling[near], imbalance))
-            rates = self.kinetics.rhs(self.times[rows], self._completed(rows, base))
-        usable = np.isfinite(rates).all(axis=1, keepdims=True)  # not where there is no QSS root
+        has_moved = (np.abs(y - self.seen[rows]) > STALE_DRIFT * self.scale).any(axis=1)
+        self.is_stale = bool(has_moved.sum() > STALE_SHARE * len(rows))
+        base = y
+        if self.settle:
+            tangent = self.rates[near] + applied(jacobian, y - self.state[near])
+            base = y - applied(self.settling[near], h * (rate - tangent))
+        base = self._folded(base)
+        rates = self.kinetics.rhs(self.times[rows], self._completed(rows, base))
+        h = h * np.isfinite(rates).all(axis=1, keepdims=True)  # not where there is no QSS root
+        kinetics = finite(rates) + applied(jacobian, y - finite(base))
 
-        def tensor(values: np.ndarray) -> Tensor:
-            return torch.as_tensor(values, device=y.device)
+        def pullback(gradient: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            by_rate = h * applied(inverse_factor.mT, gradient)
+            return -applied(jacobian.mT, by_rate), by_rate
 
-        rates, base = np.nan_to_num(rates), np.nan_to_num(base)
-        kinetics = tensor(rates) + _times(tensor(jacobian), y - tensor(base))
-        return _times(tensor(self.inverse_factor[near]), tensor(h * usable) * (rate - kinetics))
+        return applied(inverse_factor, h * (rate - kinetics)), pullback
 
     def _refresh(self) -> None:
         y, rate = (part.cpu().numpy() for part in self.trajectory.with_rate(self.anchor_times))
@@ -102,16 +107,16 @@ class Preconditioner:
         self.state = self._folded(y)
         for iteration in range(SETTLING_ITERATIONS if self.settle else 1):
             if iteration:
-                tangent = self.rates + _times(self.jacobian, y - self.state)
-                self.state = self._folded(y - _times(self.settling, h * (rate - tangent)))
+                tangent = self.rates + applied(self.jacobian, y - self.state)
+                self.state = self._folded(y - applied(self.settling, h * (rate - tangent)))
             self._linearise(t, h, scale)
 
     def _linearise(self, t: np.ndarray, h: np.ndarray, scale: np.ndarray) -> None:
         states = self._completed(self.anchors, self.state)
-        self.rates = _finite(self.kinetics.rhs(t, states))
+        self.rates = finite(self.kinetics.rhs(t, states))
         for first in range(0, len(t), self.group):
             own = slice(first, first + self.group)
-            self.jacobian[own] = _finite(self.kinetics.jacobian(t[own], states[own]))
+            self.jacobian[own] = finite(self.kinetics.jacobian(t[own], states[own]))
             self._factor(own, h[own], scale[own])
 
     def _factor(self, own: slice, h: np.ndarray, scale: np.ndarray) -> None:
@@ -137,11 +142,3 @@ class Preconditioner:
         initial, scale = self.trajectory.initial.cpu().numpy(), self.scale
         own = np.clip(np.abs(y) + initial, SMALLEST_SCALE * scale, scale)
         return np.where(initial > 0, own, scale)
-
-
-def _finite(values: np.ndarray) -> np.ndarray:
-    return np.nan_to_num(values, nan=0, posinf=0, neginf=0)
-
-
-def _times(matrices: Array, vectors: Array) -> Array:
-    return (matrices @ vectors[..., None])[..., 0]

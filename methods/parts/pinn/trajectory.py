@@ -23,6 +23,8 @@ class Trajectory(Surrogate):
     initial: Tensor
     scale: Tensor
     tau: Tensor
+    #: Whether y is the absolute value of that.
+    is_folded = False
 
     def __init__(
         self, task: SolveTask, network: Curve, reduction: Reduction | None, scale: np.ndarray
@@ -40,13 +42,18 @@ class Trajectory(Surrogate):
     def coordinates(self, t: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """The network's input and its time derivative, then the gate and its time derivative."""
 
+    def factors(self, t: Tensor) -> tuple[Tensor, Tensor]:
+        """The network's input, and a, b and c in y = y0 + a value and dy/dt = b value + c slope."""
+        x, x_rate, gate, gate_rate = self.coordinates(t)
+        factors = torch.stack([gate, gate_rate, gate * x_rate]) * self.scale
+        return x.to(next(self.network.parameters()).dtype), factors
+
     def with_rate(self, t: Tensor) -> tuple[Tensor, Tensor]:
         """The slow species and their time derivatives."""
-        x, x_rate, gate, gate_rate = self.coordinates(t)
-        value, slope = self.network.with_slope(x.to(next(self.network.parameters()).dtype))
-        value, slope = value.double(), slope.double()
-        y = self.initial + (gate * self.scale) * value
-        return y, self.scale * (gate_rate * value + (gate * x_rate) * slope)
+        x, (a, b, c) = self.factors(t)
+        value, slope = self.network.with_slope(x)
+        y, rate = self.initial + a * value, b * value + c * slope
+        return (y.abs(), rate * y.sign()) if self.is_folded else (y, rate)
 
     @torch.no_grad()
     def predict(self, times: np.ndarray, conditions: Conditions | None = None) -> np.ndarray:
@@ -75,13 +82,11 @@ class StretchedTrajectory(Trajectory):
 class AuthorsTrajectory(Trajectory):
     """As in the Stiff-PINN authors' scripts: |y0 + peak * (t/T) * network(log(t/T))|."""
 
+    is_folded = True
+
     def __init__(self, task: SolveTask, network: Curve, reduction: Reduction | None) -> None:
         super().__init__(task, network.double(), reduction, task.peak)
 
     def coordinates(self, t: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         share = t / self.task.span
         return share.log(), 1 / t, share, torch.full_like(t, 1 / self.task.span)
-
-    def with_rate(self, t: Tensor) -> tuple[Tensor, Tensor]:
-        y, rate = super().with_rate(t)
-        return y.abs(), rate * y.sign()
