@@ -1,6 +1,6 @@
 """From a [step] table to its reactor, and to the parameters that differ between cells."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -75,7 +75,10 @@ class FlowSetup:
         if not (stirred := self.table.stirred):
             return None
         conserved, steps = Conserved(self.model.system), self.table.usual_steps
-        return StirredReactor(stirred, conserved, self.table.dt, steps, self._box, self.feed)
+        # Methods get the feed, and the user's file also holds the scored cells.
+        states = self.table.states and self.table.states.model_copy(update={"file": ""})
+        blind = replace(self, table=self.table.model_copy(update={"states": states}))
+        return StirredReactor(stirred, conserved, self.table.dt, steps, self._box, blind.feed)
 
     @property
     def inflow_peak(self) -> np.ndarray:
