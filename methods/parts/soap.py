@@ -8,10 +8,12 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.utils import parameters_to_vector
 
 from methods.parts.descent import Descent
 
 BETAS, MEMORY = (0.95, 0.99), 0.98
+MOMENTS = ("exp_avg", "exp_avg_sq")
 #: In steps: how often the gradients' spreads are updated, and their axes.
 SPREADS_EVERY, AXES_EVERY = 2, 40
 
@@ -27,13 +29,14 @@ class Axes:
         self.spreads[0].addmm_(gradient, gradient.T, beta=MEMORY)
         self.spreads[1].addmm_(gradient.T, gradient, beta=MEMORY)
 
-    def turn(self, moments: dict[str, Tensor]) -> None:
+    def turn(self, *moments: Tensor) -> None:
         """Adam's moments turn with the axes."""
         left, right = map(_principal_axes, self.spreads)
         before, after = left.T @ self.left, self.right.T @ right
         if moments:
-            moments["exp_avg"] = before @ moments["exp_avg"] @ after
-            moments["exp_avg_sq"] = before.square() @ moments["exp_avg_sq"] @ after.square()
+            first, second = moments
+            first.copy_(before @ first @ after)
+            second.copy_(before.square() @ second @ after.square())
         self.left, self.right = left, right
 
 
@@ -41,10 +44,13 @@ class Soap(torch.optim.Adam):
     """Adam moves a stand-in for each weight from zero, and that move is turned back."""
 
     def __init__(self, weights: list[Tensor]) -> None:
-        self.weights, self.moves = weights, list(map(torch.zeros_like, weights))
-        super().__init__(self.moves, betas=BETAS, eps=1e-15, fused=True)
+        # One stand-in for all: a small network's step costs by its calls, not by their sizes.
+        self.move = torch.zeros_like(parameters_to_vector(weights))
+        self.move.grad = torch.zeros_like(self.move)
+        super().__init__([self.move], betas=BETAS, eps=1e-15, fused=True)
+        self.weights, self.taken = weights, 0
+        self.moves, self.gradients = self._parts(self.move), self._parts(self.move.grad)
         self.axes = [Axes(weight) if weight.ndim == 2 else None for weight in weights]
-        self.taken = 0
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         for weight in self.weights:
@@ -52,18 +58,29 @@ class Soap(torch.optim.Adam):
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> None:  # type: ignore[override]
-        for weight, move, axes in zip(self.weights, self.moves, self.axes, strict=True):
+        for index, (weight, axes) in enumerate(zip(self.weights, self.axes, strict=True)):
             assert weight.grad is not None
-            if axes and self.taken % SPREADS_EVERY == 0:
+            if not axes:
+                self.gradients[index].copy_(weight.grad)
+                continue
+            if self.taken % SPREADS_EVERY == 0:
                 axes.observe(weight.grad)
-            if axes and self.taken % AXES_EVERY == 0:
-                axes.turn(self.state[move])
-            move.grad = axes.left.T @ weight.grad @ axes.right if axes else weight.grad
+            if self.taken % AXES_EVERY == 0:
+                state = self.state[self.move]
+                axes.turn(*(self._parts(state[name])[index] for name in MOMENTS if state))
+            torch.mm(axes.left.T @ weight.grad, axes.right, out=self.gradients[index])
         super().step()
         self.taken += 1
         for weight, move, axes in zip(self.weights, self.moves, self.axes, strict=True):
-            weight.add_(axes.left @ move @ axes.right.T if axes else move)
-            move.zero_()
+            if axes:
+                weight.addmm_(axes.left @ move, axes.right.T)
+            else:
+                weight.add_(move)
+        self.move.zero_()
+
+    def _parts(self, flat: Tensor) -> list[Tensor]:
+        parts = flat.split([weight.numel() for weight in self.weights])
+        return [part.view_as(weight) for part, weight in zip(parts, self.weights, strict=True)]
 
 
 class SoapDescent(Descent):
