@@ -54,8 +54,9 @@ class EmulatorRaces:
             return lambda values: solve(*model.starts(box.names, values))
 
         race = Race(self.answer, solver_for, sample, self.true[self.sample], draw, largest, watch)
-        matches, seconds = race.matches(predicted), watch.seconds_each(predict, draw, largest)
-        own = {"seconds_per_trajectory": seconds, "latency": watch.seconds(predict, draw)}
+        matches, latency = race.matches(predicted), watch.seconds(predict, draw)
+        seconds = watch.seconds_each(predict, draw, largest, latency)
+        own = {"seconds_per_trajectory": seconds, "latency": latency}
         return own | speed_scores(matches, seconds, investment)
 
     def _steps(self, stepper: "Stepper") -> dict[str, float]:

@@ -11,6 +11,8 @@ import numpy as np
 BATCHES = (10, 100, 1000, 10_000)
 #: A call is repeated until it has taken this long in all, within these counts.
 LONG_ENOUGH, FEWEST_REPEATS, MOST_REPEATS = 0.1, 3, 25
+#: Calls that have taken this long have averaged their noise out, however few they are.
+AMPLE = 0.25
 
 #: Takes a batch of inputs, a row each.
 Call = Callable[[np.ndarray], object]
@@ -26,12 +28,15 @@ class Stopwatch:
     #: To be called during long work, or the run counts as hung.
     keep_alive: Callable[[], None]
 
-    def seconds_each(self, call: Call, draw: Draw, largest: int) -> float:
-        """Per row, in the batch size that suits the call best."""
+    def seconds_each(self, call: Call, draw: Draw, largest: int, latency: float = 0.0) -> float:
+        """Per row, in the batch size that suits the call best.
+
+        A slow batch is the last, unless most of its time is `latency`, which a larger one shares.
+        """
         found = []
         for size in sorted({min(size, max(largest, 1)) for size in BATCHES}):
             found.append(self.seconds(call, draw, size) / size)
-            if self.is_hasty or found[-1] * size > LONG_ENOUGH / 3:
+            if self.is_hasty or found[-1] * size > max(LONG_ENOUGH / 3, 2 * latency):
                 break
         return min(found)
 
@@ -42,7 +47,7 @@ class Stopwatch:
         times: list[float] = []
         for repeat in range(1, MOST_REPEATS + 1):
             times.append(self.once(call, draw(size)))
-            if self.is_hasty or (repeat >= FEWEST_REPEATS and sum(times) >= LONG_ENOUGH):
+            if self.is_hasty or sum(times) >= (LONG_ENOUGH if repeat >= FEWEST_REPEATS else AMPLE):
                 break
         return statistics.median(times)
 

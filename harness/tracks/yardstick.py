@@ -26,6 +26,8 @@ RTOLS = 10 ** -np.arange(1, 12.1, 0.25)
 FLOORS = (1.0, 1e-2, 1e-4, 1e-6)
 #: Trajectories in a solver's batch, where each may have switches of its own.
 MOST_SEARCHED = 300
+#: A solver's error is added up over the sample, with a look at the sum after so many rows.
+LOOKS = (4, 12, 28)
 
 #: From a batch of inputs to states, with the species last.
 Solve = Callable[[np.ndarray], np.ndarray]
@@ -38,6 +40,39 @@ class Match(NamedTuple):
     is_less_accurate: bool
     seconds: float
     rtol: float
+
+
+class Judge:
+    """Compares solvers with a surrogate by `nrmse_major` on a sample, whose rows are inputs."""
+
+    def __init__(
+        self, answer: Answer, sample: np.ndarray, true: np.ndarray, predicted: np.ndarray
+    ) -> None:
+        self.answer, self.sample = answer, sample
+        self.true = true.reshape(len(sample), -1, true.shape[-1])
+        #: The rows that were the hardest for the last solver come first.
+        self.order = np.arange(len(sample))
+        self.target = self._error(self._norms(predicted, self.order))
+
+    def error_of(self, solve: Solve) -> float:
+        """Or a lower bound, where the first rows are enough to put it above the target."""
+        norms = np.zeros_like(self.true[:, 0, self.answer.major])
+        for rows in filter(len, np.split(self.order, LOOKS)):
+            norms[rows] = self._norms(solve(self.sample[rows]), rows)
+            if (error := self._error(norms)) > self.target:
+                break
+        self.order = self.order[np.argsort(-norms[self.order].max(axis=1), kind="stable")]
+        return error
+
+    def _norms(self, states: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Of the errors, by row and major species. The square of a wild one could overflow."""
+        true, major = self.true[rows], self.answer.major
+        errors = (states.reshape(true.shape) - true)[..., major] / self.answer.peak[major]
+        return np.hypot.reduce(errors, axis=1, initial=0)
+
+    def _error(self, norms: np.ndarray) -> float:
+        worst = np.hypot.reduce(norms, axis=0).max() / self.true[..., 0].size ** 0.5
+        return float(np.nan_to_num(worst, nan=math.inf, posinf=math.inf))
 
 
 @dataclass(frozen=True)
@@ -57,15 +92,16 @@ class Race:
     watch: Stopwatch
 
     def matches(self, predicted: np.ndarray) -> dict[str, Match]:
-        target, floors = self._error(predicted), FLOORS[2:3] if self.watch.is_hasty else FLOORS
-        return best_matches(lambda kind: (self._match(kind, floor, target) for floor in floors))
+        judge = Judge(self.answer, self.sample, self.true, predicted)
+        floors = FLOORS[2:3] if self.watch.is_hasty else FLOORS
+        return best_matches(lambda kind: (self._match(kind, floor, judge) for floor in floors))
 
-    def _match(self, kind: type[Batches], floor: float, target: float) -> Match | None:
+    def _match(self, kind: type[Batches], floor: float, judge: Judge) -> Match | None:
         sizes = typical_sizes(self.answer.model, self.answer.peak)
         found = loosest(
             lambda rtol: self.solver_for(kind, rtol, rtol * floor * sizes),
-            lambda solve: self._error(solve(self.sample)),
-            target,
+            judge.error_of,
+            judge.target,
             self.watch,
         )
         with suppress(SolverError):
@@ -80,15 +116,6 @@ class Race:
             draw, largest = cache(draw), min(largest, MOST_SEARCHED)
         seconds = self.watch.seconds_each(solve, draw, largest)
         return Match(is_less_accurate, seconds, rtol)
-
-    def _error(self, states: np.ndarray) -> float:
-        """`nrmse_major` on the sample."""
-        major = self.answer.major
-        errors = ((states - self.true)[..., major] / self.answer.peak[major]).reshape(
-            -1, major.sum()
-        )
-        worst = np.hypot.reduce(errors, axis=0, initial=0).max() / len(errors) ** 0.5
-        return float(np.nan_to_num(worst, nan=math.inf, posinf=math.inf))
 
 
 def best_matches(

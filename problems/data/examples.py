@@ -49,7 +49,7 @@ Mapper = Callable[[Callable[..., Any], Sequence[tuple]], Any]
 
 class ExampleSets:
     def __init__(self, problem: Problem, few: bool = False, mapper: Mapper = starmap) -> None:
-        self.problem, self.mapper = problem, mapper
+        self.problem, self.few, self.mapper = problem, few, mapper
         table, start = problem.emulate, problem.model.t_start
         self.box = Box.of(table.vary)
         self.times = np.union1d(start, problem.grid)
@@ -131,6 +131,9 @@ class ExampleSets:
             )
 
     def spot_check(self, examples: Examples) -> None:
+        """Not of the few that only show the wiring: the reference costs more than they all do."""
+        if self.few:
+            return
         conditions = self._conditions(examples.values[0])
         checked = self.problem.reference(self.times, conditions)
         peak = np.abs(np.hstack([examples.states, examples.states_between])).max(axis=(0, 1))

@@ -47,7 +47,7 @@ def solver(cost, k2=0.25, fails=lambda rows: False):
             if fails(len(initial)):
                 raise SolverError("it gave up")
             Clock.now += len(initial) * cost * -math.log10(rtol)
-            if len(initial) not in (1, 40):  # it is only being timed
+            if len(initial) > 40:  # it is only being timed
                 return np.empty((len(initial), len(times), 3))
             starts = zip(initial, parameters[:, 0], strict=True)
             return np.array([exact(times, y, k1, k2) for y, k1 in starts]) * (1 + rtol)
@@ -121,12 +121,42 @@ def test_a_slower_surrogate_never_pays_and_is_timed_on_new_conditions(monkeypatc
 
 
 def test_a_solver_that_fails_does_not_fail_the_run(monkeypatch, case):
-    when_timed, always = solver(1e-7, fails=lambda rows: rows != 40), solver(1, fails=bool)
+    when_timed, always = solver(1e-7, fails=lambda rows: rows == 10), solver(1, fails=bool)
     scores = scores_against(monkeypatch, case, Emulates(), rodas=when_timed, cvode=solver(1e-3))
     assert scores.speedup == scores.speedup_cvode
     scores = scores_against(monkeypatch, case, Emulates(), rodas=always, cvode=always)
     assert scores.nrmse_major < ERROR
     assert not hasattr(scores, "speedup")
+
+
+def test_a_solver_that_is_far_off_is_judged_by_its_hardest_rows_alone(case):
+    true, asked = case.answer.states.reshape(40, -1, 3), []
+    judge = yardstick.Judge(case.answer, np.arange(40), true, true * (1 + ERROR))
+
+    def off_in_one_row(rows, by):
+        asked.append(len(rows))
+        return true[rows] * (1 + by * (rows == 33))[:, None, None]
+
+    error = judge.error_of(lambda rows: off_in_one_row(rows, ERROR))
+    whole = off_in_one_row(np.arange(40), ERROR).reshape(-1, 3)
+    assert error == pytest.approx(case.answer.nrmse_major(whole))
+    asked.clear()
+    assert judge.error_of(lambda rows: off_in_one_row(rows, 20 * ERROR)) > judge.target
+    assert asked == [4]
+
+
+def test_a_slow_call_gets_larger_batches_only_if_they_share_its_cost():
+    watch, sizes = stopwatch.Stopwatch(False, lambda: None), []
+
+    def call(rows, latency, cost):
+        sizes.append(len(rows))
+        Clock.now += latency + cost * len(rows)
+
+    seconds = watch.seconds_each(lambda rows: call(rows, 0.1, 2e-4), np.empty, 10_000, 0.1)
+    assert seconds == pytest.approx(3e-4)
+    sizes.clear()
+    seconds = watch.seconds_each(lambda rows: call(rows, 0, 0.1), np.empty, 10_000, 0.1)
+    assert (seconds, sizes) == (pytest.approx(0.1), [10])
 
 
 @pytest.mark.parametrize("is_solver", [False, True])
