@@ -11,6 +11,8 @@ from problems.kinetics.reactor import multiplier_names
 from problems.problem import Problem
 from problems.schema.definition import Definition, ReactionEntry
 from problems.schema.values import Expression
+from problems.solvers.integrate import integrate
+from problems.solvers.work import SolverError, capped
 
 Moved = Literal["rates", "rates and amounts", "pace"]
 
@@ -27,6 +29,8 @@ CHANGES: tuple[tuple[tuple[float, float], Moved], ...] = (
 #: Between a variant and its mirror image: the largest ratios of a major species' peaks and of the
 #: ways that it travels, in peaks, and the least `nrmse_major`.
 PEAK_RATIO, TRAVEL_RATIO, LEAST_DIFFERENCE = 10, 3, 0.02
+#: To compare the two. The absolute tolerance is a share of the smallest initial value.
+ROUGH_RTOL, ROUGH_FLOOR, MOST_EVALUATIONS = 1e-6, 1e-14, 30_000
 
 
 def variant_of(problem: Problem) -> Problem:
@@ -38,9 +42,10 @@ def variant_of(problem: Problem) -> Problem:
     for sizes, moved in CHANGES:
         with suppress(InputError):  # with these constants it has no solution
             own, mirror = (_scaled(problem, sizes, moved, power) for power in (1, -1))
-            answers = own.answer(), mirror.answer()
+            answers = _rough_answer(own), _rough_answer(mirror)
             if answers[0].nrmse_major(answers[1].states) >= LEAST_DIFFERENCE:
                 if _are_alike(*answers):
+                    own.answer()  # the reference must cope with it too
                     return own
                 unlike = own
     if unlike is None:
@@ -81,6 +86,18 @@ def _amounts(definition: Definition) -> list[str]:
         return ["pressure"]
     kept = {*definition.fixed, *definition.at_start, definition.temperature}
     return [name for name in definition.species if name not in kept]
+
+
+def _rough_answer(problem: Problem) -> Answer:
+    """At a small share of the reference's cost, which serves where this solve fails."""
+    atol = ROUGH_FLOOR * np.abs(problem.model.initial[problem.model.initial != 0]).min(initial=1)
+    model = problem.model.softened(ROUGH_RTOL, atol)
+    solver, rhs = model.system.own_solver or "LSODA", capped(model.system.rhs, MOST_EVALUATIONS)
+    try:
+        states = integrate(model, problem.grid, solver, ROUGH_RTOL, atol, rhs)
+    except SolverError:
+        return problem.answer()
+    return Answer(problem.model, problem.grid, states, problem.definition.major)
 
 
 def _are_alike(one: Answer, other: Answer) -> bool:
