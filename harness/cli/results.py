@@ -18,6 +18,9 @@ def leaderboard(
         list[str] | None, Option(metavar="C[,C...]", help="Print only these columns.")
     ] = None,
     form: Annotated[str, Option("--format", metavar="text|markdown|latex|csv")] = "text",
+    paper: Annotated[
+        bool, Option("--paper", help="Print methods by problems, a table per track.")
+    ] = False,
     out: Annotated[
         Path | None,
         Option(metavar="DIR", help="Where tables and figures go.", show_default="DIR, if one"),
@@ -30,15 +33,17 @@ def leaderboard(
     from harness.commands import ranking
     from problems.errors import InputError, require_known
 
-    require_known("format", [form.lower()], ranking.FORMATS)
+    require_known("format", [form.lower()], ranking.PAPER_FORMATS if paper else ranking.FORMATS)
     folders, columns = folders or [DEFAULT_FOLDER], ranking.chosen_columns(column or [])
-    if not (out or folders[1:] or problem or method or track) and store.is_writable(folders[0]):
+    is_whole = not (folders[1:] or problem or method or track or paper)
+    if not out and is_whole and store.is_writable(folders[0]):
         out = folders[0]
     runs = ranking.Selection(problem or (), method or (), track or ()).of(ranking.runs_in(folders))
     if pdf and not out:
         raise InputError("--pdf: say where the figures go, with --out DIR.")
     tables = ranking.publish(runs, out, ["png"] * figures + ["pdf"] * pdf)
-    sys.stdout.write(ranking.written(tables, form.lower(), columns))
+    show = ranking.for_a_paper if paper else ranking.written
+    sys.stdout.write(show(tables, form.lower(), columns))
 
 
 def report(

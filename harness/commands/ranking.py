@@ -10,10 +10,14 @@ from harness.report import tables as formats
 from harness.report.cells import COLUMNS, LABELS
 from harness.report.figures import write_figures
 from harness.report.leaderboard import Table, current_runs, make_tables
+from harness.report.overview import paper
+from harness.report.overview.grid import SECONDS, make_grids
 from harness.report.text import csv_text, message, terminal_width
+from harness.scores import SCORES
 from problems.errors import InputError, located, require_known
 
 FORMATS = ("text", "markdown", "latex", "csv")
+PAPER_FORMATS = {"text": paper.plain, "markdown": paper.markdown, "latex": paper.latex}
 
 
 @dataclass(frozen=True)
@@ -58,7 +62,7 @@ def publish(
         store.replace_file(out / "leaderboard.csv", written(tables, "csv").encode())
         store.replace_file(out / "leaderboard.md", written(tables, "markdown").encode())
         for suffix in figure_formats:
-            write_figures(shown, out / "figures", suffix)
+            write_figures(shown, out / "figures", suffix, across=tables)
         message(f"Results are in {out}.")
     return shown
 
@@ -94,6 +98,20 @@ def written(tables: Sequence[Table], form: str = "text", columns: Sequence[str] 
         case "csv":
             return csv_text(*formats.leaderboard_rows(tables, columns))
     return formats.terminal_text(tables, terminal_width(), columns)
+
+
+def for_a_paper(tables: Sequence[Table], form: str, columns: Sequence[str] = ()) -> str:
+    """Methods by problems: a table per track, and per column if any are chosen."""
+    scores = [name for name in columns if name not in LABELS]
+    grids = [] if columns else make_grids(tables)
+    with located("--column, with --paper"):
+        if columns and (not scores or set(scores) - {*SCORES, SECONDS}):
+            raise InputError("name a score or seconds, as each cell holds one number.")
+        for score in scores:
+            if not (own := make_grids(tables, score)):
+                raise InputError(f"none of these runs has {score}.")
+            grids += own
+    return PAPER_FORMATS[form](grids)
 
 
 def runs_in(folders: Sequence[Path]) -> list[store.StoredRun]:

@@ -36,10 +36,12 @@ def caption(table: Table) -> str:
 
 
 def advice(table: Table) -> str:
-    if any(row.record.profile == "smoke" for row in table.rows):
+    if any(row.is_smoke for row in table.rows):
         return SMOKE_WARNING
     return " ".join(
-        f"With {c.variant}: {verdict(c)}" if table.contests[1:] and c.variant else verdict(c)
+        f"With {c.variant}: {verdict(c).sentence}"
+        if table.contests[1:] and c.variant
+        else verdict(c).sentence
         for c in table.contests[:MOST_VERDICTS]
     )
 
@@ -69,8 +71,11 @@ def _estimate(value: float, error: float) -> str:
 
 
 def spread(contest: Contest, row: Row, score: Score) -> Spread | None:
-    """None where the table has no such score."""
-    return row.spread(score.name) if not row.is_skipped and score.name in contest.scores else None
+    """None where the table has no such score, or the row finished without it."""
+    is_scored = not row.finished or row.median(score.name) is not None
+    if row.is_skipped or score.name not in contest.scores:
+        return None
+    return row.spread(score.name) if is_scored or score.name == contest.ranked_by else None
 
 
 def notes(row: Row) -> str:
@@ -101,12 +106,12 @@ def _row_cells(contest: Contest, row: Row) -> dict[str, str]:
         "rank": "baseline" if row.record.is_baseline else str(row.rank or ""),
         "method": row.record.method,
         "settings": row.settings,
-        "seconds": "" if seconds is None else _seconds(seconds),
+        "seconds": "" if seconds is None else written_seconds(seconds),
         "finished": "skipped" if row.is_skipped else f"{len(row.finished)}/{len(row.runs)}",
         "device": "" if row.is_skipped else row.record.device,
         "notes": notes(row),
     }
 
 
-def _seconds(value: float) -> str:
+def written_seconds(value: float) -> str:
     return f"{value:.{min(max(1 - math.floor(math.log10(value or 1)), 0), 4)}f}"

@@ -1,6 +1,16 @@
-"""Figures that compare rows by their medians: error against cost, speed and stiffness."""
+"""Figures that compare rows by their medians: error against cost, speed, stiffness and data."""
 
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from harness.record import label
 from harness.report.leaderboard import Contest, Row, Table, grouped
+from harness.report.problem_files import stored_problem
 from harness.report.style import Style
 from harness.tracks.registry import TRACKS
 
@@ -8,6 +18,10 @@ MATCHED = {
     "the yardstick at the same error": "solver_seconds",
     "CVODE at the same error": "solver_seconds_cvode",
 }
+#: The key, in a track's table of a problem file, of how many examples there are to train on.
+AMOUNT = "train"
+#: Values closer than this ratio are one: a stiffness differs by rounding from run to run.
+DISTINCT = 1.01
 
 
 def work_precision(title: str, contest: Contest) -> bytes | None:
@@ -48,18 +62,61 @@ COMPARISONS = {"work-precision": work_precision, "speed": against_speed}
 
 
 def against_stiffness(title: str, table: Table) -> bytes | None:
-    """A line for each row, through the variants that --param made."""
-    if len({row.record.stiffness for row in table.rows} - {None}) < 2:
+    """Variants with another amount of data get lines of their own."""
+    key = _data_key(table)
+    points = [
+        Point(stiffness, contest, label({n: v for n, v in _changes(contest).items() if n == key}))
+        for contest in table.contests
+        if (stiffness := max(row.record.stiffness or 0 for row in contest.rows))
+    ]
+    return _through_variants(title, points, "stiffness: the span times the fastest rate")
+
+
+def against_data(title: str, table: Table) -> bytes | None:
+    """Variants that differ in more than their amount of data get lines of their own."""
+    key, points = _data_key(table), []
+    if not any(key in _changes(contest) for contest in table.contests):
         return None
-    score = table.contests[0].ranked_by
-    rows = [row for row in table.rows if row.record.stiffness is not None]
-    rows.sort(key=lambda row: (row.name, row.record.stiffness))
-    lines = {
-        name: ([row.record.stiffness for row in own], [row.spread(score).median for row in own])
-        for name, own in grouped(rows, lambda row: row.name).items()
-    }
-    labels = ("stiffness: the span times the fastest rate", score)
-    return Style(title, list(lines), with_markers=True).log_plot(lines, labels)
+    for contest in table.contests:
+        others = dict(_changes(contest))
+        rows = [row for row in contest.rows if not row.record.is_baseline]  # they use no data
+        if amount := others.pop(key, None) or _amount_in_file(contest):
+            points.append(Point(amount, replace(contest, rows=rows), label(others)))
+    return _through_variants(title, points, f"{TRACKS[table.track].unit[1]} to train on")
+
+
+class Point(NamedTuple):
+    x: float
+    contest: Contest
+    #: What sets its line apart, beside the row's name.
+    series: str
+
+
+def _through_variants(title: str, points: Sequence[Point], x_label: str) -> bytes | None:
+    """A line for each row, with a band for its range over seeds. None unless x varies."""
+    series = grouped(sorted(points, key=lambda point: point.x), lambda point: point.series)
+    if not any(own[-1].x > DISTINCT * own[0].x for own in series.values()):
+        return None
+    score, lines = points[0].contest.ranked_by, defaultdict(list)
+    for x, contest, mark in chain(*series.values()):
+        for row in (row for row in contest.rows if not row.is_skipped):
+            lines[f"{row.name} {mark}".strip()].append((x, *row.spread(score)))
+    columns = {name: np.transpose(lines[name]).tolist() for name in sorted(lines)}
+    style = Style(title, list(columns), with_markers=True)
+    return style.log_plot(columns, (x_label, score)) if columns else None
+
+
+def _data_key(table: Table) -> str:
+    return f"{table.track}.{AMOUNT}"
+
+
+def _changes(contest: Contest) -> dict[str, float]:
+    return contest.rows[0].record.changes
+
+
+def _amount_in_file(contest: Contest) -> int | None:
+    run = contest.rows[0].runs[0]
+    return getattr(getattr(stored_problem(run), run.record.track, None), AMOUNT, None)
 
 
 def _family(row: Row) -> str:

@@ -1,7 +1,11 @@
 """Figures of one contest's trajectories and histories. Each row is drawn from its median run."""
 
-from collections.abc import Iterator
-from pathlib import Path
+import io
+import zlib
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import TypeVar
+from zipfile import BadZipFile
 
 import numpy as np
 import pandas as pd
@@ -9,15 +13,19 @@ import pandas as pd
 from harness import store
 from harness.report.flows import flow_figures
 from harness.report.leaderboard import Contest, Row
-from harness.report.style import Style
-from harness.report.trajectories import read_all, trajectory_figures
+from harness.report.problem_files import stored_problem
+from harness.report.style import Drawing, Style
+from harness.report.text import message
+from harness.report.trajectories import trajectory_figures
 from harness.tracks.registry import TRACKS
 
 #: A solver this accurate would only hide the reference line.
 INVISIBLE_ERROR = 1e-3
 
+Content = TypeVar("Content")
 
-def curve_figures(title: str, contest: Contest) -> Iterator[tuple[str, bytes]]:
+
+def curve_figures(title: str, contest: Contest) -> Iterator[Drawing]:
     rows = sorted((row for row in contest.rows if not row.is_skipped), key=lambda row: row.name)
     rows = [row for row in rows if not _is_accurate_solver(row)] or rows
     runs = {row.name: row.median_run(contest.ranked_by) for row in rows}
@@ -28,36 +36,50 @@ def curve_figures(title: str, contest: Contest) -> Iterator[tuple[str, bytes]]:
     }
     style = Style(title, list(runs), guides=list(floors))
 
-    def having(file: str) -> dict[str, Path]:
-        return {
-            name: run.folder / file for name, run in runs.items() if (run.folder / file).exists()
-        }
-
-    def histories(file: str) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-        tables = read_all(
-            having(file), lambda path: pd.read_csv(path).to_numpy(float).reshape(-1, 2)
-        )
-        return {name: (table[:, 0], table[:, 1]) for name, table in tables.items()}
-
-    paths, kinds = having(store.PREDICTIONS), TRACKS[contest.rows[0].record.track].figures
+    arrays = _read_all(runs, store.PREDICTIONS, lambda file: dict(np.load(file)))
+    kinds = TRACKS[contest.rows[0].record.track].figures
     if "trajectories" in kinds:
-        yield from trajectory_figures(style, paths, floors)
+        problem = next(filter(None, (stored_problem(runs[name]) for name in arrays)), None)
+        yield from trajectory_figures(style, problem, arrays, floors) if problem else ()
     if "flow" in kinds:
-        yield from flow_figures(style, read_all(paths, lambda path: dict(np.load(path))))
-    if losses := histories(store.LOSS):
+        yield from flow_figures(style, arrays)
+    if losses := _read_all(runs, store.LOSS, _history):
         # A history of windows or of solves is on another scale than one of gradient steps.
         losses = {
             n: pair for n, pair in losses.items() if "steps" in runs[n].record.settings
         } or losses
-        yield "loss", style.log_plot(losses, ("step", "training loss"), log_x=False)
-    if errors := {name: pair for name, pair in histories(store.ERRORS).items() if len(pair[0]) > 1}:
+        yield "loss", partial(style.log_plot, losses, ("step", "training loss"), log_x=False)
+    errors = _read_all(runs, store.ERRORS, _history)
+    if errors := {name: pair for name, pair in errors.items() if len(pair[0]) > 1}:
         seconds = np.concatenate([pair[0] for pair in errors.values()])
         for floor, name in floors.items():
             level = runs[name].record.scores.get("qss_floor", np.nan)
             errors[floor] = (np.array([seconds.min(), seconds.max()]), np.full(2, level))
-        yield "error", style.log_plot(errors, ("seconds of training", "nrmse_major"))
+        yield "error", partial(style.log_plot, errors, ("seconds of training", "nrmse_major"))
+
+
+def _read_all(
+    runs: Mapping[str, store.StoredRun], file: str, read: Callable[[io.BytesIO], Content]
+) -> dict[str, Content]:
+    """A damaged file is named, and costs only its own curve."""
+    found = {}
+    for name, run in runs.items():
+        try:
+            if (content := run.read(file)) is not None:
+                found[name] = read(io.BytesIO(content))
+        except (OSError, ValueError, EOFError, BadZipFile, zlib.error) as error:
+            message(f"Left out of the figures: {run.folder}: {error}")
+    return found
+
+
+def _history(file: io.BytesIO) -> tuple[np.ndarray, np.ndarray]:
+    x, y = pd.read_csv(file).to_numpy(float).reshape(-1, 2).T
+    return x, y
 
 
 def _is_accurate_solver(row: Row) -> bool:
-    is_solver = not (row.record.parameter_count or "flow" in TRACKS[row.record.track].figures)
+    record = row.record
+    is_solver = not (
+        record.parameter_count or record.is_outside or "flow" in TRACKS[record.track].figures
+    )
     return is_solver and row.spread("nrmse_all").median < INVISIBLE_ERROR

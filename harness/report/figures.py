@@ -2,49 +2,72 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
-from contextlib import suppress
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
+from operator import call
 from pathlib import Path
+from typing import NamedTuple
 
 from harness import store
 from harness.execution.processes import in_parallel, usable_cores
+from harness.record import FORMAT_VERSION
 from harness.report.leaderboard import Table
 from harness.tracks.registry import TRACKS
 
+SPEEDUP = "speedup"
+#: A smoke run only shows that things are wired, for which the first page of each is enough.
+NOT_AT_SMOKE = re.compile(r"error|states|worst_.*|(species|observables)(\d.*|-(?!1$).*)")
 
-def write_figures(tables: Sequence[Table], folder: Path, suffix: str) -> None:
-    due = [table for table in tables if drawn_figures(table, folder, suffix) is None]
-    calls = [(table, suffix) for table in due]
-    for table, images in zip(due, in_parallel(table_figures, calls, usable_cores()), strict=True):
-        index = _index(table, folder, suffix)
+Images = dict[str, bytes]
+
+
+class Batch(NamedTuple):
+    """Figures that are drawn together, from the same tables."""
+
+    stem: str
+    tables: Sequence[Table]
+    draw: Callable[[str], Images]
+
+
+def write_figures(
+    tables: Sequence[Table], folder: Path, suffix: str, across: Sequence[Table] = ()
+) -> None:
+    """Those of each of `tables`, and the one of the speed-ups `across` several."""
+    # The largest first, so that all cores end together.
+    batches = [_batch(table) for table in sorted(tables, key=lambda table: -table.species)]
+    if timed := timed_tables(across):
+        batches.append(Batch(SPEEDUP, timed, partial(speedup_figure, timed)))
+    elif across:
+        (folder / f"{SPEEDUP}.{suffix}").unlink(missing_ok=True)
+    due = [batch for batch in batches if _drawn(batch, folder, suffix) is None]
+    drawn = in_parallel(call, [(batch.draw, suffix) for batch in due], usable_cores())
+    for batch, images in zip(due, drawn, strict=True):
+        index = _index(batch, folder, suffix)
         for name in set(_read(index).get("files", [])) - images.keys():  # of superseded runs
             (folder / Path(name).name).unlink(missing_ok=True)
         for name, image in images.items():
             store.replace_file(folder / name, image)
         store.replace_file(
-            index, json.dumps({"runs": _digest(table), "files": list(images)}).encode()
+            index, json.dumps({"runs": _digest(batch), "files": list(images)}).encode()
         )
 
 
-def drawn_figures(table: Table, folder: Path, suffix: str) -> list[Path] | None:
-    """None unless they are all there, and of these very runs."""
-    index = _read(_index(table, folder, suffix))
-    paths = [folder / Path(name).name for name in index.get("files", [])]
-    return paths if index.get("runs") == _digest(table) and all(map(Path.exists, paths)) else None
+def drawn_figures(table: Table, folder: Path, suffix: str) -> list[Path]:
+    return _drawn(_batch(table), folder, suffix) or []
 
 
-def table_figures(table: Table, suffix: str) -> dict[str, bytes]:
-    import matplotlib as mpl  # here, as these take a second to import
-    import seaborn as sns
-
-    from harness.report.comparisons import COMPARISONS, against_stiffness
+def table_figures(table: Table, suffix: str) -> Images:
+    # Here, as matplotlib takes a second to import.
+    from harness.report.comparisons import COMPARISONS, against_data, against_stiffness
     from harness.report.curves import curve_figures
 
     images: dict[str, bytes | None] = {}
     stem, title = _stem(table), f"{table.problem}, track {table.track}"
-    saving = mpl.rc_context({"savefig.format": suffix, "pdf.fonttype": 42})
-    with saving, sns.axes_style("whitegrid"), sns.plotting_context("notebook", font_scale=0.85):
+    with _theme(suffix):
         images[f"{stem}_stiffness"] = against_stiffness(title, table)
+        images[f"{stem}_data"] = against_data(title, table)
         for contest in table.contests:
             own_stem, own_title = stem, title
             if contest.variant:
@@ -53,9 +76,45 @@ def table_figures(table: Table, suffix: str) -> dict[str, bytes]:
                 own_title += f", {contest.variant}"
             for kind in TRACKS[table.track].comparisons:
                 images[f"{own_stem}_{kind}"] = COMPARISONS[kind](own_title, contest)
-            for kind, image in curve_figures(own_title, contest):
-                images[f"{own_stem}_{kind}"] = image
+            is_smoke = all(row.is_smoke for row in contest.rows)
+            for kind, draw in curve_figures(own_title, contest):
+                if not (is_smoke and NOT_AT_SMOKE.fullmatch(kind)):
+                    images[f"{own_stem}_{kind}"] = draw()
     return {f"{name}.{suffix}": image for name, image in images.items() if image}
+
+
+def timed_tables(tables: Sequence[Table]) -> list[Table]:
+    """Those in which a surrogate raced the yardstick, if they are of several problems."""
+    timed = [t for t in tables if any(row.rank and row.median(SPEEDUP) for row in t.rows)]
+    return timed if len({table.problem for table in timed}) > 1 else []
+
+
+def speedup_figure(timed: Sequence[Table], suffix: str) -> Images:
+    from harness.report.overview.speedups import against_size
+
+    with _theme(suffix):
+        return {f"{SPEEDUP}.{suffix}": against_size(timed)}
+
+
+@contextmanager
+def _theme(suffix: str) -> Iterator[None]:
+    import matplotlib as mpl
+    import seaborn as sns
+
+    saving = mpl.rc_context({"savefig.format": suffix, "pdf.fonttype": 42})
+    with saving, sns.axes_style("whitegrid"), sns.plotting_context("notebook", font_scale=0.85):
+        yield
+
+
+def _batch(table: Table) -> Batch:
+    return Batch(_stem(table), [table], partial(table_figures, table))
+
+
+def _drawn(batch: Batch, folder: Path, suffix: str) -> list[Path] | None:
+    """None unless they are all there, and of these very runs."""
+    index = _read(_index(batch, folder, suffix))
+    paths = [folder / Path(name).name for name in index.get("files", [])]
+    return paths if index.get("runs") == _digest(batch) and all(map(Path.exists, paths)) else None
 
 
 def _stem(table: Table) -> str:
@@ -65,13 +124,14 @@ def _stem(table: Table) -> str:
     return f"{stem}_{hashlib.sha256(table.problem.encode()).hexdigest()[:6]}"  # slugs can coincide
 
 
-def _index(table: Table, folder: Path, suffix: str) -> Path:
-    return folder / f".{_stem(table)}.{suffix}.json"
+def _index(batch: Batch, folder: Path, suffix: str) -> Path:
+    return folder / f".{batch.stem}.{suffix}.json"
 
 
-def _digest(table: Table) -> str:
-    names = sorted(run.folder.name for row in table.rows for run in row.runs)
-    return hashlib.sha256(" ".join(names).encode()).hexdigest()[:16]
+def _digest(batch: Batch) -> str:
+    """With the format, as a migration may give a run's scores another meaning than was drawn."""
+    names = sorted(run.folder.name for t in batch.tables for row in t.rows for run in row.runs)
+    return hashlib.sha256(f"{FORMAT_VERSION} {' '.join(names)}".encode()).hexdigest()[:16]
 
 
 def _read(index: Path) -> dict:

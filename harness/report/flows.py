@@ -2,23 +2,24 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from matplotlib.colors import LogNorm
 
-from harness.report.style import REFERENCE, Style, literal
+from harness.report.style import REFERENCE, Drawing, Style, literal
 
 #: The colours of errors span so many powers of ten, below the largest.
 DECADES = 4
 MOST_PANELS = 12
 
 
-def flow_figures(style: Style, runs: Mapping[str, dict]) -> Iterator[tuple[str, bytes]]:
+def flow_figures(style: Style, runs: Mapping[str, dict]) -> Iterator[Drawing]:
     """`runs` has each row's stored arrays."""
     if flows := {name: arrays for name, arrays in runs.items() if "flow_history" in arrays}:
-        yield "flow", _over_time(style, flows)
+        yield "flow", partial(_over_time, style, flows)
     if maps := {name: arrays for name, arrays in runs.items() if "map_points" in arrays}:
-        yield "states", _error_maps(style, dict(list(maps.items())[:MOST_PANELS]))
+        yield "states", partial(_error_maps, style, dict(list(maps.items())[:MOST_PANELS]))
 
 
 def _over_time(style: Style, runs: Mapping[str, dict]) -> bytes:

@@ -15,6 +15,9 @@ from harness.report.problem_files import ProblemFiles
 from harness.store import StoredRun
 from harness.tracks.registry import TRACKS, track_order
 
+#: With a larger error a method has failed, and its speed is no merit.
+USABLE = 0.1
+
 Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)
 
@@ -30,7 +33,10 @@ class Row:
     """One method with one set of settings, over its seeds."""
 
     runs: list[StoredRun]
+    #: All that sets it apart from the method's defaults.
     settings: str = ""
+    #: The same on every problem, and its own within a contest.
+    name: str = ""
     rank: int | None = None
     #: What has changed since: the code, or the problem file.
     outdated: list[str] = field(default_factory=list)
@@ -41,16 +47,16 @@ class Row:
         return self.runs[0].record
 
     @property
-    def name(self) -> str:
-        return f"{self.record.method} {self.settings}".strip()
-
-    @property
     def finished(self) -> list[StoredRun]:
         return [run for run in self.runs if run.record.status == "ok"]
 
     @property
     def is_skipped(self) -> bool:
         return all(run.record.status == "skipped" for run in self.runs)
+
+    @property
+    def is_smoke(self) -> bool:
+        return self.record.profile == "smoke"
 
     def spread(self, score: str) -> Spread:
         values = [score_of(run.record, score) for run in self.runs]
@@ -59,7 +65,7 @@ class Row:
     @property
     def seconds(self) -> float | None:
         """The median cost of the finished runs."""
-        costs = [run.record.seconds or 0 for run in self.finished]
+        costs = [run.record.seconds for run in self.finished if run.record.seconds is not None]
         return statistics.median(costs) if costs else None
 
     def median(self, score: str) -> float | None:
@@ -81,6 +87,10 @@ class Contest:
     scores: set[str]
     rows: list[Row]
 
+    @property
+    def has_smoke(self) -> bool:
+        return any(row.is_smoke for row in self.rows)
+
 
 @dataclass
 class Table:
@@ -91,6 +101,11 @@ class Table:
     @property
     def rows(self) -> list[Row]:
         return [row for contest in self.contests for row in contest.rows]
+
+    @property
+    def species(self) -> int:
+        """How many its runs were scored on."""
+        return max(len(run.record.species_rmse) for row in self.rows for run in row.runs)
 
 
 def score_of(record: Record, score: str) -> float:
@@ -161,8 +176,8 @@ def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list
 
 def _setup(record: Record) -> tuple[str, ...]:
     settings = json.dumps(record.settings, sort_keys=True)
-    budget = str(record.max_seconds)
-    return record.method, record.profile, settings, budget, record.device, record.hardware
+    effort = f"{record.max_seconds} {record.tuning_trials} {record.is_outside}"
+    return record.method, record.profile, settings, effort, record.device, record.hardware
 
 
 def _origin(record: Record) -> tuple[object, ...]:
@@ -193,14 +208,28 @@ def _contest(variant: str, runs: list[StoredRun]) -> Contest:
 
 def _label(rows: list[Row]) -> None:
     for row in rows:
-        profile = "" if row.record.profile == "standard" else f"profile={row.record.profile}"
+        record, trials = row.record, row.record.tuning_trials
+        profile = "" if record.profile == "standard" else f"profile={record.profile}"
         chosen = max((run.record.settings_label for run in row.runs), key=len)
-        budget = label({"max-seconds": row.record.max_seconds}) if row.record.max_seconds else ""
-        row.settings = " ".join(filter(None, [profile, budget, chosen]))
+        budget = label({"max-seconds": record.max_seconds}) if record.max_seconds else ""
+        origin = f"tuned ({trials} trials)" if trials else "outside" * record.is_outside
+        row.settings = _joined(origin, profile, budget, chosen)
+        if trials:  # its settings differ from problem to problem
+            row.name = _joined(record.method, "(tuned)", profile, budget)
+        else:
+            row.name = _joined(record.method, origin and f"({origin})", profile, budget, chosen)
     # Rows that would look alike say what sets them apart.
+    for twins in grouped(rows, lambda row: row.name).values():
+        if len({row.settings for row in twins}) > 1:
+            for row in twins:
+                row.name = _joined(row.record.method, row.settings)
     for twins in grouped(rows, lambda row: row.name).values():
         for name, width in (("device", None), ("hardware", None), ("code_hash", 6)):
             if len({getattr(row.record, name) for row in twins}) > 1:
                 for row in twins:
-                    value = getattr(row.record, name)[:width]
-                    row.settings = f"{row.settings} {name}={value}".strip()
+                    mark = f"{name}={getattr(row.record, name)[:width]}"
+                    row.settings, row.name = _joined(row.settings, mark), _joined(row.name, mark)
+
+
+def _joined(*words: str) -> str:
+    return " ".join(filter(None, words))

@@ -4,39 +4,49 @@ import base64
 import math
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import jinja2
 
 from harness.record import label
-from harness.report.cells import CONSTANTS, advice, caption, cells, constants, title
-from harness.report.figures import drawn_figures
-from harness.report.leaderboard import Contest, Row, Table, grouped
+from harness.report.cells import CONSTANTS, SMOKE_WARNING, advice, caption, cells, constants, title
+from harness.report.figures import drawn_figures, speedup_figure, timed_tables
+from harness.report.leaderboard import Row, Table, grouped
+from harness.report.overview import paper
+from harness.report.overview.grid import APART, Grid, make_grids
 from harness.report.tables import PREAMBLE
+from harness.report.verdict import NONE, Verdict, verdict
 from harness.scores import SCORES
-from harness.tracks.registry import track_order
 
 #: The overview's shades run between errors of these powers of ten.
 BEST, WORST = -6, 0
+NO_VERDICT = Verdict(f"{NONE} from smoke runs", SMOKE_WARNING)
 
 
 def html_page(tables: Sequence[Table], figures: Path) -> str:
     loader = jinja2.FileSystemLoader(Path(__file__).parent)
     pages = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
     pages.filters["number"] = _leading_number
+    pages.filters |= {"shown": paper.shown, "shade": _shade, "caption": paper.caption}
+    anchors = {id(table): f"table-{number}" for number, table in enumerate(tables, 1)}
+    timed = timed_tables(tables)
     return pages.get_template("page.html").render(
         preamble=PREAMBLE.replace("`", ""),
         scores=SCORES,
-        overview=_overview(tables),
-        sections=[_section(table, figures) for table in tables],
+        baselines=paper.BASELINES,
+        tracks=[_track(grid, anchors) for grid in make_grids(tables)],
+        speedups=_encoded(speedup_figure(timed, "png") if timed else {}),
+        sections={anchors[id(table)]: _section(table, figures) for table in tables},
     )
 
 
 def repeating_command(row: Row) -> str:
     """Seeds that do not follow one another take a command each."""
     record = row.record
+    if record.is_outside:
+        return "\n".join(dict.fromkeys(run.record.command for run in row.runs))
     words = ["stiffbench", "run", "--problem", record.source or record.problem]
     words += ["--method", record.method]
     for option, values in (
@@ -65,9 +75,10 @@ def _section(table: Table, figures: Path) -> dict[str, Any]:
             "versions": ", ".join(map(" ".join, row.record.versions.items())),
             "command": repeating_command(row),
         }
+        | ({"search": row.record.command} if row.record.tuning_trials else {})
         for row in table.rows
     ]
-    paths = drawn_figures(table, figures, "png") or []
+    paths = drawn_figures(table, figures, "png")
     return {
         "title": title(table),
         "advice": advice(table),
@@ -78,35 +89,30 @@ def _section(table: Table, figures: Path) -> dict[str, Any]:
             (", ".join(filter(None, [CONSTANTS, contest.variant])), *constants(contest))
             for contest in table.contests
         ],
-        "images": {path.stem: base64.b64encode(path.read_bytes()).decode() for path in paths},
+        "images": _encoded({path.name: path.read_bytes() for path in paths}),
     }
 
 
-def _overview(tables: Sequence[Table]) -> dict[str, Any]:
-    """A column per problem and variant, and a row per method with its settings."""
-    columns: dict[str, int] = {}
-    rows: dict[tuple[str, str], dict[str, dict[str, Any]]] = {}
-    for number, table in enumerate(tables, 1):
-        for contest in table.contests:
-            columns.setdefault(column := f"{table.problem} {contest.variant}".strip(), number)
-            for row in contest.rows:
-                rows.setdefault((table.track, row.name), {})[column] = _glance(contest, row, number)
-    ordered = sorted(rows.items(), key=lambda item: (track_order(item[0][0]), item[0][1]))
-    return {"columns": columns, "rows": ordered}
+def _track(grid: Grid, anchors: Mapping[int, str]) -> dict[str, Any]:
+    """Its verdicts, with the problems that share one together, and its overview."""
+    verdicts = [
+        {"heading": column.heading.removesuffix(APART), "anchor": anchors[id(column.table)]}
+        | (NO_VERDICT if column.contest.has_smoke else verdict(column.contest))._asdict()
+        for column in grid.columns
+    ]
+    tables = {anchors[id(column.table)]: column.table.problem for column in grid.columns}
+    advised = grouped(verdicts, lambda own: own["advice"])
+    return {"grid": grid, "verdicts": verdicts, "advised": advised, "tables": tables}
 
 
-def _glance(contest: Contest, row: Row, section: int) -> dict[str, Any]:
-    score = row.spread(contest.ranked_by).median
-    if not math.isfinite(score):
-        status = next((r.record.status for r in row.runs if r.record.status != "ok"), "inf")
-        return {"text": status, "shade": 0, "section": section}
-    shade = (WORST - math.log10(max(score, 10.0**BEST))) / (WORST - BEST)
-    return {
-        "text": f"{score:.1e}",
-        "shade": max(shade, 0),
-        "section": section,
-        "wins": row.rank == 1,
-    }
+def _shade(error: float | None) -> float:
+    if error is None:
+        return 0
+    return max((WORST - math.log10(max(error, 10.0**BEST))) / (WORST - BEST), 0)
+
+
+def _encoded(images: Mapping[str, bytes]) -> dict[str, str]:
+    return {Path(name).stem: base64.b64encode(image).decode() for name, image in images.items()}
 
 
 def _leading_number(text: str) -> str:

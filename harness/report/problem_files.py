@@ -40,15 +40,19 @@ class ProblemFiles:
                 return True
             # Its --param is in what it stored, so both sides get that too.
             latest, changes = (
-                self._read(newest.folder / store.PROBLEM),
+                self._read(newest.problem_file),
                 newest.record.changes | changes,
             )
-        if latest is None or (own := self._read(run.folder / store.PROBLEM)) is None:
+        if latest is None or (own := self._read(run.problem_file)) is None:
             return True
         try:
             return len({d.changed(changes).hash_on(record.track) for d in (own, latest)}) == 1
         except ValueError:  # a name is gone, or a value does not fit any more
             return False
+
+
+def stored_problem(run: store.StoredRun) -> Definition | None:
+    return _read(run.problem_file)
 
 
 def _file_of(run: store.StoredRun) -> tuple[object, ...]:

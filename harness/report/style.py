@@ -2,7 +2,8 @@
 
 import io
 import math
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,14 +11,26 @@ import numpy as np
 import seaborn as sns
 from matplotlib import rcParams
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 from PIL import Image
+
+from harness.report.text import typeset
 
 REFERENCE, OBSERVED, HELD_OUT = "reference", "observed", "held out"
 DASHES = [(4, 2), (1.5, 1.5), (6, 2, 1.5, 2), (2.5, 2.5)]
 COLUMNS = 4
 MARKERS = "osD^vPX"
+#: Without the palette's grey, which is the reference's.
+COLOURS = [colour for index, colour in enumerate(sns.color_palette("tab10")) if index != 7]
+OUTLINED: dict[str, Any] = {"mec": "white", "mew": 0.75}
+DOTS_PER_INCH = 100
+
+#: A figure's kind, and what draws it if it is wanted.
+Drawing = tuple[str, Callable[[], bytes]]
 
 
 @dataclass(frozen=True)
@@ -45,26 +58,29 @@ class Style:
             dots = {"marker": "+x"[index % 2], "mec": "0.1", "mew": 1}
             return look | dots if self.with_markers else look
         index = self.names.index(name)
-        # Without the palette's grey, which is the reference's.
-        colours = [c for i, c in enumerate(sns.color_palette("tab10")) if i != 7]
-        look = {"color": colours[index % len(colours)], "linewidth": 1.6}
+        look = {"color": COLOURS[index % len(COLOURS)], "linewidth": 1.6}
         if self.with_markers:
             return look | {"marker": MARKERS[index % len(MARKERS)], "markersize": 7}
         return look | {"dashes": DASHES[index % len(DASHES)]}
 
     def log_plot(
-        self, lines: Mapping[str, tuple[Any, Any]], labels: tuple[str, str], log_x: bool = True
+        self, lines: Mapping[str, Sequence[Any]], labels: tuple[str, str], log_x: bool = True
     ) -> bytes:
-        """One panel with a logarithmic y axis; points that it cannot show are left out."""
+        """One panel with a logarithmic y axis; points that it cannot show are left out.
+
+        A line has x and y, and may have the lower and upper edges of a band around it.
+        """
         figure, (axes,) = self.page(1, list(lines), panel_height=4.4)
         drawn = []
-        for name, pair in lines.items():
-            x, y = np.asarray(pair, float)
+        for name, line in lines.items():
+            x, y, *band = np.asarray(line, float)
             shown = np.isfinite(x) & np.isfinite(y) & (y > 0)
             if shown.any():
                 look = {"marker": "o", "markevery": [-1]} if name in self.names else {}
                 look = self.look(name) if self.with_markers else look | self.look(name)
-                sns.lineplot(x=x[shown], y=y[shown], estimator=None, sort=False, ax=axes, **look)
+                axes.plot(x[shown], y[shown], **OUTLINED | look)
+                if band:
+                    axes.fill_between(x, *band, color=look["color"], alpha=0.15, linewidth=0)
                 drawn.append(name)
         axes.set(xlabel=labels[0], ylabel=labels[1])
         if drawn:
@@ -79,7 +95,7 @@ class Style:
         rows, width = math.ceil(panels / columns), max(3.4 * columns, 9)
         below = 0.75 + 0.24 * math.ceil(len(names) / _legend_columns(width, names))
         height = 0.4 + panel_height * rows + below
-        figure = Figure(figsize=(width, height))
+        figure = Figure(figsize=(width, height), dpi=DOTS_PER_INCH)
         top = 1 - (0.7 if panels > 1 else 0.6) / height
         figure.subplots_adjust(0.85 / width, below / height, 1 - 0.2 / width, top, 0.25, 0.3)
         return figure, [figure.add_subplot(rows, columns, index + 1) for index in range(panels)]
@@ -91,16 +107,42 @@ class Style:
             columns = _legend_columns(figure.get_figwidth(), names)
             figure.legend(handles, labels, loc="lower center", ncols=columns, frameon=False)
         figure.suptitle(literal(self.title), y=1 - 0.1 / figure.get_figheight())
+        for axes in figure.axes:
+            for axis in (axes.xaxis, axes.yaxis):
+                if axis.get_scale() == "log" and axis.isDefault_majloc:
+                    _log_ticks(axis)
+                if not axis.get_label_text():  # or all ticks are measured to place it
+                    axis.set_label_coords(0, 0)
         buffer = io.BytesIO()
-        figure.savefig(buffer, dpi=100)
-        return _with_palette(buffer) if rcParams["savefig.format"] == "png" else buffer.getvalue()
+        if rcParams["savefig.format"] == "png":
+            _with_palette(figure).save(buffer, "png")
+        else:
+            figure.savefig(buffer)
+        return buffer.getvalue()
 
 
-def _with_palette(png: io.BytesIO) -> bytes:
-    """Under half of the size, which counts where a report embeds every figure."""
-    image = Image.open(png).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE)
-    image.save(smaller := io.BytesIO(), "png")
-    return smaller.getvalue()
+def _log_ticks(axis: Axis) -> None:
+    """Matplotlib's own take half of a figure's time, for their formulas and unseen minor ticks."""
+    low, high = axis.get_view_interval()
+    locator = LogLocator(subs=(1, 2, 5) if high < 100 * low else (1,))
+    axis.set_major_locator(MaxNLocator(4) if high < 5 * low else locator)
+    axis.set_minor_locator(NullLocator())
+    is_plain = low > 1e-3 and high < 1e5
+
+    def written(value: float, position: float) -> str:
+        return f"{value:g}" if is_plain else typeset(re.sub(r"\.?0*e", "e", f"{value:.5e}"))
+
+    axis.set_major_formatter(written)
+
+
+def _with_palette(figure: Figure) -> Image.Image:
+    """A third of the size, which counts where a report embeds every figure."""
+    (canvas := FigureCanvasAgg(figure)).draw()
+    image = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+    image = image.quantize(96, Image.Quantize.FASTOCTREE)
+    # Its colours are means, which would leave the paper a shade off white.
+    image.putpalette([255 if level > 250 else level for level in image.getpalette() or []])
+    return image
 
 
 def _legend_columns(width: float, names: Sequence[str]) -> int:

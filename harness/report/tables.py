@@ -28,11 +28,15 @@ COSTS = ("seconds", "train_seconds", "predict_seconds", "cpu_seconds", "threads"
 SETUP = (
     "peak_memory_mb",
     "stiffness",
+    "uses_hints",
     "device",
     "hardware",
     "profile",
     "problem_hash",
     "code_hash",
+    "tuning_trials",
+    "tuning_seconds",
+    "is_outside",
 )
 #: The columns to leave out, in this order, where a terminal is too narrow.
 LEAST_NEEDED = sorted((name for name in NEEDS if NEEDS[name] < math.inf), key=NEEDS.__getitem__)
@@ -104,7 +108,7 @@ def leaderboard_rows(tables: Sequence[Table], columns: Sequence[str] = ()) -> Sh
     header = ["problem", "track", "parameters", "rank", "method", "settings", "ranked_by"]
     header += [f"{score.name}{end}" for score in RANGED for end in ("", "_min", "_max")]
     header += [score.name for score in MEDIANS]
-    header += ["seconds", "finished", "runs", "device", "hardware", "notes"]
+    header += ["seconds", "finished", "runs", "device", "hardware", "notes", "tuning_trials"]
     kept = [i for i, name in enumerate(header) if not columns or i < 2 or name in columns]
     lines = []
     for table in tables:
@@ -117,7 +121,7 @@ def leaderboard_rows(tables: Sequence[Table], columns: Sequence[str] = ()) -> Sh
                     line += spread(contest, row, score) or [None] * 3
                 line += [_exact(score, row.median(score.name)) for score in MEDIANS]
                 line += [row.seconds, len(row.finished), len(row.runs)]
-                line += [record.device, record.hardware, notes(row)]
+                line += [record.device, record.hardware, notes(row), record.tuning_trials]
                 lines.append([line[index] for index in kept])
     return [header[index] for index in kept], lines
 

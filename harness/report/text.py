@@ -11,6 +11,7 @@ import tabulate
 
 tabulate.MIN_PADDING = 0  # or each column is two wider than its heading
 
+_RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 _LATEX = str.maketrans(
     {character: rf"\{character}" for character in "#$%&_{}"}
     # In braces, as a row that starts with one of these would change the line break before it.
@@ -42,6 +43,20 @@ def _no_formula(cell: object) -> object:
 def markdown_text(text: str) -> str:
     # An underscore between letters is no emphasis, and reads better bare.
     return re.sub(r"[\\`*\[\]<>|&~#$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.split()))
+
+
+def digits_and_power(number: str) -> tuple[str, int]:
+    """Of a number as Python writes it."""
+    digits, _, power = number.partition("e")
+    return (digits if float(digits) else "0"), int(power or 0)
+
+
+def typeset(number: str) -> str:
+    """With a power of ten in place of an exponent."""
+    digits, power = digits_and_power(number)
+    factor = "" if digits == "1" else f"{digits}\N{MULTIPLICATION SIGN}"
+    text = f"{factor}10{str(power).translate(_RAISED)}" if power else digits
+    return text.replace("-", "\N{MINUS SIGN}")
 
 
 def markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

@@ -1,24 +1,17 @@
 """Figures with a panel per species, or per learned parameter, over time."""
 
-import zlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import TypeVar
-from zipfile import BadZipFile
+from functools import partial
 
 import numpy as np
-from matplotlib.ticker import NullLocator
 
 from harness import store
-from harness.report.style import COLUMNS, HELD_OUT, OBSERVED, REFERENCE, Style, literal
-from harness.report.text import message
-from problems.readers.load import read_definition
+from harness.report.style import COLUMNS, HELD_OUT, OBSERVED, REFERENCE, Drawing, Style, literal
 from problems.schema.definition import Definition
 
 PANELS_PER_PAGE = 24
-
-Content = TypeVar("Content")
+WORST_PANELS = 8
 
 #: By name: times, and values with a column per panel.
 Curves = Mapping[str, tuple[np.ndarray, np.ndarray]]
@@ -32,34 +25,9 @@ class TimeAxis:
 
 
 def trajectory_figures(
-    style: Style, paths: Mapping[str, Path], floors: Mapping[str, str]
-) -> Iterator[tuple[str, bytes]]:
-    """`floors` names, for each reduced solution to draw, a row that has it."""
-    runs = read_all(paths, lambda path: dict(np.load(path)))
-    for problem in read_all(
-        paths, lambda path: read_definition(path.with_name(store.PROBLEM)), most=1
-    ).values():
-        if runs:
-            yield from _figures(style, problem, runs, floors)
-
-
-def read_all(
-    paths: Mapping[str, Path], read: Callable[[Path], Content], most: int | None = None
-) -> dict[str, Content]:
-    """A damaged file is named, and costs only its own curve."""
-    found: dict[str, Content] = {}
-    for name, path in paths.items():
-        try:
-            if len(found) != most:
-                found[name] = read(path)
-        except (OSError, ValueError, EOFError, BadZipFile, zlib.error) as error:
-            message(f"Left out of the figures: {path.parent}: {error}")
-    return found
-
-
-def _figures(
     style: Style, problem: Definition, runs: Mapping[str, dict], floors: Mapping[str, str]
-) -> Iterator[tuple[str, bytes]]:
+) -> Iterator[Drawing]:
+    """`runs` has each row's arrays, and `floors` names a row that has each reduced solution."""
     first = next(iter(runs.values()))
     is_log = problem.t_first is not None
     origin = problem.t_start if is_log else 0
@@ -96,31 +64,29 @@ def _figures(
                 shown = columns[start : start + PANELS_PER_PAGE]
                 part = {name: (t, values[:, shown]) for name, (t, values) in curves.items()}
                 kind = f"{what}{page if page > 1 else ''}{f'-{index + 1}' * (len(captions) > 1)}"
-                yield kind, _panels(own_style, [titles[i] for i in shown], part, axis)
+                yield kind, partial(_panels, own_style, [titles[i] for i in shown], part, axis)
 
     if fits := {name: arrays["fit"] for name, arrays in runs.items() if "fit" in arrays}:
-        yield "fit", _against_readings(style, titles, fits)
+        yield "fit", partial(_against_readings, style, titles, fits)
 
     for name, arrays in runs.items():
         if "worst_predicted" in arrays:
-            curves = {
-                REFERENCE: (times, arrays["worst_reference"]),
-                name: (times, arrays["worst_predicted"]),
-            }
+            true, predicted = arrays["worst_reference"], arrays["worst_predicted"]
+            # NaN sorts last, and so counts as the furthest off.
+            off = np.sort(np.abs(predicted - true).max(axis=0).argsort()[-WORST_PANELS:])
+            curves = {REFERENCE: (times, true[:, off]), name: (times, predicted[:, off])}
             own_style = replace(
                 style, title=f"{style.title}, worst case: {arrays['worst_caption']}"
             )
-            yield (
-                f"worst_{store.slug(name)}",
-                _panels(own_style, species[:PANELS_PER_PAGE], curves, axis),
-            )
+            draw = partial(_panels, own_style, [species[i] for i in off], curves, axis)
+            yield f"worst_{store.slug(name)}", draw
 
     if learners := {name: a for name, a in runs.items() if "parameter_names" in a}:
         first = next(iter(learners.values()))
         curves = {REFERENCE: (times, first["true_parameters"][:, :PANELS_PER_PAGE])}
         curves |= {name: (times, a["learned_parameters"]) for name, a in learners.items()}
         names = first["parameter_names"].tolist()[:PANELS_PER_PAGE]
-        yield "parameters", _panels(style, names, curves, axis, show_all=True)
+        yield "parameters", partial(_panels, style, names, curves, axis, show_all=True)
 
 
 def _against_readings(style: Style, titles: Sequence[str], fits: Mapping[str, np.ndarray]) -> bytes:
@@ -153,7 +119,6 @@ def _panels(
         axes.set_title(literal(title), y=1)
         if axis.is_log:
             axes.set_xscale("log")
-            axes.xaxis.set_minor_locator(NullLocator())
         else:
             axes.locator_params(axis="x", nbins=4)
         if index >= len(titles) - COLUMNS:
@@ -172,5 +137,6 @@ def _panels(
         else:
             margin = 0.2 * (high - low) if high - low > 1e-9 * abs(high) else 0.1 * abs(high) or 1
             axes.set_ylim(low - margin, high + margin)
+            axes.locator_params(axis="y", nbins=4)
             axes.ticklabel_format(axis="y", scilimits=(-3, 4), useOffset=False)
     return style.finish(figure, list(curves))

@@ -1,28 +1,16 @@
 import json
-from datetime import UTC, datetime
+from functools import partial
 
 import pandas as pd
 import pytest
+from records import add_runs
 
 from harness import store
-from harness.record import Record
 
 
 @pytest.fixture
 def add(tmp_path):
-    def add_runs(method, errors, **fields):
-        for seed, error in enumerate(errors):
-            blank = dict.fromkeys(["command", "problem_hash", "data_hash", "code_hash"], "x")
-            setup = {"problem": "p", "track": "solve", "profile": "standard", "device": "cpu"}
-            setup |= {"changes": {}, "settings": {}, "chosen": [], "versions": {}, "jobs": 1}
-            result = {"status": "diverged", "reason": "NaN"}
-            if error is not None:
-                result = {"status": "ok", "scores": {"nrmse_major": error}, "train_seconds": 1}
-            values = blank | setup | result | {"hardware": "box"} | fields
-            record = Record(created=datetime.now(UTC), method=method, seed=seed, **values)
-            store.save_run(tmp_path, record, {})
-
-    return add_runs
+    return partial(add_runs, tmp_path)
 
 
 @pytest.fixture

@@ -76,11 +76,19 @@ def test_the_report_works_offline_in_a_browser(cli, results, tmp_path):
         page.goto((tmp_path / "report.html").as_uri())
 
         assert f"{NAME} k1=2" in page.locator("#overview th").all_inner_texts()
+        assert page.locator("h2").all_inner_texts()[:2] == ["Verdicts", "Contents"]
+        assert page.locator("#overview table").count() == 2
+        assert "scipy-radau" in page.locator("#overview .baselines").inner_text()
+        assert page.locator("#overview .baselines .wins").count() == 0
+        targets = page.evaluate("[...document.links].map((link) => link.hash)")
+        assert all(page.locator(target).count() == 1 for target in set(targets))
+        page.set_viewport_size({"width": 390, "height": 800})
+        assert page.evaluate("document.documentElement.scrollWidth") == 390
         assert page.locator("i").count() == 0
         widths = page.evaluate("[...document.images].map((image) => image.naturalWidth)")
         assert len(widths) >= 4 and all(widths)
 
-        table = page.locator("table").nth(1)
+        table = page.locator(".results table").first
         for expected in (["rtol=1e-9", "rtol=0.001", ""], ["", "rtol=0.001", "rtol=1e-9"]):
             table.locator("button", has_text=re.compile("^rmse$")).click()
             assert table.locator("td.settings").all_inner_texts() == expected

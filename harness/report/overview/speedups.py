@@ -1,0 +1,109 @@
+"""The figure of where surrogates begin to pay: their speed-ups against the mechanism's size."""
+
+import statistics
+import textwrap
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import NullLocator
+
+from harness.report.leaderboard import USABLE, Table, grouped
+from harness.report.style import DOTS_PER_INCH, Style, literal
+from harness.report.text import typeset
+from harness.tracks.registry import track_order
+
+TITLE = "Speed-up over the fastest solver at the surrogate's own error"
+ACCURATE = 1e-3
+#: By the largest error that gets it: what a marker's look says, and that look.
+GRADES: dict[float, tuple[str, dict[str, Any]]] = {
+    ACCURATE: (f"error up to {ACCURATE:g}", {}),
+    USABLE: (f"error up to {USABLE:g}", {"mfc": "white", "mew": 1.3}),
+    float("inf"): (
+        f"error over {USABLE:g}: of no use at any speed",
+        {"marker": "x", "color": "0.65", "markersize": 5, "zorder": 1.9},
+    ),
+}
+#: In a panel's legend, which has room for the fastest.
+MOST_NAMES = 12
+WIDTH, PANEL_HEIGHT = 10.0, 3.5
+
+
+class Point(NamedTuple):
+    name: str
+    species: int
+    speedup: float
+    error: float
+
+
+def against_size(tables: Sequence[Table]) -> bytes:
+    """A panel per track, and a point per ranked row that has a speed-up."""
+    by_track = grouped(sorted(tables, key=lambda t: track_order(t.track)), lambda t: t.track)
+    height = 1 + PANEL_HEIGHT * len(by_track)
+    figure = Figure(figsize=(WIDTH, height), dpi=DOTS_PER_INCH)
+    figure.subplots_adjust(0.1, 1.1 / height, 0.76, 1 - 1.05 / height, hspace=0.5)
+    sizes = [table.species or 1 for table in tables]
+    panels = figure.subplots(len(by_track), squeeze=False)[:, 0]
+    for axes, (track, own) in zip(panels, by_track.items(), strict=True):
+        axes.set(xscale="log", yscale="log", xlim=(min(sizes) / 1.3, max(sizes) * 1.3))
+        axes.set(title=f"track {track}", ylabel="speed-up")
+        _panel(axes, [point for table in own for point in _points(table)])
+        _name_the_sizes(axes, own)
+    panels[-1].set_xlabel("number of species (a temperature counts as one)")
+    plain: dict[str, Any] = {"marker": "o", "color": "0.3", "linestyle": ""}
+    key = [Line2D([], [], label=text, **plain | look) for text, look in GRADES.values()]
+    place = (0.5, 1 - 0.35 / height)
+    figure.legend(handles=key, loc="upper center", bbox_to_anchor=place, ncols=3, frameon=False)
+    return Style(TITLE, []).finish(figure, [])
+
+
+def _points(table: Table) -> list[Point]:
+    return [
+        Point(row.name, table.species or 1, speedup, row.spread(contest.ranked_by).median)
+        for contest in table.contests
+        for row in contest.rows
+        if row.rank and (speedup := row.median("speedup"))
+    ]
+
+
+def _panel(axes: Axes, points: Sequence[Point]) -> None:
+    usable = sorted((p for p in points if p.error <= USABLE), key=lambda p: -p.speedup)
+    by_name = grouped(usable, lambda point: point.name)
+    style = Style(TITLE, list(by_name), with_markers=True)
+    for name, own in by_name.items():
+        by_size = sorted(grouped(own, lambda point: point.species).items())
+        medians = [statistics.median(point.speedup for point in same) for _, same in by_size]
+        colour = style.look(name)["color"]
+        axes.plot([size for size, _ in by_size], medians, color=colour, linewidth=1, alpha=0.5)
+    for point in sorted(points, key=lambda point: point.speedup):
+        grade = next(look for most, (_, look) in GRADES.items() if not point.error > most)
+        look = style.look(point.name) if point.name in by_name else {}
+        axes.plot(point.species, point.speedup, linestyle="", **look | grade)
+    for fastest, *_ in grouped(usable, lambda point: point.species).values():
+        if fastest.speedup > 1:
+            text, place = typeset(f"{fastest.error:.0e}"), (fastest.species, fastest.speedup)
+            axes.annotate(
+                f"error {text}", place, (0, 6), textcoords="offset points", ha="center", size=8
+            )
+
+    speedups = [1, *(point.speedup for point in points)]
+    margin = max(max(speedups) / min(speedups), 30) ** 0.14
+    axes.set_ylim(min(speedups) / margin, max(speedups) * margin)
+    axes.axhspan(1, max(speedups) * margin, color="#eaf5ea", zorder=0)
+    handles = [axes.axhline(1, color="0.1", linewidth=1, label="as fast as the solver")]
+    for name in list(by_name)[:MOST_NAMES]:
+        text = literal(textwrap.fill(name, 32, max_lines=2))
+        handles.append(Line2D([], [], label=text, **style.look(name)))
+    axes.legend(
+        handles=handles, loc="upper left", bbox_to_anchor=(1, 1.04), frameon=False, fontsize=8
+    )
+
+
+def _name_the_sizes(axes: Axes, tables: Sequence[Table]) -> None:
+    by_size = grouped(tables, lambda table: table.species or 1)
+    names = {size: ", ".join(table.problem for table in own) for size, own in by_size.items()}
+    texts = [literal(f"{name:.18} ({size})") for size, name in names.items()]
+    axes.set_xticks(list(names), texts, rotation=25, ha="right", rotation_mode="anchor", size=8)
+    axes.xaxis.set_minor_locator(NullLocator())
