@@ -16,6 +16,8 @@ from harness.execution.processes import apart
 from harness.plan import Request
 from harness.report import tables
 from harness.report.leaderboard import current_runs, make_tables
+from harness.tuning.contest import tune_and_publish
+from harness.tuning.search import Budget
 from methods.plugins import Plugin
 from problems.errors import InputError
 from problems.inspection import inspect_problem
@@ -47,22 +49,38 @@ def run(
     scheduler: str | None = None,
 ) -> pd.DataFrame:
     """Train and store; a row per run of this call. No problems, or no methods, means all."""
-    if seeds < 1 or first_seed < 0 or (jobs is not None and jobs < 1):
-        raise InputError("seeds and jobs must be at least 1, and first_seed at least 0.")
-    request = Request(
-        problems=_texts(problems),
-        methods=_texts(methods),
-        track=track,
-        seeds=range(first_seed, first_seed + seeds),
-        profile=profile,
-        settings={name: _texts(values) for name, values in (settings or {}).items()},
-        changes={name: options.numbers(name, _texts(v)) for name, v in (params or {}).items()},
-        device=device,
-        plugins=_plugins(plugins),
-        max_seconds=max_seconds,
-    )
-    means = Means(jobs, scheduler, force)
-    done, _ = apart(run_and_publish, request, Path(out), means, _command(request), figures)
+    rest = track, seeds, first_seed, profile, settings, params, plugins, device, max_seconds
+    request, means = _request(problems, methods, *rest), _means(jobs, scheduler, force)
+    command = _command(request, "run", "--all")
+    done, _ = apart(run_and_publish, request, Path(out), means, command, figures)
+    return _frame(tables.run_rows(current_runs(done), relative_to=None))
+
+
+def tune(
+    problems: Names,
+    methods: str | Sequence[str] = (),
+    *,
+    trials: int | None = None,
+    seconds: float | None = None,
+    track: str | None = None,
+    seeds: int = 3,
+    first_seed: int = 0,
+    profile: str = "standard",
+    settings: Mapping[str, Any] | None = None,
+    params: Mapping[str, float | Sequence[float]] | None = None,
+    plugins: Names = (),
+    device: str = "auto",
+    jobs: int | None = None,
+    out: Name = DEFAULT_FOLDER,
+    figures: bool = True,
+    max_seconds: float | None = None,
+) -> pd.DataFrame:
+    """Search each method's settings; a row per final run, tuned or with the defaults."""
+    rest = track, seeds, first_seed, profile, settings, params, plugins, device, max_seconds
+    request, budget = _request(problems, methods, *rest), Budget(trials, seconds)
+    spent = ("--trials", str(trials)) if trials else ("--seconds", str(seconds))
+    command = _command(request, "tune", *spent)
+    done, _ = apart(tune_and_publish, request, budget, Path(out), _means(jobs), command, figures)
     return _frame(tables.run_rows(current_runs(done), relative_to=None))
 
 
@@ -109,6 +127,42 @@ def inspect(problem: Name, params: Mapping[str, float] | None = None) -> dict[st
     return inspect_problem(load_problem(str(problem), params))
 
 
+def _request(
+    problems: Names,
+    methods: str | Sequence[str],
+    track: str | None,
+    seeds: int,
+    first_seed: int,
+    profile: str,
+    settings: Mapping[str, Any] | None,
+    params: Mapping[str, float | Sequence[float]] | None,
+    plugins: Names,
+    device: str,
+    max_seconds: float | None,
+) -> Request:
+    if seeds < 1 or first_seed < 0:
+        raise InputError("seeds must be at least 1, and first_seed at least 0.")
+    return Request(
+        problems=_texts(problems),
+        methods=_texts(methods),
+        track=track,
+        seeds=range(first_seed, first_seed + seeds),
+        profile=profile,
+        settings={name: _texts(values) for name, values in (settings or {}).items()},
+        changes={name: options.numbers(name, _texts(v)) for name, v in (params or {}).items()},
+        device=device,
+        plugins=_plugins(plugins),
+        # As the command line gives it, so that both find the same stored runs.
+        max_seconds=None if max_seconds is None else float(max_seconds),
+    )
+
+
+def _means(jobs: int | None, scheduler: str | None = None, force: bool = False) -> Means:
+    if jobs is not None and jobs < 1:
+        raise InputError("jobs must be at least 1.")
+    return Means(jobs, scheduler, force)
+
+
 def _texts(values: Any) -> list[str]:
     is_single = isinstance(values, str) or not isinstance(values, Iterable)
     return [str(value) for value in ([values] if is_single else values)]
@@ -144,7 +198,7 @@ def _frame(sheet: tuple[Sequence[str], Sequence[Sequence[object]]]) -> pd.DataFr
     return pd.DataFrame(cells, columns=header)
 
 
-def _command(request: Request) -> str:
+def _command(request: Request, *start: str) -> str:
     """The command line that does the same."""
     values: dict[str, Iterable[object]] = {
         "--problem": request.problems,
@@ -162,4 +216,4 @@ def _command(request: Request) -> str:
     words = [
         word for option, own in values.items() for value in own for word in (option, str(value))
     ]
-    return shlex.join(["stiffbench", "run", "--all", *words])
+    return shlex.join(["stiffbench", *start, *words])

@@ -1,7 +1,7 @@
 """The step track: the chemistry step of a flow solver."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import starmap
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -62,6 +62,37 @@ class StepTrack(Track[StepCase]):
             truth=TrueFlow.of(task, flow, sets.true_flow(), time_unit) if flow else None,
             key=sets.key,
         )
+
+    def validation_case(self, order: Order) -> StepCase:
+        """The validation cells, and a flow like the test's with other random events."""
+        problem, sets = order.problem, FlowSets(order.problem, order.is_smoke)
+        task, truth = sets.task(), None
+        if sets.test_flow:
+            flow = replace(sets.test_flow, stream="tuning")
+            truth = TrueFlow.of(task, flow, sets.true_flow(flow), problem.definition.time_unit)
+        with located(f"{problem.source}: step"):
+            answer = CellAnswer.of(task, task.validation)
+        return StepCase(
+            track=self,
+            definition=problem.definition,
+            task=task,
+            grid=problem.grid,
+            answer=answer,
+            truth=truth,
+            key=f"{sets.key} tuning",
+        )
+
+    def validation_error(
+        self, case: Case, surrogate: "Surrogate", keep_alive: Callable[[], None]
+    ) -> float:
+        assert isinstance(case, StepCase)
+        with as_fitted(surrogate) as caller:
+            if not case.truth:
+                return case.answer.nrmse_change(caller(case.answer.cells))
+            loop = Loop(case.truth, caller, keep_alive)
+        if loop.fault:
+            raise NotFiniteError(loop.fault)
+        return loop.nrmse(case.truth.flow.scored)
 
     def stored_task(self, problem: Problem, qss: Sequence[str] = ()) -> StepTask:
         return FlowSets(problem, few=True).stored_task()
