@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from harness.cli import models, packing, results, training
+from harness.cli import models, packing, results, training, tuning
 
 app = typer.Typer(
     help="Benchmark neural surrogates of stiff chemical kinetics.",
@@ -19,6 +19,7 @@ app.command("list")(models.list_command)
 for command in (
     models.inspect,
     training.run,
+    tuning.tune,
     results.leaderboard,
     results.report,
     packing.pack,

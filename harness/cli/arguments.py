@@ -38,14 +38,30 @@ End = Annotated[
 Jobs = Annotated[
     int | None, Option(min=1, metavar="N", help="Runs at a time.", show_default="all cores")
 ]
+TrackName = Annotated[str | None, Option(metavar="T", help="Only this track.")]
+Profile = Annotated[str, Option(metavar="smoke|standard|paper")]
+Device = Annotated[str, Option(metavar="auto|cpu|cuda")]
+Out = Annotated[Path, Option(metavar="DIR", help="The results folder.")]
+NoHints = Annotated[
+    bool, Option("--no-hints", help="On solve, give nothing that a classical solve found.")
+]
+HangSeconds = Annotated[
+    float | None,
+    Option(min=1, metavar="S", help="Kill a run that is silent so long.", show_default="1800"),
+]
+MaxMemory = Annotated[
+    float | None, Option(min=0.1, metavar="GB", help="Kill a run that takes more.")
+]
 RunFolder = Annotated[Path, Argument(help="A folder under runs/.")]
 Folders = Annotated[list[Path] | None, Argument(metavar="[DIR]...")]
 Only = Annotated[list[str] | None, Option(metavar="NAME", help="Only these; may be repeated.")]
 Figures = Annotated[bool, Option(help="Draw the figures.")]
 
 
-def with_end(changes: list[str] | None, t_end: float | None) -> list[str]:
-    return [*(changes or []), *([] if t_end is None else [f"t_end={t_end!r}"])]
+def with_end(changes: list[str] | None, t_end: float | None, no_hints: bool = False) -> list[str]:
+    """The options that stand for a --param, added to those."""
+    end = [] if t_end is None else [f"t_end={t_end!r}"]
+    return [*(changes or []), *["solve.hints=0"] * no_hints, *end]
 
 
 def read_plugins(paths: list[Path] | None) -> "list[Plugin]":

@@ -2,8 +2,9 @@
 
 import shlex
 import sys
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
@@ -11,16 +12,27 @@ from typer import Argument, Option
 from harness.cli.arguments import (
     DEFAULT_FOLDER,
     Changes,
+    Device,
     End,
     Figures,
+    HangSeconds,
     Jobs,
+    MaxMemory,
     Methods,
+    NoHints,
     Only,
+    Out,
     Plugins,
     Problems,
+    Profile,
+    TrackName,
     read_plugins,
     with_end,
 )
+
+if TYPE_CHECKING:
+    from harness.report.leaderboard import Table
+    from harness.store import StoredRun
 
 
 def run(
@@ -28,10 +40,10 @@ def run(
     problem: Problems = None,
     method: Methods = None,
     plugins: Plugins = None,
-    track: Annotated[str | None, Option(metavar="T", help="Only this track.")] = None,
+    track: TrackName = None,
     seeds: Annotated[int, Option(min=1, max=10_000, metavar="N", help="How many seeds.")] = 1,
     first_seed: Annotated[int, Option(min=0, max=10**9, metavar="S")] = 0,
-    profile: Annotated[str, Option(metavar="smoke|standard|paper")] = "standard",
+    profile: Profile = "standard",
     settings: Annotated[
         list[str] | None,
         Option(
@@ -40,24 +52,17 @@ def run(
     ] = None,
     changes: Changes = None,
     t_end: End = None,
-    no_hints: Annotated[
-        bool, Option("--no-hints", help="On solve, give nothing that a classical solve found.")
-    ] = False,
-    device: Annotated[str, Option(metavar="auto|cpu|cuda")] = "auto",
+    no_hints: NoHints = False,
+    device: Device = "auto",
     jobs: Jobs = None,
-    out: Annotated[Path, Option(metavar="DIR", help="The results folder.")] = DEFAULT_FOLDER,
+    out: Out = DEFAULT_FOLDER,
     figures: Figures = True,
     force: Annotated[bool, Option("--force", help="Run again what is done already.")] = False,
     max_seconds: Annotated[
         float | None, Option(min=1e-3, metavar="S", help="Every method's wall-clock budget.")
     ] = None,
-    hang_seconds: Annotated[
-        float | None,
-        Option(min=1, metavar="S", help="Kill a run that is silent so long.", show_default="1800"),
-    ] = None,
-    max_memory: Annotated[
-        float | None, Option(min=0.1, metavar="GB", help="Kill a run that takes more.")
-    ] = None,
+    hang_seconds: HangSeconds = None,
+    max_memory: MaxMemory = None,
     scheduler: Annotated[
         str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")
     ] = None,
@@ -73,11 +78,9 @@ def run(
     processes.context()  # the workers' imports now overlap with ours
 
     from harness import options
-    from harness.commands.ranking import written
     from harness.commands.running import Means, run_and_publish
     from harness.plan import Request
 
-    changes = [*(changes or []), *(["solve.hints=0"] if no_hints else [])]
     request = Request(
         problems=problem or [],
         methods=method or [],
@@ -85,15 +88,21 @@ def run(
         seeds=range(first_seed, first_seed + seeds),
         profile=profile,
         settings=options.assignments("--set", settings or []),
-        changes=options.parameter_lists(with_end(changes, t_end)),
+        changes=options.parameter_lists(with_end(changes, t_end, no_hints)),
         device=device,
         plugins=read_plugins(plugins),
         max_seconds=max_seconds,
     )
     means = Means(jobs, scheduler, force, hang_seconds, max_memory)
-    command = shlex.join(["stiffbench", *sys.argv[1:]])
+    show_results(lambda command: run_and_publish(request, out, means, command, figures))
+
+
+def show_results(work: "Callable[[str], tuple[list[StoredRun], list[Table]]]") -> None:
+    """`work` is given the command line, for its records."""
+    from harness.commands.ranking import written
+
     try:
-        runs, tables = run_and_publish(request, out, means, command, figures)
+        runs, tables = work(shlex.join(["stiffbench", *sys.argv[1:]]))
     except KeyboardInterrupt:
         print("\nStopped. Finished runs are kept; the same command does the rest.", file=sys.stderr)
         raise typer.Exit(130) from None
