@@ -8,6 +8,7 @@ stiffbench score rober --track emulate --predictions predictions.npz --name poly
 import json
 import sys
 from itertools import combinations_with_replacement
+from math import comb
 
 import numpy as np
 
@@ -37,7 +38,8 @@ def validation_error(degree):
     return np.square(errors / np.abs(true).max(axis=(0, 1)).clip(min=1e-300)).mean()
 
 
-degree = min(range(1, 9), key=validation_error)
+degrees = [d for d in range(2, 9) if 2 * comb(len(varied) + d, d) <= len(data["train_values"])]
+degree = min([1, *degrees], key=validation_error)
 is_scored = np.isin(data["times"], data["test_times"])
 np.savez(
     sys.argv[2],
