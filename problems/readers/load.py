@@ -8,7 +8,7 @@ from problems.errors import InputError, located, require_known
 from problems.readers.cantera import cantera_table
 from problems.readers.flow_cells.reading import with_cell_file
 from problems.readers.gas_files import refuse_bare_mechanism
-from problems.readers.kpp.translation import KPP_SUFFIXES, kpp_table
+from problems.readers.kpp.translation import KPP_SUFFIXES, SKIP, kpp_table
 from problems.readers.petab.files import is_petab
 from problems.readers.petab.translation import petab_table
 from problems.readers.petab.wrapping import wrapped_learn
@@ -59,6 +59,8 @@ def _with_mechanism(table: dict[str, Any], folder: Path) -> dict[str, Any]:
             )
         with located(f"mechanism: {name}"):
             base = kpp_table(folder / name, table) if is_kpp else sbml_table(folder / name)
+        if is_kpp:
+            table.pop(SKIP, None)
     elif "cantera" in table and "at_start" not in table:  # a stored problem has those rules already
         if "species" in table:
             raise InputError("[cantera] brings its own species; remove [species].")

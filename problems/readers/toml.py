@@ -64,6 +64,7 @@ def _refuse_misplaced_keys(table: dict[str, object]) -> None:
             "fixed",
             "max_step",
             "petab",
+            "skip_calls",
         ):
             if isinstance(inner, dict) and key in inner and key not in table:
                 raise InputError(f"'{key}' stands under [{header}]; move it above the first table.")

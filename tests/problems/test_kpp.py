@@ -203,7 +203,6 @@ WARMING = inline("F90_UTIL", "SUBROUTINE warm\n TEMP = 300\nEND SUBROUTINE")
         (model("TROE(1., 2.)"), "k_R1", "line 4: the function TROE is not one of KPP's"),
         (model("ARR2(1., 2.)", rest=OWN_LAW), "k_R1", "line 4: the function ARR2 is inline code"),
         (model("TEMP**(1/2)"), "k_R1", "line 4: Fortran and C drop the fraction of 1 / 2"),
-        (model("TEMP", "CALL warm()", WARMING), "temp", "line 8: 'CALL warm()' is code"),
     ],
     ids=lambda value: value[:30] if "#" not in value else "",
 )
@@ -217,8 +216,26 @@ def test_what_only_code_could_tell_is_refused_until_a_problem_file_gives_it(
 
 
 def test_a_problem_file_must_give_what_a_call_is_known_to_set(cli, written):
-    path = written(model("TEMP", "CALL warm()", WARMING), "[species]\nA = 2")
+    text = model("TEMP", "CALL warm()", WARMING)
+    path = written(text, 'skip_calls = ["warm"]\n[species]\nA = 2')
     assert "line 8: TEMP is set by code" in cli("inspect", path).refusal()
+    assert rates(written(text, 'skip_calls = "WARM"\nparameters.temp = 7'))[1] == pytest.approx(7)
+
+
+@pytest.mark.parametrize(
+    ("code", "language", "name"),
+    [
+        ("IF (windy) CALL read_weather(1)", "F90", "read_weather"),
+        ("READ (5, *) wind", "F90", "READ"),
+        ("C(:) = 0", "F90", "C"),
+        ("read_weather();", "C", "read_weather"),
+    ],
+)
+def test_a_call_is_skipped_only_by_its_name(cli, written, code, language, name):
+    text, values = model("TEMP", code, language=language), "\n[species]\nA = 2"
+    assert f'skip_calls = ["{name}"]' in cli("inspect", written(text, values)).refusal()
+    assert "unknown call" in cli("inspect", written(text, 'skip_calls = ["other"]')).refusal()
+    assert rates(written(text, f'skip_calls = ["{name}"]{values}'))[1] == pytest.approx(500)
 
 
 @pytest.mark.parametrize(

@@ -71,6 +71,12 @@ class Call:
     text: str
     place: Place
 
+    @property
+    def name(self) -> str:
+        """By which a problem file skips it: the routine's, or else its first word."""
+        found = re.search(r"(?i)\bcall (\w+)|\b(read|include)\b", self.text)
+        return found[1] or found[2] if found else re.findall(r"\w+|\S", self.text)[0]
+
 
 class InlineCode:
     def __init__(self, sections: Sections) -> None:

@@ -1,13 +1,12 @@
 """Turns a KPP model into the table of a problem file."""
 
-import logging
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from problems.errors import InputError
+from problems.errors import InputError, located, require_known
 from problems.readers.kpp.chemistry import Chemistry
 from problems.readers.kpp.inline import Assignment, Call, InlineCode
 from problems.readers.kpp.rate_laws import SUN
@@ -15,8 +14,10 @@ from problems.readers.kpp.sections import Sections
 from problems.readers.kpp.variables import Variables, key_of
 
 KPP_SUFFIXES = (".def", ".kpp", ".eqn")
+#: The key under which a problem file names the statements that the model can do without.
+SKIP = "skip_calls"
 _SPAN = {"t_start": "TSTART", "t_end": "TEND"}
-_LABELS = ("name", "description")
+_LABELS = ("name", "description", SKIP)
 #: KPP's arrays of amounts and of rate coefficients.
 _ARRAYS = ("C", "VAR", "FIX", "RCONST")
 
@@ -33,7 +34,7 @@ def kpp_table(path: Path, own: Mapping[str, Any]) -> dict[str, Any]:
     span = {name: own[key] for key, name in _SPAN.items() if key in own}
     variables = Variables(code, chemistry.names, span | supplied)
     rates, calls = _follow(chemistry, code, variables)
-    _pass_over(calls, path, is_made_up_for=bool(supplied))
+    _require_skipped(calls, own.get(SKIP, []))
 
     table = _values(variables, rates, _words(v for key, v in own.items() if key not in _LABELS))
     table["species"] = {name: table["species"][name] for name in chemistry.names.values()}
@@ -101,19 +102,20 @@ def _assign(steps: Sequence[Assignment | Call], variables: Variables) -> list[Ca
     return calls
 
 
-def _pass_over(calls: Sequence[Call], path: Path, is_made_up_for: bool) -> None:
+def _require_skipped(calls: Sequence[Call], skipped: object) -> None:
+    """Only the user can know what such a statement sets, so each must be named."""
+    names = list(map(str, skipped)) if isinstance(skipped, list) else [str(skipped)]
+    known = {call.name.upper(): call.name for call in calls}
+    with located(SKIP):
+        require_known("call", [known.get(name.upper(), name) for name in names], known.values())
     for call in calls:
-        if not is_made_up_for:
+        if call.name.upper() not in map(str.upper, names):
+            listed = ", ".join(f'"{name}"' for name in [*names, call.name])
             raise InputError(
-                f"{call.place}: '{call.text:.60}' is code, which is never run. Remove it, or give "
-                "what it sets under [parameters] or [species] in a problem file."
+                f"{call.place}: '{call.text:.60}' is code, which is never run. Remove it, or write "
+                f"a problem file with {SKIP} = [{listed}] that gives all that it sets under "
+                "[parameters] or [species]."
             )
-        logging.getLogger("stiffbench").warning(
-            "%s: %s: '%.60s' is not run; the problem file stands in for it.",
-            path.name,
-            call.place,
-            call.text,
-        )
 
 
 def _words(texts: Iterable[object]) -> set[str]:
