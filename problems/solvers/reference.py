@@ -28,6 +28,10 @@ DEEP, SHALLOW = 1e-25, 1e-13
 DEEP_COMPILED = 1e-16
 #: For Radau in a gas, where dozens of traces would each set the step. The check is no coarser.
 COARSE = 1e-10
+#: An absolute tolerance, as a share of the trace from which a species grows.
+OF_A_TRACE = 1e-9
+#: The least share of the largest initial value that counts.
+LEAST = 1e-100
 ROUGH_RTOL = 1e-6
 
 #: Evaluations of the rates in all attempts together: about half a minute on a small problem.
@@ -66,9 +70,11 @@ def checked_solution(model: Model, times: np.ndarray) -> np.ndarray:
         switches > MOST_SWITCHES and not model.system.is_sharp
     ):
         with suppress(SolverError):
-            return _solve_compiled(model, times, is_quick=True)
+            return _Compiled(model, times).quickly()
     # Assimulo's CVODE keeps a Jacobian for too long to follow sharp rates.
-    attempts = [("LSODA" if model.system.is_sharp else second_solver(), DEEP), ("BDF", SHALLOW)]
+    first = "LSODA" if model.system.is_sharp else second_solver()
+    depth = min(DEEP, OF_A_TRACE * _seeds(model).min() / _size(model))
+    attempts = [(first, depth), ("BDF", SHALLOW)]
     most = MOST_EVALUATIONS + PER_SWITCH * switches
     if own:
         attempts, most = [(own, COARSE), (own, SHALLOW)], MOST_IN_A_GAS
@@ -82,15 +88,14 @@ def checked_solution(model: Model, times: np.ndarray) -> np.ndarray:
             break
         if budget.left <= 0:
             try:
-                return _solve_compiled(model, times, is_quick=False)
+                return _Compiled(model, times).for_many_turns()
             except SolverError as error:
                 # Assimulo reports the cap as an error of its own, which does not name it.
                 cap = f"the solution blows up or has too many turns for {budget.cap:,} evaluations"
                 fault = SolverError(f"{fault}, as {cap}; then {error}")
             break
-    raise NoReferenceError(
-        f"no reference solution: {fault}. Check the rates and initial values, or end earlier."
-    )
+    suspects = "events" if isinstance(fault, TrajectoryError) else "rates and initial values"
+    raise NoReferenceError(f"no reference solution: {fault}. Check the {suspects}, or end earlier.")
 
 
 def _require_signs_kept(model: Model, shares: np.ndarray) -> None:
@@ -121,50 +126,81 @@ def _solve_twice(
     return _confirmed(model, times, {"Radau": states, checker: check}, peak, depth, rough_atol)
 
 
-def _solve_compiled(model: Model, times: np.ndarray, is_quick: bool) -> np.ndarray:
+class _Compiled:
     """For more work than Python has time for. These solvers count their own steps."""
-    from problems.solvers.batches import (  # here, as CasADi is slow to import
-        CvodeBatches,
-        RodasBatches,
-        generate_solver,
-    )
 
-    start = model.initial[None], model.system.parameter_values[None]
-    survey = np.union1d(survey_times(model, times[-1]), times)
+    def __init__(self, model: Model, times: np.ndarray) -> None:
+        from problems.solvers import batches  # here, as CasADi is slow to import
 
-    def cvode(rtol: float, atol: np.ndarray) -> np.ndarray:
-        return CvodeBatches(model, survey, rtol, atol)(*start)[0]
+        self.model, self.times, self.batches = model, times, batches
+        self.start = model.initial[None], model.system.parameter_values[None]
+        self.survey = np.union1d(survey_times(model, times[-1]), times)
+        # The smallest start, as fixed species such as air may be far larger than all that reacts.
+        least = (seeds := _seeds(model)).min(initial=_size(model))
+        self.rough_atol = least * SHALLOW * (model.system.resolution or 1)
+        rough = self._cvode(ROUGH_RTOL, np.full(len(model.initial), self.rough_atol))
+        self.peak, self.rough_peak = _peak(model, rough), np.abs(rough).max(axis=0)
+        share = (seeds / self.peak).min()
+        self.most_depth = OF_A_TRACE * share if share < SHALLOW else np.inf
 
-    def generated(rtol: float, atol: np.ndarray) -> np.ndarray:
+    def for_many_turns(self) -> np.ndarray:
+        """A one-step method keeps the phase of an oscillation better."""
+        tolerances = FINEST_RTOL, self._atol(SHALLOW)
+        pair = {GENERATED: self._generated(*tolerances), "CVODE": self._cvode(*tolerances)}
+        return self._confirmed(pair)
+
+    def quickly(self) -> np.ndarray:
+        model, is_gas = self.model, self.model.system.own_solver is not None
+        states = self._cvode(CHECK_RTOL, self._atol(DEEP_COMPILED))
+        for rtol, depth in QUICK_CHECKS[is_gas:]:
+            tolerances = rtol, self._atol(depth)
+            try:
+                # A gas's code takes longer to generate than LSODA's dense LU does to run.
+                if not is_gas and self.batches.generate_solver(model, *tolerances):
+                    check = {GENERATED: self._generated(*tolerances)}
+                else:
+                    check = {"LSODA": integrate(model, self.survey, "LSODA", *tolerances)}
+                return self._confirmed({"CVODE": states} | check)
+            except SolverError as error:
+                fault = error
+        raise fault
+
+    def _atol(self, depth: float) -> np.ndarray:
+        return self.peak * min(depth, self.most_depth)
+
+    def _cvode(self, rtol: float, atol: np.ndarray) -> np.ndarray:
+        return self.batches.CvodeBatches(self.model, self.survey, rtol, atol)(*self.start)[0]
+
+    def _generated(self, rtol: float, atol: np.ndarray) -> np.ndarray:
         # Left to itself it would hand over to CVODE, which would then confirm its own solution.
-        states = np.tile(model.initial, (1, len(survey), 1))
-        if list(RodasBatches(model, survey, rtol, atol).first_try(*start, states)):
+        states = np.tile(self.model.initial, (1, len(self.survey), 1))
+        solver = self.batches.RodasBatches(self.model, self.survey, rtol, atol)
+        if list(solver.first_try(*self.start, states)):
             raise SolverError(f"{GENERATED} gave up too")
         return states[0]
 
-    # The smallest start, as fixed species such as air may be far larger than all that reacts.
-    least = np.abs(model.initial[model.initial != 0]).min(initial=_size(model))
-    rough_atol = np.full(len(model.initial), least * SHALLOW * (model.system.resolution or 1))
-    peak = _peak(model, cvode(ROUGH_RTOL, rough_atol))
+    def _confirmed(self, pair: dict[str, np.ndarray]) -> np.ndarray:
+        # Two solvers would agree if both missed a growth from below their tolerances.
+        reached = np.abs(next(iter(pair.values()))).max(axis=0)
+        is_clear = self.rough_peak > self.rough_atol / SHALLOW
+        for index in np.flatnonzero(is_clear & (reached < 1e-3 * self.rough_peak)):
+            raise SolverError(f"{self.model.species[index]} grows from too small a trace")
+        places = np.searchsorted(self.survey, self.times)
+        own = {name: states[places] for name, states in pair.items()}
+        return _confirmed(self.model, self.times, own, self.peak, SHALLOW, self.rough_atol)
 
-    def confirmed(pair: dict[str, np.ndarray]) -> np.ndarray:
-        own = {name: states[np.searchsorted(survey, times)] for name, states in pair.items()}
-        return _confirmed(model, times, own, peak, SHALLOW, rough_atol[0])
 
-    if not is_quick:  # a one-step method keeps the phase of an oscillation better
-        tolerances = FINEST_RTOL, peak * SHALLOW
-        return confirmed({GENERATED: generated(*tolerances), "CVODE": cvode(*tolerances)})
-    states, is_gas = cvode(CHECK_RTOL, peak * DEEP_COMPILED), model.system.own_solver is not None
-    for rtol, depth in QUICK_CHECKS[is_gas:]:
-        try:
-            # A gas's code takes longer to generate than LSODA's dense LU does to run.
-            if not is_gas and generate_solver(model, rtol, peak * depth):
-                return confirmed({"CVODE": states, GENERATED: generated(rtol, peak * depth)})
-            check = integrate(model, survey, "LSODA", rtol, peak * depth)
-            return confirmed({"CVODE": states, "LSODA": check})
-        except SolverError as error:
-            fault = error
-    raise fault
+def _seeds(model: Model) -> np.ndarray:
+    """How much there is of each species at the start, or else is soon made; infinity for none.
+
+    What grows from such a trace keeps its relative error, so the tolerances must resolve it.
+    """
+    if model.system.resolution:
+        return np.where(model.initial != 0, np.abs(model.initial), np.inf)
+    with np.errstate(all="ignore"):
+        made = model.span / 100 * model.system.rhs(model.t_start, model.initial)
+    seeds = np.abs(np.where(model.initial != 0, model.initial, made))
+    return np.where(seeds > 0, seeds.clip(min=LEAST * _size(model)), np.inf)
 
 
 def _size(model: Model) -> float:
@@ -173,7 +209,7 @@ def _size(model: Model) -> float:
 
 def _peak(model: Model, rough: np.ndarray) -> np.ndarray:
     peak, size = np.maximum(np.abs(rough).max(axis=0), np.abs(model.initial)), _size(model)
-    return np.where(peak > 0, np.maximum(peak, model.system.resolution or size * 1e-100), size)
+    return np.where(peak > 0, np.maximum(peak, model.system.resolution or size * LEAST), size)
 
 
 def _confirmed(

@@ -106,6 +106,19 @@ def test_a_switch_at_the_very_start(problem_from, rate, amount):
     assert problem.reference(np.ones(1))[0, 1] == pytest.approx(amount)
 
 
+@pytest.mark.parametrize(
+    ("seeding", "start", "most_species"),
+    [("", 1e-30, 30), ("", 1e-30, 1), ('}, { equation = "A -> B", k = 1e-30', 0.0, 1)],
+)
+def test_growth_from_a_trace(problem_from, monkeypatch, seeding, start, most_species):
+    monkeypatch.setattr(reference, "MOST_SPECIES", most_species)
+    reactions = f'equation = "A + B -> 2 B", k = 1 {seeding}'
+    model = problem_from(one_reaction(reactions, f"A = 1\nB = {start}", "t_end = 100")).model
+    times = np.array([60.0, 70])
+    states = reference.checked_solution(model, times)
+    np.testing.assert_allclose(states[:, 1], 1 / (1 + 1e30 * np.exp(-times)), rtol=1e-6)
+
+
 def test_once_the_budget_is_spent_compiled_solvers_take_over(monkeypatch):
     times, model = np.array([0, 360.0]), load_problem("orego").model
     usual = load_problem("orego").solution_at(times)
