@@ -1,6 +1,6 @@
 """Jumps in the state, at given times or when a trigger turns positive."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +15,10 @@ from problems.formulas.switch_search import SwitchSearch
 from problems.kinetics.parameters import Parameters
 from problems.schema.definition import Definition
 from problems.schema.events import EventEntry
+
+#: Ends the name of a species that is 1 while an event waits out its delay. An event that would
+#: start a second wait makes it undefined.
+WAITING = ".delay.runs"
 
 
 @dataclass(frozen=True)
@@ -60,9 +64,12 @@ class Events(Sequence[Event]):
 
         signs = [sympy.S.Zero if e.trigger is None else Step(e.trigger) for e in events]
         moving = {symbol for symbol in state if symbol.name not in fixed}
-        self._signs = columns(signs)
-        #: The events whose triggers a solver must watch. The others' times are known ahead.
-        self.watched = [index for index, sign in enumerate(signs) if sign.free_symbols & moving]
+        # Two conditions may both hold too briefly to be seen, but a solver does see each turn.
+        each = (dict.fromkeys(map(Step, _conditions(sign, moving))) for sign in signs)
+        all_signs = [*signs, *(sign for own in each if len(own) > 1 for sign in own)]
+        self._signs = columns(all_signs)
+        #: The columns of `signs` that a solver must watch. The others' times are known ahead.
+        self.watched = [index for index, sign in enumerate(all_signs) if sign.free_symbols & moving]
         self.triggers_have_time = any(sign.has(TIME) for sign in signs)
         held = {symbol: sympy.S.Zero for symbol in state if symbol not in moving}
         self.search = SwitchSearch([[sign] for sign in signs], constants, state, held)
@@ -82,7 +89,10 @@ class Events(Sequence[Event]):
         return np.split(self._times.of_arrays(0.0, y, parameters), self._ends[:-1], axis=-1)
 
     def signs(self, t: Any, y: np.ndarray, parameters: np.ndarray) -> np.ndarray:
-        """For each event, 1 if it has a trigger that is positive, and otherwise 0."""
+        """For each event, 1 if it has a trigger that is positive, and otherwise 0.
+
+        Then the same for each condition of the triggers that have several.
+        """
         return self._signs.of_arrays(t, y, parameters)
 
     def symbolic_watched_signs(self, t: Any, y: Any, parameters: Any) -> Any:
@@ -124,7 +134,24 @@ def _event(entry: EventEntry, definition: Definition, parameters: Parameters) ->
 def _is_equality(step: sympy.Expr, moving: set[sympy.Symbol]) -> bool:
     """Whether it is step(abs(x)), with an x that changes smoothly."""
     (size,) = step.args
-    if not (isinstance(size, Larger) and sum(size.args) == 0):
-        return False
-    smooth = size.xreplace({inner: sympy.Dummy() for inner in size.atoms(Step)})
+    return isinstance(size, Larger) and sum(size.args) == 0 and _moves_smoothly(size, moving)
+
+
+def _moves_smoothly(node: sympy.Expr, moving: set[sympy.Symbol]) -> bool:
+    smooth = node.xreplace({inner: sympy.Dummy() for inner in node.atoms(Step)})
     return bool(smooth.free_symbols & moving)
+
+
+def _conditions(node: sympy.Expr, moving: set[sympy.Symbol]) -> Iterator[sympy.Expr]:
+    """The parts in moving species whose signs decide that of `node`."""
+    parts = node.args
+    if not (node.is_Mul or isinstance(node, Step | Larger)):
+        parts = tuple(sorted(node.atoms(Step), key=sympy.default_sort_key))
+        kinks = node.atoms(Larger)
+        if len(kinks) == 1 and node.is_Add and node.is_polynomial(*kinks):  # as 0.1 - abs(A - 2)
+            (kink,) = kinks
+            parts = tuple(node.xreplace({kink: branch}) for branch in kink.args)
+        elif _moves_smoothly(node, moving):
+            yield node
+    for part in parts:
+        yield from _conditions(part, moving)

@@ -160,14 +160,19 @@ class Model:
         """The positions of those that may move a switch."""
         return [*self.system.switches.needed_species, *self.events.search.needed_species]
 
+    def switch_inputs(self, states: np.ndarray, parameters: np.ndarray) -> np.ndarray:
+        """What decides the switches: a row for each trajectory, or one row if they all agree."""
+        inputs = parameters[:, self.system.switches.needed + self.events.search.needed]
+        if species := self.switching_species:
+            inputs = np.hstack([inputs, states[:, species]])
+        return inputs if (inputs != inputs[0]).any() else inputs[:1]
+
     def switch_table(
         self, now: np.ndarray, states: np.ndarray, parameters: np.ndarray, end: float
     ) -> np.ndarray:
         """A row for each trajectory, padded with infinity, or one row if they all agree."""
-        deciding = parameters[:, [*self.system.switches.needed, *self.events.search.needed]]
-        if species := self.switching_species:
-            deciding = np.column_stack([deciding, states[:, species], now])
-        rows = range(len(now) if (deciding != deciding[0]).any() else 1)
+        are_apart = self.switching_species and (now != now[0]).any()
+        rows = range(len(now if are_apart else self.switch_inputs(states, parameters)))
         each = [self._switches_from(now[i], states[i], parameters[i], end) for i in rows]
         table = np.full((len(each), max(map(len, each))), np.inf)
         for row, times in zip(table, each, strict=True):

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -14,8 +14,14 @@ from problems.solvers.work import SolverError, step_cap
 
 
 def through_cantera(
-    system: Reactor, times: np.ndarray, rtol: float, atol: np.ndarray, max_step: float
+    system: Reactor,
+    times: np.ndarray,
+    rtol: float,
+    atol: np.ndarray,
+    max_step: float,
+    on_step: Callable[[float], object] | None = None,
 ) -> Callable[..., np.ndarray]:
+    """With `on_step`, each output is from the end of the step that passes its time."""
     cantera, gas = import_extra("cantera", "cantera"), open_gas(system.gas)
     is_rigid = system.gas.is_constant_volume
     kind = cantera.IdealGasReactor if is_rigid else cantera.IdealGasConstPressureReactor
@@ -27,6 +33,8 @@ def through_cantera(
     network.max_time_step = max_step if math.isfinite(max_step) else 0
     applied = _multipliers_in(gas)
     later, advance, state = times[1:].tolist(), network.advance, network.get_state
+    if on_step:
+        advance = partial(_step_past, network, on_step)
 
     def solve(initial: np.ndarray, parameters: np.ndarray, stretch: float = 1.0) -> np.ndarray:
         """`stretch` multiplies the times, for a cell with a step of its own."""
@@ -47,6 +55,14 @@ def through_cantera(
         return states[:, before:]
 
     return solve
+
+
+def _step_past(network: Any, on_step: Callable[[float], object], time: float) -> None:
+    for _ in range(network.max_steps):
+        on_step(now := network.step())
+        if now >= time:
+            return
+    raise SolverError(f"Cantera stopped (over {network.max_steps:,} steps)")
 
 
 @cache

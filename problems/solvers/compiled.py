@@ -77,7 +77,8 @@ def _in_pieces(
 
 def _gas_across(system: Any, rtol: float, atol: np.ndarray) -> Across:
     def across(parameters: np.ndarray, piece: Piece, state: np.ndarray) -> np.ndarray:
-        solve = through_cantera(system, np.append(0, piece.times), rtol, atol, piece.max_step)
+        times = np.append(0, piece.times)
+        solve = through_cantera(system, times, rtol, atol, piece.max_step, piece.on_step)
         return solve(state, parameters)[1:]
 
     return across
@@ -100,10 +101,34 @@ def _across(system: Any, rtol: float, atol: np.ndarray) -> Across:
 
     def across(parameters: np.ndarray, piece: Piece, state: np.ndarray) -> np.ndarray:
         length = piece.times[-1]
-        own = integrator(tuple(piece.times / length), piece.max_step / length)
+        shares, longest = piece.times / length, piece.max_step / length
+        if on_step := piece.on_step:
+            # CVODE works out an integrand once in each step that it accepts.
+            log = _calling(lambda share: on_step(share * length))
+            own = _cvode(system, ode | {"quad": log(s)}, np.append(0, shares), rtol, scale, longest)
+        else:
+            own = integrator(tuple(shares), longest)
         return own(state, np.append(parameters, [piece.start, length, *piece.interior]))[1:]
 
     return across
+
+
+def _calling(function: Callable[[float], object]) -> Any:
+    """A CasADi function that is always zero, and passes its argument on. Keep it while in use."""
+    import casadi
+
+    class Calling(casadi.Callback):
+        def has_eval_buffer(self) -> bool:
+            return True
+
+        def eval_buffer(self, arguments: Any, results: Any) -> int:
+            function(arguments[0].cast("d")[0])
+            results[0].cast("d")[0] = 0.0
+            return 0
+
+    calling = Calling()
+    calling.construct("calling", {})
+    return calling
 
 
 def _cvode(
@@ -129,6 +154,8 @@ def _cvode(
         options["max_step_size"] = max_step / unit
     t = ode.get("t", casadi.SX.sym("t"))
     ode = ode | {"t": t, "ode": unit * casadi.substitute(ode["ode"], t, unit * t)}
+    if "quad" in ode:
+        ode["quad"] = casadi.substitute(ode["quad"], t, unit * t)
     order: Any = slice(None)
     if species > MOST_FOR_QR:  # its LU takes the species in the order given
         pattern = casadi.jacobian_sparsity(ode["ode"], ode["x"])

@@ -3,6 +3,7 @@
 import numpy as np
 
 from problems.formulas.switch_search import hair
+from problems.kinetics.events import WAITING
 from problems.kinetics.system import Model
 from problems.solvers.work import TrajectoryError
 
@@ -22,11 +23,12 @@ class Course:
         self.states, self.parameters = initial.copy(), parameters
         self.now = np.full(len(initial), model.t_start)
         self._triggers, self._in_place = np.zeros((2, len(initial)), int)
-        self._found: np.ndarray | None = None
+        #: Until an event moves them.
+        self._switches: np.ndarray | None = None
 
         self._times = self.events.times(initial, parameters)
         # An event fires when its level rises: its trigger's sign, or the count of its past times.
-        self._levels = self._levels_at(self.now)
+        self._look(self.now)
         for index, (event, times) in enumerate(zip(self.events, self._times, strict=True)):
             if event.times or event.also_at_start:
                 self._levels[:, index] = (times < model.t_start).sum(axis=1)
@@ -49,26 +51,25 @@ class Course:
 
     @property
     def watched_signs(self) -> np.ndarray:
-        return self._levels[:, self.events.watched]
+        return self._signs[:, self.events.watched]
 
     def next_stops(self) -> np.ndarray:
         """Each is the last time before a switch or an event, or else the end."""
-        after, switches = (self.now + hair(self.now))[:, None], self._switches()
-        stops = [switches, *(np.nextafter(times, -np.inf) for times in self._times)]
+        if self._switches is None:
+            self._switches = self.model.switch_table(
+                self.now, self.states, self.parameters, self.end
+            )
+        after = (self.now + hair(self.now))[:, None]
+        stops = [self._switches, *(np.nextafter(times, -np.inf) for times in self._times)]
         firsts = [
             np.where(own >= after, own, np.inf).min(axis=1, initial=self.end) for own in stops
         ]
         return np.maximum(np.min(firsts, axis=0), self.now)
 
-    def _switches(self) -> np.ndarray:
-        """An event may move them, if they depend on a species."""
-        if self._found is None or self.model.switching_species:
-            self._found = self.model.switch_table(self.now, self.states, self.parameters, self.end)
-        return self._found
-
-    def _levels_at(self, t: np.ndarray) -> np.ndarray:
+    def _look(self, t: np.ndarray) -> None:
         passed = np.column_stack([(times <= t[:, None]).sum(axis=1) for times in self._times])
-        return passed + self.events.signs(t, self.states, self.parameters).astype(int)
+        self._signs = self.events.signs(t, self.states, self.parameters)
+        self._levels = passed + self._signs[:, : len(self.events)].astype(int)
 
     def _fire(self, t: np.ndarray) -> None:
         """One at a time, the first listed of those that are due. Each may set off others."""
@@ -76,9 +77,10 @@ class Course:
         kept: dict[int, np.ndarray] = {}
         can_lapse = np.array([not event.persistent for event in events])
         for _ in range(LONGEST_CHAIN + len(events) + sum(times.shape[1] for times in self._times)):
-            levels = self._levels_at(t)
-            rises, self._levels = (levels - self._levels).clip(min=0), levels
-            due[can_lapse & (levels == 0)] = 0
+            before = self._levels
+            self._look(t)
+            rises = (self._levels - before).clip(min=0)
+            due[can_lapse & (self._levels == 0)] = 0
             for index in np.flatnonzero(rises.any(axis=0)).tolist():
                 if events[index].values_when_triggered:
                     _refuse(rises[:, index] * due[:, index], t, f"event {index + 1} is due twice")
@@ -91,13 +93,27 @@ class Course:
                 values = kept[index][rows]
             else:
                 values = events.values(index, t[rows], self.states[rows], self.parameters[rows])
-            self.states[np.ix_(rows, events.targets[index])] = values
-            is_wild = ~np.isfinite(self.states).all(axis=1)
-            _refuse(is_wild, t, f"event {index + 1} gives a value that is not finite")
+            self._set(index, rows, values, t)
             due[rows, index] -= 1
         raise TrajectoryError(
             rows[0], f"events set each other off without end at t = {t[rows[0]]:g}"
         )
+
+    def _set(self, index: int, rows: np.ndarray, values: np.ndarray, t: np.ndarray) -> None:
+        targets = self.events.targets[index]
+        for row in rows[~np.isfinite(values).all(axis=1)][:1].tolist():
+            cause = f"event {index + 1} gives a value that is not finite"
+            for target in targets:
+                name = self.model.species[target]
+                if name.endswith(WAITING) and self.states[row, target]:
+                    cause = (
+                        "overlapping delays are not supported, and event "
+                        f"{name.removesuffix(WAITING)} is triggered again during its delay"
+                    )
+            raise TrajectoryError(row, f"{cause} at t = {t[row]:.6g}")
+        self.states[rows[:, None], targets] = values
+        if not set(targets).isdisjoint(self.model.switching_species):
+            self._switches = None
 
 
 def _refuse(has_failed: np.ndarray, t: np.ndarray, cause: str) -> None:

@@ -40,6 +40,8 @@ class Piece:
     max_step: float
     #: From times since the start and the states at them, to whether a trigger has turned.
     watch: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
+    #: If given, a solver that gives only its outputs tells it the time of each of its steps.
+    on_step: Callable[[float], object] | None = None
 
     @property
     def length(self) -> float:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,8 +14,12 @@ from problems.solvers.work import SolverError, WorkCapError
 PAST_OF_STEP, PAST_OF_TIME = 1e-9, 1e-12
 #: Where in each step the triggers are looked at.
 LOOKS = np.arange(1, 17) / 16
-#: The same over a whole piece, for a solver that does not show its steps.
+#: A solver with no curve between its steps solves again, with outputs this far through each step,
+#: and this far through the whole stretch.
+OUTPUTS_IN_STEP = np.arange(4) / 4
 SCAN = np.union1d(np.geomspace(1e-7, 1e-3, 40), np.arange(1, 513) / 512)
+#: In longest steps. Whatever is solved beyond the turn is wasted.
+FIRST_REACH = 64
 MOST_SCANS = 300
 
 
@@ -39,16 +44,19 @@ def scanning(solve: Solve) -> Solve:
     def watchful(piece: Piece, state: np.ndarray) -> np.ndarray | Stop:
         if piece.watch is None:
             return solve(piece, state)
-        low, reach, found = 0.0, piece.length, []
+        low, reach, found, is_narrowing = 0.0, FIRST_REACH * piece.max_step, [], False
         for _ in range(MOST_SCANS):
-            high = min(low + reach, piece.length)
+            reach = min(reach, piece.length)
+            high = low + reach if low + 1.1 * reach < piece.length else piece.length
             wanted = piece.times[(low < piece.times) & (piece.times <= high)] - low
             offsets = np.union1d((high - low) * SCAN, wanted)
             part = Piece(
                 piece.start + low, piece.start + high, offsets, piece.wanted, piece.max_step
             )
             try:
-                states = solve(part, state)
+                if not is_narrowing:
+                    offsets = np.union1d(offsets, _among_steps(solve, part, state))
+                states = solve(replace(part, times=offsets), state)
             except ArithmeticError as error:  # the event may be what keeps the solution finite
                 if isinstance(error, WorkCapError) or reach < PAST_OF_STEP * piece.length:
                     raise
@@ -56,20 +64,30 @@ def scanning(solve: Solve) -> Solve:
                 continue
             assert not isinstance(states, Stop)
             turned, is_wanted = piece.watch(low + offsets, states), np.isin(offsets, wanted)
-            first = int(turned.argmax()) if turned.any() else len(offsets)
-            if turned.any() and reach <= 1e3 * PAST_OF_TIME * max(abs(part.end), high):
+            is_narrowing = bool(turned.any())
+            first = int(turned.argmax()) if is_narrowing else len(offsets)
+            if is_narrowing and reach <= 1e3 * PAST_OF_TIME * max(abs(part.end), high):
                 last = min(first + 1, len(offsets) - 1)
                 found.append(states[: last + 1][is_wanted[: last + 1]])
                 return Stop(np.concatenate(found), low + offsets[last], states[last])
             found.append(states[:first][is_wanted[:first]])
-            if not turned.any() and high == piece.length:
+            if not is_narrowing and high == piece.length:
                 return np.concatenate(found)
             passed, state = (offsets[first - 1], states[first - 1]) if first else (0.0, state)
-            reach = 2 * (offsets[first] - passed if turned.any() else reach)
+            reach = 2 * (offsets[first] - passed if is_narrowing else reach)
             low = _reached(piece, low, passed, wanted)
         raise SolverError(f"no time was found for a trigger after t = {piece.start + low:.6g}")
 
     return watchful
+
+
+def _among_steps(solve: Solve, part: Piece, state: np.ndarray) -> np.ndarray:
+    """Times that lie as close as the solver's steps do, so that no brief spike falls between."""
+    steps, end = [0.0], part.times[-1:]
+    solve(replace(part, times=end, on_step=steps.append), state)
+    edges = np.union1d(np.minimum(steps, end), end)
+    times = (edges[:-1, None] + np.diff(edges)[:, None] * OUTPUTS_IN_STEP).ravel()
+    return times[times > 0]
 
 
 def _reached(piece: Piece, low: float, passed: float, wanted: np.ndarray) -> float:

@@ -43,6 +43,28 @@ pulse = "exp(-((t - since - 30) / 1e-3)^2) / (1e-3 * sqrt(pi))"
 since = 1000
 count = 0
 """
+#: Once A has passed 0.5, B is above 0.3 for 2e-5 of the span.
+FLASH = """
+t_end = 100
+reactions = [
+  { equation = "A ->", k = 0.1 },
+  { equation = "F -> B", rate = "1e3 * F * exp(min(0, 1e5 * (0.5 - A)))" },
+  { equation = "B ->", k = 1e3 },
+]
+events = [{ when = "B - 0.3", set = { count = "count + 1" } }]
+species = { A = 1, F = 1, B = 0 }
+parameters = { count = 0 }
+"""
+#: Unless the flash of H atoms cools it, it ends at 2,660 K.
+IGNITION = """
+t_end = 10
+events = [{ when = "H - 2e-3", set = { T = 300 } }]
+[cantera]
+mechanism = "h2o2.yaml"
+temperature = 920.0
+pressure = 101325.0
+mole_fractions = "H2:2, O2:1, N2:3.76"
+"""
 
 
 def doses(t, gap=12):
@@ -121,6 +143,32 @@ def test_each_lane_has_its_own_events(problem_from, case, name, values):
 def test_methods_honour_events(problem_file, case, method):
     outcome = run_here(problem_file(CASES[case][0]), find_method(method)())
     assert outcome.fields["scores"]["nrmse_major"] < 1e-5
+
+
+def test_compiled_cvode_sees_a_trigger_that_holds_briefly(problem_from):
+    model = problem_from(FLASH).model
+    solve = CvodeBatches(model, np.array([100.0]), 1e-7, np.full(4, 1e-10))
+    assert solve(*model.starts([], np.empty((1, 0))))[0, 0, -1] == 1
+
+
+def test_canteras_reactor_sees_a_trigger_that_holds_briefly(problem_from):
+    pytest.importorskip("cantera")
+    model = problem_from(IGNITION).model
+    states = integrate(model, np.array([model.t_end]), model.system.own_solver, 1e-7, 1e-15)
+    assert states[0, 0] < 2400
+
+
+@pytest.mark.parametrize(
+    "when",
+    ["min(A - 2.5, 2.5 + 1e-6 - A)", "1e-6 - abs(A - 2.5)", "step(A - 2.5) * step(6.25001 - A^2)"],
+)
+def test_two_conditions_that_hold_together_only_briefly(problem_from, when):
+    problem = problem_from(with_events(f'{{ when = "{when}", set.B = "B + 1" }}', "1 + A / 7"))
+    model, end = problem.model, np.array([4.0])
+    assert problem.reference(end)[0, 1] == 2
+    for kind in (RodasBatches, CvodeBatches):
+        states = kind(model, end, 1e-7, np.full(2, 1e-10))(*model.starts([], np.empty((1, 0))))
+        assert states[0, 0, 1] == pytest.approx(2)
 
 
 def test_a_method_that_cannot_is_skipped(cli, problem_file, tmp_path):

@@ -192,7 +192,8 @@ def test_a_delayed_event_sets_the_value_of_its_trigger_time(cli, model):
     assert list(table.A) == pytest.approx([exp(-2), 2 * exp(log(2) + 1.5 - 3)])
 
     path = model(CHAIN, listed("Events", event("sin(10 * time) > 0.5", "A", "1", delay)))
-    assert "event 1 gives a value that is not" in cli("reference", path, "--times", "3").refusal()
+    refusal = cli("reference", path, "--times", "3").refusal()
+    assert "is triggered again during its delay at t = 0.680678" in refusal
 
 
 def test_events_set_amounts_and_parameters_in_the_order_of_their_priority(cli, model):

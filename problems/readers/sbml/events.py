@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from problems.errors import located
+from problems.kinetics.events import WAITING
 from problems.readers.sbml.mathml import MathWriter, truth, unsupported
 
 
@@ -38,7 +39,7 @@ def event_entries(
                 "persistent": trigger.getPersistent(),
             }
             if _has_math(delay := event.getDelay()):
-                name = f"{event.getId() or position}.delay"
+                name = str(event.getId() or position)
                 *timers, entry = _delayed(entry, math.text(delay.getMath(), {}), name)
                 parameters |= dict.fromkeys(timers[0]["set"], 0.0)
                 ranked += [(float("inf"), timer) for timer in timers]
@@ -48,12 +49,12 @@ def event_entries(
 
 def _delayed(entry: dict[str, Any], delay: str, name: str) -> list[dict[str, Any]]:
     """An event that sets a timer, one that may cancel it, and one for when it runs out."""
-    runs, ends, values = f"{name}.runs", f"{name}.ends", entry["set"]
+    runs, ends, values = name + WAITING, f"{name}.delay.ends", entry["set"]
     # There is one timer, so a second trigger during the delay ends the solve rather than get lost.
-    remembered = {runs: "1", ends: f"where([{runs}], undefined(t), t + {delay})"}
+    remembered = {runs: f"where([{runs}], undefined(t), 1)", ends: f"t + {delay}"}
     if entry["values_when_triggered"]:
-        remembered |= {f"{name}.new.{target}": text for target, text in values.items()}
-        values = {target: f"[{name}.new.{target}]" for target in values}
+        remembered |= {f"{name}.delay.new.{target}": text for target, text in values.items()}
+        values = {target: f"[{name}.delay.new.{target}]" for target in values}
     start = entry | {"set": remembered, "values_when_triggered": True}
     cancel = [] if entry["persistent"] else [{"when": f"1 - {entry['when']}", "set": {runs: "0"}}]
     finish = {"when": f"[{runs}] * (1 - step([{ends}] - t))", "set": values | {runs: "0"}}

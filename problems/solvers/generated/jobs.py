@@ -38,9 +38,8 @@ class Jobs:
         self.code, self.model, self.rtol, self.first_step = code, model, rtol, first_step
         self.memory, self.times = code.memory(rtol, atol), np.append(times, np.inf)
         self.start, self.end = model.t_start, times[-1]
-        self.searches = model.system.switches, model.events.search
         self.max_step = model.max_step or np.inf
-        if any(search.drifts for search in self.searches):
+        if model.system.switches.drifts or model.events.search.drifts:
             self.max_step = model.step_bound
         elif model.events.watched:
             self.max_step = min(self.max_step, model.span / FEWEST_WATCHED_STEPS)
@@ -62,13 +61,8 @@ class Jobs:
 
     def _plans(self, initial: np.ndarray, parameters: np.ndarray) -> np.ndarray:
         """The ends of the jobs' rows: by piece, and by trajectory where their switches differ."""
-        search = self.model.system.switches
-        deciding = parameters[:, search.needed]
-        if search.needed_species:
-            deciding = np.hstack([deciding, initial[:, search.needed_species]])
-        if not (deciding != deciding[0]).any():
-            deciding = deciding[:1]
-        if (key := deciding.tobytes()) != self._latest_plans[0]:
+        key = self.model.switch_inputs(initial, parameters).tobytes()
+        if key != self._latest_plans[0]:
             table = self.model.switch_table(
                 np.full(len(initial), self.start), initial, parameters, self.end
             )

@@ -81,7 +81,7 @@ class Kernel(RowLoop):
 
 @contextmanager
 def repeated(b: ir.IRBuilder, stop: ir.Value, step: int = 1) -> Iterator[ir.Value]:
-    """Counts from zero, and runs at least once."""
+    """Counts from zero. Unlike `counting` it runs at least once, so its values outlive it."""
     before, body = b.block, b.append_basic_block()
     b.branch(body)
     b.position_at_end(body)
