@@ -68,7 +68,7 @@ class StoredRun:
     def constants(self) -> dict[str, tuple[float, float]]:
         """Each fitted one with its standard error. None if nothing was fitted, or can be read."""
         with suppress(OSError, ValueError, csv.Error):
-            if (table := self.read(PARAMETERS)) and self.read(LOSS):
+            if (table := self.read(PARAMETERS)) and (self.read(LOSS) or self.record.is_outside):
                 _, *rows = csv.reader(table.decode().splitlines())
                 return {name: (float(value), float(error)) for name, value, error in rows}
         return {}
@@ -222,6 +222,6 @@ def _record(content: Any) -> Record:
     except (TypeError, ValueError, KeyError, AttributeError):
         raise InputError("damaged: it is not the record of a run.") from None
     record = Record.model_validate(content)
-    if record.status == "ok" and "nrmse_major" not in record.scores:
+    if record.status == "ok" and not record.scores.keys() & {"nrmse_major", "nrmse_unseen"}:
         raise InputError("damaged: it has no scores.")
     return record

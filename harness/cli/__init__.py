@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from harness.cli import models, packing, results, training, tuning
+from harness.cli import models, outside, packing, results, training, tuning
 
 app = typer.Typer(
     help="Benchmark neural surrogates of stiff chemical kinetics.",
@@ -26,6 +26,8 @@ for command in (
     models.reference,
     models.predict,
     models.export,
+    outside.data,
+    outside.score,
     training.check,
     training.verify,
 ):
