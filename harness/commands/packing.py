@@ -13,6 +13,6 @@ def pack_results(folder: Path, out: Path) -> None:
         raise InputError("--out: name another folder, as a pack is a copy.")
     runs = runs_in([folder])
     store.pack(runs, out)
-    for path in folder.glob("figures/*.*"):
-        store.replace_file(out / "figures" / path.name, path.read_bytes())
+    for path in [*folder.glob("figures/*.*"), *folder.glob("tuning/*.csv")]:
+        store.replace_file(out / path.relative_to(folder), path.read_bytes())
     publish(runs_in([out]), out)
