@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from methods.parts.pinn.window_steps import SHIFT, Galerkin, LeastSquares
+from methods.parts.windows.march import Fit, Window, chebyshev_points
+from methods.parts.windows.window_steps import Galerkin, LeastSquares, shifted
 from problems.kinetics.system import System
-from problems.solvers.pieces import Piece
 
 #: Hidden weights are drawn from this range, for a window mapped to [-1, 1].
 WEIGHT_RANGE = (0.15, 0.75)
@@ -39,22 +39,11 @@ class Features:
         return np.column_stack([np.ones_like(x), units])
 
 
-@dataclass(frozen=True)
-class Fit:
-    #: y(x) = y(-1) + Features.values(x) @ output_weights
-    output_weights: np.ndarray
-    end_state: np.ndarray
-    end_rate: np.ndarray
-    #: The largest preconditioned residual between the collocation points, relative to its species.
-    residual: float
-
-
 class WindowFitter:
     def __init__(self, system: System, features: Features, points: int, floor: np.ndarray) -> None:
         self.system = system
         self.floor = floor
-        # Chebyshev points, with the window's end but not its start, where y is given.
-        self.x = -np.cos(np.pi * (np.arange(points) + 0.5) / (points - 0.5))
+        self.x = chebyshev_points(points)
         self.between = ((self.x[1:] + self.x[:-1]) / 2)[[0, points // 3, 2 * points // 3, -1]]
 
         # Features with orthonormal slopes: tanh units are too alike to solve for directly.
@@ -69,32 +58,19 @@ class WindowFitter:
         is_small = len(floor) * self.values.shape[1] <= MOST_WEIGHTS_AT_ONCE
         self.steps = (LeastSquares if is_small else Galerkin)(self.values, self.slopes)
 
-    def fit(
-        self,
-        piece: Piece,
-        start: float,
-        width: float,
-        state: np.ndarray,
-        rate: np.ndarray,
-        tolerance: float,
-    ) -> Fit | None:
-        """None if the corrections do not converge.
-
-        `start` is counted from that of the piece.
-        """
-        since = (self.x + 1) * (width / 2)
-        t, between = (
-            (piece.start + (start + (x + 1) * (width / 2))).clip(*piece.interior)
-            for x in (self.x, self.between)
-        )
-        weights = self.from_values @ self._guess(since[:, None], state, rate)
+    def fit(self, window: Window, tolerance: float) -> Fit | None:
+        """y = state + Features.values(x) @ output_weights; None if the corrections diverge."""
+        width, state = window.width, window.state
+        t, between = (window.times((x + 1) * (width / 2)) for x in (self.x, self.between))
+        weights = self.from_values @ window.guess((self.x + 1) * (width / 2), self.floor)
         y = state + self.values @ weights
         previous, is_stale = np.inf, True
         for iteration in range(self.steps.most_iterations):
             if is_stale:
                 scale = np.abs(y).max(axis=0) + self.floor
                 at = self.steps.points
-                correction = self.steps.linearised(self._shifted(t[at], y[at], width, scale))
+                jacobians = self.system.jacobian(t[at], y[at])
+                correction = self.steps.linearised(shifted(jacobians, width, scale))
             step = correction((self.slopes @ weights - (width / 2) * self.system.rhs(t, y)) / scale)
             weights = weights - step * scale
             y = state + self.values @ weights
@@ -110,14 +86,6 @@ class WindowFitter:
             previous, is_stale = size, iteration > 0 and shrink > self.steps.contraction
         return None
 
-    def _guess(self, since: np.ndarray, state: np.ndarray, rate: np.ndarray) -> np.ndarray:
-        """Onwards at the given rate, with a fall slowing down so as not to reach zero."""
-        change = since * rate
-        return change / (1 + np.maximum(-change, 0) / (np.abs(state) + self.floor))
-
-    def _shifted(self, t: np.ndarray, y: np.ndarray, width: float, scale: np.ndarray) -> np.ndarray:
-        return self.system.jacobian(t, y) * ((SHIFT * width) * scale / scale[:, None])
-
     def _check(
         self,
         t: np.ndarray,
@@ -128,5 +96,5 @@ class WindowFitter:
     ) -> float:
         y, scale = state + self.check_values @ weights, np.abs(fitted).max(axis=0) + self.floor
         raw = (self.check_slopes @ weights - (width / 2) * self.system.rhs(t, y)) / scale
-        matrices = np.eye(len(scale)) - self._shifted(t, y, width, scale)
+        matrices = np.eye(len(scale)) - shifted(self.system.jacobian(t, y), width, scale)
         return float(np.abs(np.linalg.solve(matrices, raw[:, :, None])).max())

@@ -1,0 +1,1 @@
+"""What the PINNs that march over windows of time are made of."""

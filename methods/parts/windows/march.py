@@ -1,0 +1,176 @@
+"""The walk over adaptive windows of time, and the surrogate that it leaves."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import ClassVar, Generic, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from methods.contract import DivergedError, OutOfBudgetError, Surrogate
+from problems.errors import InputError
+from problems.kinetics.system import Model
+from problems.schema.values import Conditions
+from problems.solvers.pieces import Piece, Stop, follow
+from problems.solvers.triggers import turn_in_step
+from problems.solvers.work import SolverError
+
+#: As a share of the time since the last switch, or else of the first scored time.
+NARROWEST = 1e-25
+
+
+def chebyshev_points(count: int) -> np.ndarray:
+    """On (-1, 1]: with a window's end but not its start, where y is given."""
+    return -np.cos(np.pi * (np.arange(count) + 0.5) / (count - 0.5))
+
+
+@dataclass(frozen=True)
+class Window:
+    piece: Piece
+    #: Counted from the start of the piece.
+    start: float
+    width: float
+    #: At its start. The rate is the one that the window before ended with, or else zero.
+    state: np.ndarray
+    rate: np.ndarray
+
+    def times(self, since: np.ndarray) -> np.ndarray:
+        """At which to evaluate the rates, from times since the window's start."""
+        return (self.piece.start + (self.start + since)).clip(*self.piece.interior)
+
+    def guess(self, since: np.ndarray, floor: np.ndarray) -> np.ndarray:
+        """The change at the given rate, with a fall slowing down so as not to reach zero."""
+        change = since[:, None] * self.rate
+        return change / (1 + np.maximum(-change, 0) / (np.abs(self.state) + floor))
+
+
+@dataclass(frozen=True)
+class Fit:
+    output_weights: np.ndarray
+    end_state: np.ndarray
+    end_rate: np.ndarray
+    #: The largest one between the collocation points, relative to its species.
+    residual: float
+
+
+OwnFit = TypeVar("OwnFit", bound=Fit)
+
+
+class March(ABC, Generic[OwnFit]):
+    """Each window starts where the one before ended. None spans a switch or an event."""
+
+    def __init__(
+        self, model: Model, first_width: float, x: np.ndarray, budget: Iterator[int]
+    ) -> None:
+        self.model, self.budget = model, budget
+        self.wanted = self.first_width = first_width
+        self.widest_gap = np.diff(x).max()
+        self.edges = [model.t_start]
+        self.first_states: list[np.ndarray] = []
+        self.fits: list[OwnFit] = []
+        #: Where the last window ended, or an event after it led.
+        self.state = model.initial
+
+    @abstractmethod
+    def attempt(self, window: Window) -> tuple[OwnFit | None, float]:
+        """The fit if it is good enough, and the next width as a multiple of this one."""
+
+    @abstractmethod
+    def change(self, window: Window, fit: OwnFit, since: np.ndarray) -> np.ndarray:
+        """Of the state, at times since the window's start."""
+
+    def run(self) -> None:
+        try:
+            with np.errstate(all="ignore"):  # a window that is too wide may overflow
+                (self.state,) = follow(self.model, np.array([self.model.t_end]), self.across)
+        except SolverError as error:
+            raise DivergedError(str(error)) from None
+
+    def arrays(self, *names: str) -> dict[str, np.ndarray]:
+        """For `Windows`, with these fields of each fit. The last state is held to the end."""
+        edges, states, fits = self.edges, self.first_states, self.fits
+        if self.model.t_end > edges[-1]:
+            still = replace(fits[-1], output_weights=np.zeros_like(fits[-1].output_weights))
+            edges, states, fits = [*edges, self.model.t_end], [*states, self.state], [*fits, still]
+        arrays = {name: np.array([getattr(fit, name) for fit in fits]) for name in names}
+        return arrays | {"edges": np.array(edges), "first_states": np.array(states)}
+
+    def spend(self, window: Window, unit: str) -> None:
+        if next(self.budget, None) is None:
+            now = window.piece.time(window.start)
+            raise OutOfBudgetError(f"its budget of {unit} ended at t = {now:.6g}")
+
+    def across(self, piece: Piece, state: np.ndarray) -> np.ndarray | Stop:
+        widest = piece.max_step * 2 / self.widest_gap
+        now, rate = 0.0, np.zeros_like(state)
+        while now < piece.length:  # each attempt spends some of the budget
+            width = min(self.wanted, widest)
+            if is_last := now + 1.1 * width >= piece.length:
+                width = piece.length - now
+            if not (fit := self._try(window := Window(piece, now, width, state, rate))):
+                continue
+            turn = turn_in_step(piece, partial(self._along, window, fit), now, now + width)
+            if turn is not None and turn < piece.length:
+                wanted = self.wanted
+                if not (fit := self._try(Window(piece, now, turn - now, state, rate))):
+                    continue
+                self.wanted = wanted
+                self.keep(piece.start + turn, state, fit)
+                return Stop(np.empty((0, len(state))), turn, fit.end_state)
+            now = piece.length if is_last else now + width
+            self.keep(piece.end if is_last else piece.start + now, state, fit)
+            state, rate = fit.end_state, fit.end_rate
+        return state[None]
+
+    def keep(self, end: float, first_state: np.ndarray, fit: OwnFit) -> None:
+        self.state = fit.end_state
+        if end > self.edges[-1]:  # or else no time that can be asked for lies in the window
+            self.edges.append(end)
+            self.first_states.append(first_state)
+            self.fits.append(fit)
+
+    def _along(self, window: Window, fit: OwnFit, since: np.ndarray) -> np.ndarray:
+        return window.state + self.change(window, fit, since - window.start)
+
+    def _try(self, window: Window) -> OwnFit | None:
+        if window.width < NARROWEST * (window.start or self.first_width):
+            now = window.piece.time(window.start)
+            raise DivergedError(f"no window at t = {now:.6g} has a small residual")
+        try:
+            fit, growth = self.attempt(window)
+        except np.linalg.LinAlgError:
+            fit, growth = None, 0.25
+        self.wanted = window.width * growth
+        return fit
+
+
+class Windows(Surrogate):
+    """One small network per window of time."""
+
+    #: The names of its buffers.
+    stored: ClassVar[tuple[str, ...]] = ("hidden", "edges", "first_states", "output_weights")
+    hidden: Tensor
+    edges: Tensor
+    first_states: Tensor
+    output_weights: Tensor
+
+    def __init__(self, **arrays: np.ndarray) -> None:
+        super().__init__()
+        for name in self.stored:
+            self.register_buffer(name, torch.from_numpy(arrays.get(name, np.empty(0))))
+
+    @abstractmethod
+    def features(self, window: np.ndarray, since: np.ndarray, width: np.ndarray) -> np.ndarray:
+        """What the output weights multiply. Each array has an entry or a row per time."""
+
+    def predict(self, times: np.ndarray, conditions: Conditions | None = None) -> np.ndarray:
+        if conditions:
+            raise InputError("a PINN holds one trajectory; train it again for other conditions.")
+        edges = self.edges.numpy()
+        window = (np.searchsorted(edges, times) - 1).clip(0, len(edges) - 2)
+        values = self.features(window, times - edges[window], np.diff(edges)[window])
+        change = np.einsum("tf,tfs->ts", values, self.output_weights.numpy()[window])
+        return self.first_states.numpy()[window] + change

@@ -1,0 +1,52 @@
+"""The settings that `marching-pinn` shares with its parts."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, PositiveFloat, PositiveInt, TypeAdapter, model_validator
+
+from methods.parts.networks import Hidden
+from methods.parts.tolerance import WithTolerance
+
+#: The defaults that go with a switch, so that each side of it does its best. Later ones win.
+WITHOUT_PRECONDITIONER = {"rtol": 1e-4}
+WITH_ADAM = {"rtol": 1e-2, "window_steps": 300, "steepness": 2.0}
+WITHOUT_WINDOWS = {"hidden": "20x2", "points": 100, "steepness": 4.0, "output_damping": 1.0}
+STEPS_WITHOUT_WINDOWS = {"lm": 500, "adam": 20_000}
+
+
+class MarchingSettings(WithTolerance):
+    hidden: Hidden = "12x2"
+    points: Annotated[int, Field(ge=6, le=2000)] = 24
+    #: Multiplies the first layer's initial weights.
+    steepness: PositiveFloat = 1.0
+    #: Of the optimiser: in all, and at most in one window.
+    steps: PositiveInt = 50_000
+    window_steps: Annotated[int, Field(ge=4)] = 10
+    #: Levenberg-Marquardt's first damping, per squared residual, and the output layer's share.
+    damping: PositiveFloat = 10.0
+    output_damping: PositiveFloat = 1e-8
+    learning_rate: PositiveFloat = 1e-2
+    #: Whether a run that cannot reach the end is scored, with its last state held from there on.
+    hold: bool = False
+
+    # The switches that tell the causes apart.
+    windows: bool = True
+    optimiser: Literal["lm", "adam"] = "lm"
+    precondition: bool = True
+    qss: str = "none"
+    hints: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_the_switches_own_defaults(cls, given: dict[str, Any]) -> dict[str, Any]:
+        def is_off(name: str) -> bool:
+            return not TypeAdapter(bool).validate_python(given.get(name, True))
+
+        own: dict[str, Any] = {}
+        if is_off("precondition"):
+            own |= WITHOUT_PRECONDITIONER
+        if has_adam := given.get("optimiser") == "adam":
+            own |= WITH_ADAM
+        if is_off("windows"):
+            own |= WITHOUT_WINDOWS | {"steps": STEPS_WITHOUT_WINDOWS["adam" if has_adam else "lm"]}
+        return own | given
