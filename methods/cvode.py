@@ -5,7 +5,7 @@ import torch
 
 from methods.contract import DivergedError
 from methods.parts.emulator import Emulator
-from methods.parts.tolerance import WithTolerance
+from methods.parts.tolerance import Rtol, WithTolerance
 from problems.solvers.batches import Batches, CvodeBatches
 from problems.solvers.work import SolverError
 from problems.tasks import EmulateTask
@@ -40,5 +40,11 @@ class Cvode(WithTolerance):
     uses_examples = False
     batches: ClassVar[type[Batches]] = CvodeBatches
 
+    #: Left out, it is the examples', which is 100 times that of what it is scored against.
+    rtol: Rtol | None = None  # type: ignore[assignment]
+
+    def rtol_for(self, task: EmulateTask) -> float:
+        return self.rtol or task.rtol
+
     def build(self, task: EmulateTask) -> Emulator:
-        return SolvesEach(task, self.batches, self.rtol, self.atol(task))
+        return SolvesEach(task, self.batches, self.rtol_for(task), self.atol(task))

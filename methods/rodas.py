@@ -13,7 +13,7 @@ from problems.tasks import EmulateTask, SolveTask
 class Generated(WithTolerance):
     def declines(self, task: SolveTask | EmulateTask) -> str | None:
         """Its code is generated or loaded here, before the clock starts."""
-        is_made = generate_solver(task, self.rtol, self.atol(task))
+        is_made = generate_solver(task, self.rtol_for(task), self.atol(task))
         return None if is_made else "the mechanism is too large to generate a solver for it"
 
 
@@ -26,7 +26,7 @@ class Rodas(Generated, Classical):
         return solve_one(model, times, self.rtol, atol)
 
 
-class RodasBatch(Generated, Cvode):
+class RodasBatch(Cvode, Generated):
     """The same with several trajectories to a vector: usually the yardstick."""
 
     name = "rodas-batch"

@@ -9,7 +9,7 @@ from typing import Any, Literal, Self, get_args
 from pydantic import Field, ModelWrapValidatorHandler, model_validator
 
 from problems.errors import InputError, located, require_known
-from problems.schema.emulate import Emulate
+from problems.schema.emulate import TRAIN, Emulate
 from problems.schema.events import MAX_EVENTS, EventEntry
 from problems.schema.gas import Gas
 from problems.schema.learn import Learn
@@ -112,6 +112,7 @@ class Definition(Table):
         if self.learn:
             keys = ["holdout", "nominal"] if self.learn.is_measured else ["noise", "seed"]
             names += [f"learn.{key}" for key in keys]
+        names += [TRAIN] if self.emulate else []
         return names + (self.step.settable if self.step else [])
 
     def hash_on(self, track: Track | None) -> str:
@@ -144,10 +145,9 @@ class Definition(Table):
                 assert learn is not None
                 learn = Learn.model_validate(dict(learn) | {name.removeprefix("learn."): value})
         tables: dict[str, Any] = {"species": species, "parameters": parameters, "learn": learn}
-        if self.emulate:  # what is set no longer varies
-            vary = {name: own for name, own in self.emulate.vary.items() if name not in values}
-            tables["emulate"] = self.emulate.model_copy(update={"vary": vary}) if vary else None
-            tables["tracks"] = [track for track in self.tracks if vary or track != "emulate"]
+        if self.emulate:
+            emulate = tables["emulate"] = self.emulate.changed(values)
+            tables["tracks"] = [track for track in self.tracks if emulate or track != "emulate"]
         if self.step:
             tables["step"] = self.step.changed(values)
         at_start = {name: rule for name, rule in self.at_start.items() if name not in values}
