@@ -11,6 +11,7 @@ from harness.tracks.track import Case, Order, Scores, Track, Trial, hash_of
 from harness.tracks.yardstick import Race, Solve, speed_scores
 from problems.data.examples import Mapper
 from problems.data.hints import require_same_rates, solve_task
+from problems.data.variant import variant_of
 from problems.problem import Problem
 from problems.solvers.batches import Batches
 from problems.tasks import SolveTask
@@ -32,6 +33,9 @@ class SolveTrack(Track[Case]):
             data_hash=hash_of(task.peak, task.change),
             stiffness=problem.stiffness,
         )
+
+    def validation_case(self, order: Order) -> Case:
+        return self.case(replace(order, problem=variant_of(order.problem)))
 
     def stored_task(self, problem: Problem, qss: Sequence[str] = ()) -> SolveTask:
         return replace(solve_task(problem), auto_qss=tuple(qss))
