@@ -81,7 +81,9 @@ class LevenbergMarquardt(Optimiser):
             with suppress(np.linalg.LinAlgError):
                 outer, inner = np.split(_damped_solution(matrix, damping, gradient), [split])
                 change = slopes @ outer.reshape(at.output_weights.shape) + slope_moves @ inner
-                trial = self._following(at.hidden.weights - inner, at.slopes - change * linear.scale)
+                trial = self._following(
+                    at.hidden.weights - inner, at.slopes - change * linear.scale
+                )
                 limit = linear.loss if self.taken > self.free_steps else np.inf
                 if np.mean(linear.residual_of(trial) ** 2) < limit:
                     self.damping *= EASING
