@@ -40,7 +40,7 @@ class Recorder(RunMonitor):
         self.started = time.process_time()
         self.history: dict[tuple[float, ...], float] = {}
 
-    def steps(self, count: int, surrogate: Surrogate | None) -> Iterator[int]:
+    def steps(self, count: int, surrogate: Surrogate | None, share: float = 1.0) -> Iterator[int]:
         for step in range(count):
             self.record(surrogate)
             yield step
