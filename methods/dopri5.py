@@ -58,6 +58,8 @@ class Dopri5(Classical):
 
         def across(piece: Piece, state: np.ndarray) -> np.ndarray:
             def rhs(since: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+                if piece.on_step:
+                    piece.on_step(float(since))
                 # For one state NumPy is several times faster than torch.
                 return torch.from_numpy(rates(piece.time(float(since)), y.numpy()))
 
