@@ -12,6 +12,8 @@ import pandas as pd
 from harness import options
 from harness.commands import ranking, solutions
 from harness.commands.running import Means, run_and_publish
+from harness.exchange.data import Challenge, data_arrays
+from harness.exchange.scoring import score_and_publish
 from harness.execution.processes import apart
 from harness.plan import Request
 from harness.report import tables
@@ -125,6 +127,35 @@ def predict(
 def inspect(problem: Name, params: Mapping[str, float] | None = None) -> dict[str, Any]:
     """What `inspect --json` prints."""
     return inspect_problem(load_problem(str(problem), params))
+
+
+def data(
+    problem: Name,
+    track: str | None = None,
+    *,
+    profile: str = "standard",
+    params: Mapping[str, float] | None = None,
+) -> dict[str, np.ndarray]:
+    """The arrays of the file that `data` writes."""
+    return apart(data_arrays, Challenge.named(str(problem), params or {}, track, profile))
+
+
+def score(
+    problem: Name,
+    predictions: Name,
+    name: str,
+    *,
+    track: str | None = None,
+    seed: int = 0,
+    profile: str = "standard",
+    params: Mapping[str, float] | None = None,
+    out: Name = DEFAULT_FOLDER,
+    figures: bool = True,
+) -> pd.DataFrame:
+    """Score a file that was made elsewhere, and store it; the row of its run."""
+    challenge = Challenge.named(str(problem), params or {}, track, profile)
+    run, _ = apart(score_and_publish, challenge, Path(predictions), name, seed, Path(out), figures)
+    return _frame(tables.run_rows([run], relative_to=None))
 
 
 def _request(

@@ -4,7 +4,28 @@ from stiffbench.clashes import require_our_packages
 
 require_our_packages()
 
-from harness.api import inspect, leaderboard, predict, reference, run, runs, tune  # noqa: E402
+from harness.api import (  # noqa: E402
+    data,
+    inspect,
+    leaderboard,
+    predict,
+    reference,
+    run,
+    runs,
+    score,
+    tune,
+)
 from problems.errors import InputError  # noqa: E402
 
-__all__ = ["InputError", "inspect", "leaderboard", "predict", "reference", "run", "runs", "tune"]
+__all__ = [
+    "InputError",
+    "data",
+    "inspect",
+    "leaderboard",
+    "predict",
+    "reference",
+    "run",
+    "runs",
+    "score",
+    "tune",
+]
