@@ -108,9 +108,9 @@ class Track(ABC, Generic[OwnCase]):
     def stored_task(self, problem: Problem, qss: Sequence[str] = ()) -> Task:
         """Enough to build a surrogate and load its weights, which belong to those QSS species."""
 
+    @abstractmethod
     def validation_case(self, order: Order) -> Case:
         """For the trials of `tune`. It holds nothing that the runs of `case` are scored on."""
-        raise NotImplementedError
 
     def validation_error(
         self, case: Case, surrogate: "Surrogate", keep_alive: Callable[[], None]

@@ -39,7 +39,7 @@ def tune_and_publish(
     with trials.console.status("Making the validation data"):
         searches = [search for search in searches if trials.applies(search.defaults)]
     store.prepare(out)
-    if earlier := sum(len(search.counted) for search in searches):
+    if earlier := sum(len(search.finished) for search in searches):
         trials.console.print(f"{earlier} trial(s) are done already.")
     jobs = means.jobs or environment.default_jobs(_device(setups))
     # Each pass finishes a trial, and a search has at most `MOST_TRIALS`.

@@ -2,7 +2,6 @@
 
 import os
 import time
-from pathlib import Path
 from typing import Literal
 
 from methods.contract import Between, DivergedError, Method
@@ -19,8 +18,6 @@ class Guesses(Method):
     value: float = 5.0
     unused: int = 1
     pause: float = 0.0
-    #: While this file exists, the third trial waits.
-    gate: str = ""
 
     def build(self, task):
         model = FittedMechanism(task)
@@ -28,8 +25,6 @@ class Guesses(Method):
         return model
 
     def fit(self, task, monitor):
-        if self.gate and monitor.seed == 102 and Path(self.gate).exists():
-            time.sleep(300)
         for _ in monitor.steps(int(self.pause / 0.01), None):
             time.sleep(0.01)
         return self.build(task)
