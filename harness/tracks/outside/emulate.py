@@ -7,7 +7,7 @@ import numpy as np
 
 from harness.exchange.arrays import PREDICTED, SPECIES, Shape
 from harness.tracks.emulate import EmulateCase
-from harness.tracks.outside.exchange import Facts, PredictionsExchange
+from harness.tracks.outside.exchange import Facts, PredictionsExchange, described
 from harness.tracks.track import Arrays, NotGivenError
 from methods.parts.emulator import Emulator
 from problems.answer import Answer
@@ -54,10 +54,8 @@ class EmulateExchange(PredictionsExchange[EmulateCase]):
         return arrays
 
     def facts(self, case: EmulateCase) -> Facts:
-        box = case.task.box
-        ranges = zip(box.names, box.low, box.high, box.is_log.tolist(), strict=True)
-        varied = [dict(zip(("name", "low", "high", "is_log"), own, strict=True)) for own in ranges]
-        return super().facts(case) | {"varied": varied, "major": case.task.listed_major}
+        task = case.task
+        return super().facts(case) | {"varied": described(task.box), "major": task.listed_major}
 
     def shapes(self, case: EmulateCase) -> dict[str, Shape]:
         count = len(case.task.species)

@@ -15,6 +15,7 @@ from harness.exchange.formulas import Symbols
 from harness.tracks.track import Arrays, OwnCase, Scores
 from methods.contract import Surrogate
 from problems.answer import Answer
+from problems.box import Box
 from problems.errors import InputError
 from problems.kinetics.reactor import Reactor
 from problems.kinetics.system import Model
@@ -119,6 +120,11 @@ class PredictionsExchange(Exchange[OwnCase]):
         """Of 24 bits, which survive in single precision."""
         parts = [case.track.name, case.definition.hash_on(case.track.name), self.shapes(case)]  # type: ignore[arg-type]
         return int(hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:6], 16)
+
+
+def described(box: Box) -> list[Facts]:
+    ranges = zip(box.names, box.low, box.high, box.is_log.tolist(), strict=True)
+    return [dict(zip(("name", "low", "high", "is_log"), own, strict=True)) for own in ranges]
 
 
 def _events(model: Model) -> list[Facts]:

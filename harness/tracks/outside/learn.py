@@ -30,6 +30,8 @@ class SetUps:
     def __init__(self, case: LearnCase) -> None:
         #: One that another starts from comes before it.
         self.experiments: list[Experiment] = []
+        #: With the replicates, and the held-out parts.
+        self.asked: list[Experiment] = []
         self._places: dict[Hashable, int] = {}
         shown = case.fitted.experiments[:MOST_SHOWN_EXPERIMENTS]
         fitted = self._rows(
@@ -53,6 +55,7 @@ class SetUps:
         return self._places[key]
 
     def _rows(self, *asked: tuple[Experiment, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        self.asked += [experiment for experiment, _ in asked]
         steady = [(e.before, e.before.times) for e, _ in asked if e.before]
         pairs = [
             np.column_stack([np.full(len(times), self.place(experiment)), times])
@@ -192,22 +195,34 @@ def _start(task: LearnTask, experiment: Experiment) -> str:
 
 
 def _estimates(task: LearnTask, setups: SetUps, values: np.ndarray | None) -> dict[str, float]:
-    """Scoring needs them where it reads the instruments, or sets up linked conditions."""
     pairs = zip(task.unknowns, [] if values is None else values.tolist(), strict=False)
     found = {name: value for name, value in pairs if np.isfinite(value)}
-    formulas = [*task.observables.values(), *task.sigma_formulas.values()]
-    read = {symbol.name for formula in formulas for symbol in formula.free_symbols}
-    for name, unknown in task.unknowns.items():
-        if name in read and unknown.depends_on != "nothing":
+    needed = _used_in_scoring(task, setups)
+    for name in (name for name in task.unknowns if name in needed):
+        if (depends_on := task.unknowns[name].depends_on) != "nothing":
             raise InputError(
-                f"a reading is a formula of {name}, which depends on {unknown.depends_on}. A file "
-                "holds only constant estimates; write a plug-in for this problem."
+                f"a reading is a formula of {name}, which depends on {depends_on}. A file holds "
+                "only constant estimates; write a plug-in for this problem."
             )
-    if read - set(task.species) or any(e.linked for e in setups.experiments):
-        constants = (n for n, own in task.unknowns.items() if own.depends_on == "nothing")
-        for name in (name for name in constants if name not in found):
+        if name not in found:
             raise InputError(
-                f"this problem's readings or set-ups follow from its unknowns, so give {name} and "
-                f"the others a finite value, in an array '{ESTIMATES}'."
+                f"a reading or a condition follows from the unknown {name}, so give that a finite "
+                f"value in an array '{ESTIMATES}', in the order {', '.join(task.unknowns):.200}."
             )
     return found
+
+
+def _used_in_scoring(task: LearnTask, setups: SetUps) -> set[str]:
+    """Scoring reads the instruments itself, and works out the conditions that are linked."""
+    formulas = [*task.observables.values(), *task.sigma_formulas.values()]
+    read = {symbol.name for own in formulas for symbol in own.free_symbols} - set(task.species)
+    for experiment in setups.asked:
+        read |= {c for own in experiment.row_parameters.values() for c in own if isinstance(c, str)}
+    used = set(read)
+    for experiment in setups.experiments:
+        names = read | set(experiment.linked)
+        for name, rule in reversed((experiment.rules or task.start_rules).formulas.items()):
+            if name in names:
+                names |= {symbol.name for symbol in rule.free_symbols}
+        used |= names
+    return used

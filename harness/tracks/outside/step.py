@@ -7,10 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from harness.tracks.outside.exchange import Exchange, Facts
+from harness.tracks.outside.exchange import Exchange, Facts, described
 from harness.tracks.outside.onnx_stepper import OnnxStepper, whole_model
 from harness.tracks.step import StepCase, StepTrack
 from harness.tracks.track import Arrays
+from problems.flow.stirred import StirredReactor
 from problems.problem import Problem
 
 
@@ -39,7 +40,7 @@ class StepExchange(Exchange[StepCase]):
             "dt_range": task.dt,
             "varied": task.varied,
             "major": task.listed_major,
-            "stirred": reactor.table.model_dump() if reactor else None,
+            "stirred": _settings(reactor) if reactor else None,
         }
 
     def read(self, path: Path) -> bytes:
@@ -50,3 +51,8 @@ class StepExchange(Exchange[StepCase]):
 
     def stored_surrogate(self, problem: Problem, content: bytes) -> OnnxStepper:
         return OnnxStepper(StepTrack().stored_task(problem), content)
+
+
+def _settings(reactor: StirredReactor) -> Facts:
+    vary = described(reactor.box) if reactor.box else []
+    return reactor.table.model_dump() | {"steps": reactor.steps, "vary": vary}
