@@ -25,14 +25,15 @@ from problems.solvers.pieces import Piece
 from problems.tasks import SolveTask
 from problems.tasks.sizes import stated_sizes, typical_sizes
 
-#: Without hints, a species that starts at zero counts as having reached this share of its guess.
-TRACE = 1e-9
 #: Training goes on to this share of the tolerance, to leave room between the points.
 MARGIN = 0.5
 #: The residual grows about as this power of a window's width.
 ORDER = 8
 #: The next width, as a multiple: after a window that fails, and the most after one that passes.
 SHRINKING, MOST_GROWTH = (0.25, 0.6), 8.0
+#: Without windows, as for the other PINNs: the share of the points that counts at first, and the
+#: share of the training over which that grows to all.
+FIRST_HORIZON, GROWING = 0.3, 0.6
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ class DeepMarch(March[DeepFit]):
         self.peak, self.typical = np.where(peak > 0, peak, typical)[own], typical[own]
         self.is_seed = task.initial[own] > 0
         #: Each species' largest size so far.
-        self.reached = self.typical * (1 if settings.hints else TRACE)
+        self.reached = self.typical * (1 if settings.hints else settings.trace)
         budget = monitor.steps(settings.steps, None)
         super().__init__(model, task.t_first - task.t_start, self.x, budget)
 
@@ -85,7 +86,7 @@ class DeepMarch(March[DeepFit]):
                 self.spend(window, "steps")
             optimiser.step((taken - 1) / most)
             self.monitor.log(optimiser.linear.loss)
-            if optimiser.worst[-1] <= MARGIN * rtol or optimiser.is_hopeless(rtol, most - taken):
+            if optimiser.linear.worst <= MARGIN * rtol or optimiser.is_hopeless(rtol, most - taken):
                 break
         fit = self.fit_of(optimiser)
         room = (rtol / max(fit.residual, 1e-300)) ** (1 / ORDER)
@@ -106,11 +107,11 @@ class DeepMarch(March[DeepFit]):
         return OPTIMISERS[settings.optimiser](settings, points, self.hidden)
 
     def fit_of(self, optimiser: Optimiser) -> DeepFit:
-        best, points, worst = optimiser.candidate, optimiser.points, optimiser.worst[-1]
+        best, points, worst = optimiser.candidate, optimiser.points, optimiser.linear.worst
         if worst <= self.settings.rtol:
             between = replace(points, x=((self.x[1:] + self.x[:-1]) / 2)[1::3])
             there = Candidate(between, between.through(best.hidden.weights), best.output_weights)
-            worst = max(worst, Linearisation(there, optimiser.linear.scale).worst)
+            worst = max(worst, Linearisation(there, len(self.x), optimiser.linear.scale).worst)
         end = best.y[-1], best.slopes[-1] / points.pace[-1]
         return DeepFit(best.output_weights, *end, worst, best.hidden.weights, points.age)
 
@@ -123,6 +124,8 @@ class WholeSpan(DeepMarch):
         optimiser, monitor = self.optimiser_on(window, self.peak), self.monitor
         count = max(int(self.settings.steps * piece.length / self.model.span), 1)
         for _ in monitor.steps(count, None, piece.length / (self.model.t_end - piece.start)):
+            grown = min(monitor.progress / GROWING, 1)
+            optimiser.look_as_far_as(FIRST_HORIZON + (1 - FIRST_HORIZON) * grown)
             optimiser.step(monitor.progress)
             monitor.log(optimiser.linear.loss)
         self.keep(piece.end, state, fit := self.fit_of(optimiser))

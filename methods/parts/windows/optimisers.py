@@ -18,10 +18,13 @@ RIDGE = 1e-11
 LEAST_DAMPING = 1e-13
 #: The damping's factors after a step that fails and one that works, and the tries of a step.
 RAISING, EASING, TRIES = 10.0, 1 / 3, 3
+MOST_RAISING = 1e8
 #: The first steps are taken whatever the loss does: the guess may have its scales far too small.
 FREE_STEPS = 2
 #: As for the other PINNs: the width of Adam's Huber loss, and its share of steps to warm up in.
 HUBER, WARM_UP = 0.1, 0.02
+#: Adam's steps are small, so it keeps a Jacobian for this many.
+REFRESH = 10
 
 
 class Optimiser(ABC):
@@ -29,23 +32,25 @@ class Optimiser(ABC):
     cutoff: float
 
     def __init__(self, settings: MarchingSettings, points: Collocation, hidden: np.ndarray) -> None:
-        self.settings, self.points, self.taken = settings, points, 0
+        self.settings, self.points, self.reach = settings, points, len(points.x)
         first, guess = points.through(hidden), points.window.guess(points.since, points.floor)
         output_weights = np.linalg.lstsq(first.values, guess, self.cutoff)[0]
-        #: The largest residual at the start, and after each move.
-        self.worst: list[float] = []
         self._move_to(Candidate(points, first, output_weights))
 
     @abstractmethod
     def step(self, progress: float) -> None:
         """`progress` is the share done of the window's training."""
 
+    def look_as_far_as(self, horizon: float) -> None:
+        """Only this share of the points counts from here on."""
+        self.reach = self.linear.reach = math.ceil(horizon * len(self.points.x))
+        self.linear.measure(self.candidate)
+
     def is_hopeless(self, target: float, steps_left: int) -> bool:
-        return not math.isfinite(self.worst[-1])
+        return not math.isfinite(self.linear.worst)
 
     def _move_to(self, candidate: Candidate) -> None:
-        self.candidate, self.linear = candidate, Linearisation(candidate)
-        self.worst.append(self.linear.worst)
+        self.candidate, self.linear = candidate, Linearisation(candidate, self.reach)
 
 
 class LevenbergMarquardt(Optimiser):
@@ -61,6 +66,8 @@ class LevenbergMarquardt(Optimiser):
     def __init__(self, settings: MarchingSettings, points: Collocation, hidden: np.ndarray) -> None:
         super().__init__(settings, points, hidden)
         self.damping = settings.damping
+        #: The largest residual before each step.
+        self.history: list[float] = []
 
     def step(self, progress: float) -> None:
         at, linear = self.candidate, self.linear
@@ -75,7 +82,7 @@ class LevenbergMarquardt(Optimiser):
         matrix, gradient = self._normal_equations(values, slopes, moves, slope_moves)
         split = at.output_weights.size
         shares = np.where(np.arange(len(matrix)) < split, self.settings.output_damping, 1)
-        self.taken += 1
+        self.history.append(linear.worst)
         for _ in range(TRIES):
             damping = self.damping * np.sum(linear.residual**2) * shares
             with suppress(np.linalg.LinAlgError):
@@ -84,12 +91,12 @@ class LevenbergMarquardt(Optimiser):
                 trial = self._following(
                     at.hidden.weights - inner, at.slopes - change * linear.scale
                 )
-                limit = linear.loss if self.taken > self.free_steps else np.inf
+                limit = linear.loss if len(self.history) > self.free_steps else np.inf
                 if np.mean(linear.residual_of(trial) ** 2) < limit:
                     self.damping *= EASING
-                    return self._move_to(trial)
-            self.damping *= RAISING
-        return self.worst.append(linear.worst)
+                    self._move_to(trial)
+                    return
+            self.damping = min(self.damping * RAISING, MOST_RAISING * self.settings.damping)
 
     @property
     def free_steps(self) -> int:
@@ -97,23 +104,23 @@ class LevenbergMarquardt(Optimiser):
 
     def is_hopeless(self, target: float, steps_left: int) -> bool:
         """At the pace of the last two steps."""
-        if len(self.worst) <= FREE_STEPS + 1:
+        if len(self.history) <= FREE_STEPS:
             return super().is_hopeless(target, steps_left)
-        pace = min(self.worst[-1] / self.worst[-3], 1.0)
-        return not self.worst[-1] * pace ** (steps_left / 2) <= target
+        pace = min(self.linear.worst / self.history[-2], 1.0)
+        return not self.linear.worst * pace ** (steps_left / 2) <= target
 
     def _normal_equations(
         self, values: np.ndarray, slopes: np.ndarray, moves: np.ndarray, slope_moves: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """The lower triangle of G^T G, and G^T r, with the output weights first."""
-        linear = self.linear
-        a, b = linear.parts(moves, slope_moves)
-        columns = np.concatenate([linear.matrices @ a + b, linear.residual[:, :, None]], axis=2)
-        outer = NormalEquations(*linear.parts(values, slopes))
+        linear, near = self.linear, slice(self.reach)
+        each, (a, b) = linear.matrices[near], linear.parts(moves[near], slope_moves[near])
+        columns = np.concatenate([each @ a + b, linear.residual[near, :, None]], axis=2)
+        outer = NormalEquations(*linear.parts(values[near], slopes[near]))
         flat = columns.reshape(-1, columns.shape[2])
-        rows = np.concatenate([outer.sides(linear.matrices, columns), flat.T[:-1] @ flat])
+        rows = np.concatenate([outer.sides(each, columns), flat.T[:-1] @ flat])
         matrix, split = np.zeros((len(rows), len(rows)), order="F"), len(rows) - moves.shape[2]
-        matrix[:split, :split] = outer.matrix(linear.matrices)
+        matrix[:split, :split] = outer.matrix(each)
         matrix[split:] = rows[:, :-1].T
         return matrix, rows[:, -1]
 
@@ -130,6 +137,7 @@ class Adam(Optimiser):
 
     def __init__(self, settings: MarchingSettings, points: Collocation, hidden: np.ndarray) -> None:
         super().__init__(settings, points, hidden)
+        self.taken = 0
         self.mean, self.square = np.zeros((2, len(hidden) + self.candidate.output_weights.size))
 
     def step(self, progress: float) -> None:
@@ -144,8 +152,13 @@ class Adam(Optimiser):
         split = at.output_weights.size
         outer = at.output_weights - step[:split].reshape(-1, at.y.shape[1]) * self.linear.scale
         trial = Candidate(self.points, self.points.through(at.hidden.weights - step[split:]), outer)
-        if np.isfinite(trial.raw).all():
-            self._move_to(trial)
+        if not np.isfinite(trial.raw).all():
+            return
+        self.candidate = trial
+        self.linear.measure(trial)
+        if self.taken % REFRESH == 0:
+            with suppress(np.linalg.LinAlgError):
+                self._move_to(trial)
 
     def _gradient(self) -> np.ndarray:
         """By the output weights in units of the scales, and then by the hidden ones."""

@@ -93,8 +93,9 @@ class Linearisation:
     A small change of the scaled y moves the residual by `matrices @ a + b`; see `parts`.
     """
 
-    def __init__(self, at: Candidate, scale: np.ndarray | None = None) -> None:
-        points = at.points
+    def __init__(self, at: Candidate, reach: int, scale: np.ndarray | None = None) -> None:
+        """Only the first `reach` points count."""
+        points, self.reach = at.points, reach
         self.is_preconditioned, widths = points.is_preconditioned, 2 * points.pace
         jacobians = points.kinetics.jacobian(points.times, at.y)
         if scale is None:
@@ -107,13 +108,19 @@ class Linearisation:
         self.matrices = shifted(jacobians, widths[:, :, None], scale)
         if self.is_preconditioned:
             self.matrices = preconditioner(self.matrices)
-        self.residual = self.residual_of(at)
+        self.measure(at)
+
+    def measure(self, candidate: Candidate) -> None:
+        self.residual = self.residual_of(candidate)
         self.worst = float(np.nan_to_num(np.abs(self.residual).max(), nan=np.inf, posinf=np.inf))
         self.loss = float(np.mean(self.residual**2))
 
     def residual_of(self, candidate: Candidate) -> np.ndarray:
         scaled = candidate.raw / self.scale
-        return (self.matrices @ scaled[:, :, None])[:, :, 0] if self.is_preconditioned else scaled
+        if self.is_preconditioned:
+            scaled = (self.matrices @ scaled[:, :, None])[:, :, 0]
+        scaled[self.reach :] = 0
+        return scaled
 
     def parts(self, values: np.ndarray, slopes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """`a` and `b`, from the change of y and of its slope."""

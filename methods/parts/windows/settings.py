@@ -8,9 +8,9 @@ from methods.parts.networks import Hidden
 from methods.parts.tolerance import WithTolerance
 
 #: The defaults that go with a switch, so that each side of it does its best. Later ones win.
-WITHOUT_PRECONDITIONER = {"rtol": 1e-4}
-WITH_ADAM = {"rtol": 1e-2, "window_steps": 300, "steepness": 2.0}
-WITHOUT_WINDOWS = {"hidden": "20x2", "points": 100, "steepness": 4.0, "output_damping": 1.0}
+WITHOUT_PRECONDITIONER = {"rtol": 1e-5}
+WITH_ADAM = {"rtol": 1e-2, "window_steps": 300, "steepness": 2.0, "floor": 1e-2, "trace": 1e-5}
+WITHOUT_WINDOWS = {"hidden": "16x2", "points": 64, "steepness": 4.0, "output_damping": 1.0}
 STEPS_WITHOUT_WINDOWS = {"lm": 500, "adam": 20_000}
 
 
@@ -26,6 +26,9 @@ class MarchingSettings(WithTolerance):
     damping: PositiveFloat = 10.0
     output_damping: PositiveFloat = 1e-8
     learning_rate: PositiveFloat = 1e-2
+    #: Without hints, a species that starts at zero counts as having reached this share of the
+    #: size that its problem suggests.
+    trace: PositiveFloat = 1e-9
     #: Whether a run that cannot reach the end is scored, with its last state held from there on.
     hold: bool = False
 
