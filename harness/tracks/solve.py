@@ -34,7 +34,7 @@ class SolveTrack(Track[Case]):
             stiffness=problem.stiffness,
         )
 
-    def validation_case(self, order: Order) -> Case:
+    def validation_case(self, order: Order, mapper: Mapper = starmap) -> Case:
         return self.case(replace(order, problem=variant_of(order.problem)))
 
     def stored_task(self, problem: Problem, qss: Sequence[str] = ()) -> SolveTask:
