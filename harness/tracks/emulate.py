@@ -68,8 +68,8 @@ class EmulateTrack(Track[EmulateCase]):
             validation=_validation_answer(sets, task),
         )
 
-    def validation_case(self, order: Order) -> Case:
-        problem, sets = order.problem, ExampleSets(order.problem, order.is_smoke)
+    def validation_case(self, order: Order, mapper: Mapper = starmap) -> Case:
+        problem, sets = order.problem, ExampleSets(order.problem, order.is_smoke, mapper)
         task = sets.task()
         return Case(
             track=self,

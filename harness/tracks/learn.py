@@ -76,7 +76,7 @@ class LearnTrack(Track[LearnCase]):
             true_parameters=problem.true_parameters(),
         )
 
-    def validation_case(self, order: Order) -> Case:
+    def validation_case(self, order: Order, mapper: Mapper = starmap) -> Case:
         problem = order.problem
         task, set_aside = validation_split(problem)
         definition = problem.definition.model_copy(update={"learn": None})  # it has all readings

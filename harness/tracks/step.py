@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 #: A stored run holds so many steps of one cell, by which an edited plug-in is checked.
 STORED_STEPS = 20
+#: A smoke flow has so few particles that it may take this long until any two of them react.
+SMOKE_VALIDATION_STEPS = 60
 NO_FLOW = {"one step only": "no flow was run, as the problem has no stirred reactor"}
 
 
@@ -63,12 +65,13 @@ class StepTrack(Track[StepCase]):
             key=sets.key,
         )
 
-    def validation_case(self, order: Order) -> StepCase:
+    def validation_case(self, order: Order, mapper: Mapper = starmap) -> StepCase:
         """The validation cells, and a flow like the test's with other random events."""
         problem, sets = order.problem, FlowSets(order.problem, order.is_smoke)
         task, truth = sets.task(), None
         if sets.test_flow:
-            flow = replace(sets.test_flow, stream="tuning")
+            steps = SMOKE_VALIDATION_STEPS if order.is_smoke else sets.test_flow.steps
+            flow = replace(sets.test_flow, stream="tuning", steps=steps)
             truth = TrueFlow.of(task, flow, sets.true_flow(flow), problem.definition.time_unit)
         with located(f"{problem.source}: step"):
             answer = CellAnswer.of(task, task.validation)

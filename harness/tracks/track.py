@@ -109,7 +109,7 @@ class Track(ABC, Generic[OwnCase]):
         """Enough to build a surrogate and load its weights, which belong to those QSS species."""
 
     @abstractmethod
-    def validation_case(self, order: Order) -> Case:
+    def validation_case(self, order: Order, mapper: Mapper = starmap) -> Case:
         """For the trials of `tune`. It holds nothing that the runs of `case` are scored on."""
 
     def validation_error(

@@ -5,11 +5,13 @@ import time
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from harness import store
 from harness.commands.running import Means, run_and_publish
 from harness.execution import environment, workers
+from harness.execution.processes import in_parallel
 from harness.execution.progress import Watch, stderr_console
 from harness.plan import Entry, Request, make_plan
 from harness.record import label
@@ -88,7 +90,9 @@ class TrialRunner:
         wants_qss = method.wants_auto_qss(problem.definition.qss)
         order = Order(problem, entry.profile == "smoke", wants_qss)
         if (key := (method.track, order)) not in self._cases:
-            self._cases[key] = TRACKS[method.track].validation_case(order)
+            jobs = 1 if order.is_smoke else self.means.jobs or environment.default_jobs("cpu")
+            mapper = partial(in_parallel, jobs=jobs)
+            self._cases[key] = TRACKS[method.track].validation_case(order, mapper)
         with located(f"{method.name} on {problem.name}"):
             method.check(self._cases[key].task)
         setup = entry.profile, entry.seed, entry.device, entry.max_seconds
