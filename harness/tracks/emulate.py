@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import starmap
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -39,6 +39,19 @@ class EmulateCase(Case):
     outside: Answer
     ignitions: Ignitions | None
     validation: Answer
+
+
+class Query(NamedTuple):
+    """The arguments of `predict_many` that give an answer's rows."""
+
+    times: np.ndarray
+    #: A row of conditions per trajectory.
+    values: np.ndarray
+
+    @classmethod
+    def of(cls, answer: Answer) -> "Query":
+        values = np.array([list(conditions.values()) for conditions in answer.conditions])
+        return cls(answer.times[: len(answer.times) // len(values)], values)
 
 
 class EmulateTrack(Track[EmulateCase]):
@@ -83,8 +96,7 @@ class EmulateTrack(Track[EmulateCase]):
         return ExampleSets(problem, few=True).task(is_resolved=False)
 
     def predictions(self, surrogate: "Surrogate", answer: Answer) -> np.ndarray:
-        values = _values_of(answer)
-        grid = answer.times[: len(answer.times) // len(values)]
+        grid, values = Query.of(answer)
         predicted = np.asarray(_emulator(surrogate).predict_many(grid.copy(), values), np.float64)
         if predicted.shape != (wanted := (len(values), len(grid), len(answer.model.species))):
             raise ValueError(f"predict_many gave shape {predicted.shape}, not {wanted}")
@@ -103,10 +115,11 @@ class EmulateTrack(Track[EmulateCase]):
             except (DivergedError, OutOfBudgetError):  # it promised nothing out there
                 outside = np.inf
             yield {"nrmse_outside": outside}
+        with suppress(NotGivenError):
+            validated = self.predictions(trial.surrogate, case.validation)
+            yield {"validation_error": case.validation.nrmse_major(validated)}
         if trial.method is None:  # the rest needs a surrogate that can be asked at any time
             return
-        validated = self.predictions(trial.surrogate, case.validation)
-        yield {"validation_error": case.validation.nrmse_major(validated)}
         if case.ignitions:
             predict, column = _emulator(trial.surrogate).predict_many, _temperature(case.task)
             yield case.ignitions.scores(lambda times, values: predict(times, values)[..., column])
@@ -114,7 +127,7 @@ class EmulateTrack(Track[EmulateCase]):
         data_seconds = sum((part.seconds for part in examples), 0.0)
         yield {"data_seconds": data_seconds}
         investment = None if trial.method.is_baseline else data_seconds + trial.train_seconds
-        races = EmulatorRaces(case.answer, _values_of(case.answer), trial.watch)
+        races = EmulatorRaces(case.answer, Query.of(case.answer).values, trial.watch)
         yield from races.scores(_emulator(trial.surrogate), investment)
 
     def curves(self, case: EmulateCase, surrogate: "Surrogate", predicted: np.ndarray) -> Arrays:
@@ -169,11 +182,6 @@ def _ignitions(sets: ExampleSets, times: np.ndarray) -> Ignitions | None:
 
 def _temperature(model: Model) -> int:
     return model.species.index(model.temperature or "")
-
-
-def _values_of(answer: Answer) -> np.ndarray:
-    """A row of conditions per trajectory."""
-    return np.array([list(conditions.values()) for conditions in answer.conditions])
 
 
 def _rounded(conditions: Conditions) -> str:

@@ -119,6 +119,7 @@ def emulated(data, about):
         "predicted": each("test", "test_times"),
         "predicted_between": each("test", "test_times_between"),
         "predicted_outside": each("outside", "test_times"),
+        "predicted_validation": each("validation", "test_times"),
     }
 
 
@@ -173,7 +174,7 @@ def test_predictions_score_as_a_plugins_do(problem_file, tmp_path, problem, trac
     scores = scores_from_outside(challenge, tmp_path / "own.npz", **arrays)
     inside = scores_of_a_plugin(problem, track)
     assert scores == pytest.approx({name: inside[name] for name in scores}, rel=1e-12, abs=0)
-    assert inside.keys() - scores.keys() <= COSTS | {"validation_error"}
+    assert inside.keys() - scores.keys() <= COSTS
     assert further <= scores.keys()
 
     needed = {name: arrays[name] for name in arrays.keys() & {"case", "predicted", "estimates"}}

@@ -1,29 +1,15 @@
 """The emulate track from outside: trajectories under the test's conditions."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from harness.exchange.arrays import PREDICTED, SPECIES, Shape
-from harness.tracks.emulate import EmulateCase
+from harness.tracks.emulate import EmulateCase, Query
 from harness.tracks.outside.exchange import Facts, PredictionsExchange, described
 from harness.tracks.track import Arrays, NotGivenError
 from methods.parts.emulator import Emulator
-from problems.answer import Answer
 from problems.tasks import EmulateTask
-
-
-class Query(NamedTuple):
-    """The arguments of `predict_many`."""
-
-    times: np.ndarray
-    values: np.ndarray
-
-    @classmethod
-    def of(cls, answer: Answer) -> "Query":
-        values = np.array([list(conditions.values()) for conditions in answer.conditions])
-        return cls(answer.times[: len(answer.times) // len(values)], values)
 
 
 class GivenTrajectories(Emulator):
@@ -40,7 +26,7 @@ class GivenTrajectories(Emulator):
 
 class EmulateExchange(PredictionsExchange[EmulateCase]):
     def arrays(self, case: EmulateCase) -> Arrays:
-        task, (test, between, outside) = case.task, _queries(case).values()
+        task, (test, between, outside, _) = case.task, _queries(case).values()
         arrays = super().arrays(case) | {"times": task.times, "times_between": task.times_between}
         arrays |= {"test_times": test.times, "test_times_between": between.times}
         arrays |= _conditions(task, "test", test.values)
@@ -74,6 +60,7 @@ def _queries(case: EmulateCase) -> dict[str, Query]:
         PREDICTED: Query.of(case.answer),
         f"{PREDICTED}_between": Query.of(case.between),
         f"{PREDICTED}_outside": Query.of(case.outside),
+        f"{PREDICTED}_validation": Query.of(case.validation),
     }
 
 
