@@ -6,6 +6,7 @@ import pytest
 from samples import run_here
 
 from methods.registry import find_method
+from problems.data.hints import solve_task
 from problems.solvers.batches import CvodeBatches, RodasBatches
 from problems.solvers.integrate import has_assimulo, integrate
 
@@ -149,6 +150,12 @@ def test_compiled_cvode_sees_a_trigger_that_holds_briefly(problem_from):
     model = problem_from(FLASH).model
     solve = CvodeBatches(model, np.array([100.0]), 1e-7, np.full(4, 1e-10))
     assert solve(*model.starts([], np.empty((1, 0))))[0, 0, -1] == 1
+
+
+def test_dopri5_sees_a_trigger_that_holds_briefly(problem_from):
+    problem = problem_from(FLASH)
+    surrogate = find_method("dopri5")(rtol=1e-5).build(solve_task(problem))
+    assert surrogate.predict(np.array([7.5]))[0, -1] == 1
 
 
 def test_canteras_reactor_sees_a_trigger_that_holds_briefly(problem_from):
