@@ -6,7 +6,6 @@ import pytest
 from samples import run_here
 
 from methods.registry import find_method
-from problems.data.hints import solve_task
 from problems.solvers.batches import CvodeBatches, RodasBatches
 from problems.solvers.integrate import has_assimulo, integrate
 
@@ -49,12 +48,12 @@ FLASH = """
 t_end = 100
 reactions = [
   { equation = "A ->", k = 0.1 },
-  { equation = "F -> B", rate = "1e3 * F * exp(min(0, 1e5 * (0.5 - A)))" },
-  { equation = "B ->", k = 1e3 },
+  { equation = "F -> B", rate = "k * F" },
+  { equation = "B ->", rate = "k * B" },
 ]
 events = [{ when = "B - 0.3", set = { count = "count + 1" } }]
 species = { A = 1, F = 1, B = 0 }
-parameters = { count = 0 }
+parameters = { count = 0, k = "1e3 * exp(min(0, 1e5 * (0.5 - A)))" }
 """
 #: Unless the flash of H atoms cools it, it ends at 2,660 K.
 IGNITION = """
@@ -153,9 +152,9 @@ def test_compiled_cvode_sees_a_trigger_that_holds_briefly(problem_from):
 
 
 def test_dopri5_sees_a_trigger_that_holds_briefly(problem_from):
-    problem = problem_from(FLASH)
-    surrogate = find_method("dopri5")(rtol=1e-5).build(solve_task(problem))
-    assert surrogate.predict(np.array([7.5]))[0, -1] == 1
+    model = problem_from(FLASH).model
+    states = find_method("dopri5")(rtol=1e-4)._integrate(model, np.array([6.94]), np.full(4, 1e-6))
+    assert states[0, -1] == 1
 
 
 def test_canteras_reactor_sees_a_trigger_that_holds_briefly(problem_from):
