@@ -34,7 +34,7 @@ def score_and_publish(
     challenge: Challenge, path: Path, name: str, seed: int, out: Path, figures: bool
 ) -> tuple[store.StoredRun, list[Table]]:
     """The new run, and the table that holds it."""
-    _require_free(name, out)
+    _require_free(name)
     exchange = challenge.exchange
     with located(path):
         content = _content(challenge, path)
@@ -115,13 +115,11 @@ def _content(challenge: Challenge, path: Path) -> bytes:
         raise InputError(f"{error.strerror}.") from None
 
 
-def _require_free(name: str, out: Path) -> None:
-    """Under another method's name, the row would supersede that method's runs."""
+def _require_free(name: str) -> None:
     if not NAME.fullmatch(name):
         raise InputError(
             f"--name {name!r:.60}: use up to 40 letters and digits, with any of . _ + - and "
             "spaces between them."
         )
-    trained = (run.record.method for run in store.load_runs(out)[0] if not run.record.is_outside)
-    if name.lower() in map(str.lower, [*all_methods(), *trained]):
-        raise InputError(f"--name {name}: a method that runs here has that name; choose another.")
+    if name.lower() in map(str.lower, all_methods()):
+        raise InputError(f"--name {name}: an installed method has that name; choose another.")

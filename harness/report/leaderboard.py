@@ -125,7 +125,7 @@ def current_runs(runs: Iterable[StoredRun]) -> list[StoredRun]:
     for run, folder in zip(ordered, folders, strict=True):
         r = run.record
         definitions[folder, _origin(r)] = r.problem_hash
-        codes[folder, r.problem, r.method] = r.code_hash
+        codes[folder, r.problem, r.method, r.is_outside] = r.code_hash
     loaded = {run.record.problem for run in ordered if run.record.problem_hash}
     for run, folder in zip(ordered, folders, strict=True):
         r = run.record
@@ -134,7 +134,7 @@ def current_runs(runs: Iterable[StoredRun]) -> list[StoredRun]:
         else:
             is_current = (
                 definitions[folder, _origin(r)] == r.problem_hash
-                and codes[folder, r.problem, r.method] == r.code_hash
+                and codes[folder, r.problem, r.method, r.is_outside] == r.code_hash
             )
         if is_current:
             latest[r.problem, r.problem_hash, _setup(r), r.code_hash, r.seed] = run
@@ -157,10 +157,11 @@ def make_tables(
             contests.append(_contest(variant, found))
         tables.append(Table(problem, track, contests))
     records = sorted((run.record for run in runs), key=lambda record: record.created)
-    newest = {r.method: r.code_hash for r in records if r.code_hash} | dict(code_now or {})
+    newest = {r.method: r.code_hash for r in records if r.code_hash and not r.is_outside}
+    newest |= code_now or {}
     files = ProblemFiles(runs)
     for row in (row for table in tables for row in table.rows if not row.is_skipped):
-        if row.record.code_hash != newest.get(row.record.method):
+        if not row.record.is_outside and row.record.code_hash != newest.get(row.record.method):
             row.outdated.append("code")
         if not files.still_define(row.runs[0]):
             row.outdated.append("problem file")

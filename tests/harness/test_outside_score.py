@@ -133,6 +133,15 @@ def test_seeds_share_a_row_among_the_others(cli, score, data, tmp_path):
     assert "differs: nrmse_major" in cli("verify", folder).out
 
 
+def test_a_plugin_of_the_same_name_is_another_row(cli, score, data, tmp_path):
+    assert score(off_by(data)).code == 0
+    (run,), _ = store.load_runs(tmp_path / "out")
+    plugins = run.record.model_copy(update={"is_outside": False, "code_hash": "its own"})
+    store.save_run(tmp_path / "out", plugins, {})
+    table = score(off_by(data)).out
+    assert table.count("1/1") == 2 and "earlier version" not in table
+
+
 def test_the_ranking_score_alone_makes_a_row_on_learn(cli, score, tmp_path):
     assert cli("data", CHAIN, "--track", "learn", "--out", tmp_path / "data.npz").code == 0
     data = np.load(tmp_path / "data.npz")
