@@ -221,14 +221,17 @@ def test_a_variant_keeps_the_character_of_a_delicate_balance(problem_from):
 
 
 @pytest.mark.parametrize(("track", "path"), [("emulate", DECAY), ("step", STIRRED)])
-def test_a_trial_holds_none_of_the_test_states(track, path):
+def test_a_trial_does_not_hold_the_test_states(track, path):
     problem = load_problem(path)
     scored = TRACKS[track].case(Order(problem, is_smoke=True))
-    content = pickle.dumps(validation_case(track, problem))
-    # Late ones, as all flows begin alike.
-    for state in scored.answer.states[-5:]:
-        assert state[-1].tobytes() in pickle.dumps(scored)
-        assert state[-1].tobytes() not in content
+
+    def share_held(case):
+        content = pickle.dumps(case)
+        return np.mean([y.tobytes() in content for y in np.unique(scored.answer.states[:, -1])])
+
+    assert share_held(scored) == 1
+    # Particles that have not mixed yet are the same in every flow.
+    assert share_held(validation_case(track, problem)) <= 0.5 * (track == "step")
 
 
 def test_a_step_is_validated_in_a_flow_or_else_on_cells():
