@@ -41,8 +41,7 @@ class DeepWindows(Windows):
         self.layers, self.reduction = Layers(layer_widths(hidden_size)), reduction
 
     def features(self, window: np.ndarray, since: np.ndarray, width: np.ndarray) -> np.ndarray:
-        # Beyond the last window it extrapolates, and before the first it stays.
-        x = position(since.clip(min=0), width, self.ages.numpy()[window])
+        x = position(since, width, self.ages.numpy()[window])
         values = np.empty((len(x), self.output_weights.shape[1]))
         for own in np.unique(window):
             rows = window == own

@@ -8,7 +8,7 @@ from methods.contract import Monitor
 from methods.parts.networks import layer_widths
 from methods.parts.windows.layers import Layers, Pass
 from methods.parts.windows.march import Fit, March, Window, chebyshev_points
-from methods.parts.windows.optimisers import OPTIMISERS, Optimiser
+from methods.parts.windows.optimisers import Optimiser, optimiser_for
 from methods.parts.windows.residual import (
     Candidate,
     Collocation,
@@ -31,9 +31,6 @@ MARGIN = 0.5
 ORDER = 8
 #: The next width, as a multiple: after a window that fails, and the most after one that passes.
 SHRINKING, MOST_GROWTH = (0.25, 0.6), 8.0
-#: Without windows, as for the other PINNs: the share of the points that counts at first, and the
-#: share of the training over which that grows to all.
-FIRST_HORIZON, GROWING = 0.3, 0.6
 
 
 @dataclass(frozen=True)
@@ -104,14 +101,14 @@ class DeepMarch(March[DeepFit]):
         settings, age = self.settings, window.start + min(self.first_width, window.width)
         switches = settings.windows, settings.precondition
         points = Collocation(self.kinetics, self.layers, window, age, self.x, floor, *switches)
-        return OPTIMISERS[settings.optimiser](settings, points, self.hidden)
+        return optimiser_for(settings)(settings, points, self.hidden)
 
     def fit_of(self, optimiser: Optimiser) -> DeepFit:
         best, points, worst = optimiser.candidate, optimiser.points, optimiser.linear.worst
         if worst <= self.settings.rtol:
             between = replace(points, x=((self.x[1:] + self.x[:-1]) / 2)[1::3])
             there = Candidate(between, between.through(best.hidden.weights), best.output_weights)
-            worst = max(worst, Linearisation(there, len(self.x), optimiser.linear.scale).worst)
+            worst = max(worst, Linearisation(there, optimiser.linear.scale).worst)
         end = best.y[-1], best.slopes[-1] / points.pace[-1]
         return DeepFit(best.output_weights, *end, worst, best.hidden.weights, points.age)
 
@@ -124,8 +121,6 @@ class WholeSpan(DeepMarch):
         optimiser, monitor = self.optimiser_on(window, self.peak), self.monitor
         count = max(int(self.settings.steps * piece.length / self.model.span), 1)
         for _ in monitor.steps(count, None, piece.length / (self.model.t_end - piece.start)):
-            grown = min(monitor.progress / GROWING, 1)
-            optimiser.look_as_far_as(FIRST_HORIZON + (1 - FIRST_HORIZON) * grown)
             optimiser.step(monitor.progress)
             monitor.log(optimiser.linear.loss)
         self.keep(piece.end, state, fit := self.fit_of(optimiser))

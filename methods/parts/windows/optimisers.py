@@ -1,8 +1,9 @@
-"""Two ways to train every weight of a window's network."""
+"""Ways to train every weight of a window's network."""
 
 import math
 from abc import ABC, abstractmethod
 from contextlib import suppress
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
@@ -27,12 +28,21 @@ HUBER, WARM_UP = 0.1, 0.02
 REFRESH = 10
 
 
+class Directions(NamedTuple):
+    """How the scaled y and its slope respond: to each feature, and to each hidden weight."""
+
+    values: np.ndarray
+    slopes: np.ndarray
+    moves: np.ndarray
+    slope_moves: np.ndarray
+
+
 class Optimiser(ABC):
     #: The start leaves out mixtures of features that are smaller than this.
-    cutoff: float
+    cutoff: ClassVar[float]
 
     def __init__(self, settings: MarchingSettings, points: Collocation, hidden: np.ndarray) -> None:
-        self.settings, self.points, self.reach = settings, points, len(points.x)
+        self.settings, self.points = settings, points
         first, guess = points.through(hidden), points.window.guess(points.since, points.floor)
         output_weights = np.linalg.lstsq(first.values, guess, self.cutoff)[0]
         self._move_to(Candidate(points, first, output_weights))
@@ -41,27 +51,19 @@ class Optimiser(ABC):
     def step(self, progress: float) -> None:
         """`progress` is the share done of the window's training."""
 
-    def look_as_far_as(self, horizon: float) -> None:
-        """Only this share of the points counts from here on."""
-        self.reach = self.linear.reach = math.ceil(horizon * len(self.points.x))
-        self.linear.measure(self.candidate)
-
     def is_hopeless(self, target: float, steps_left: int) -> bool:
         return not math.isfinite(self.linear.worst)
 
     def _move_to(self, candidate: Candidate) -> None:
-        self.candidate, self.linear = candidate, Linearisation(candidate, self.reach)
+        self.candidate, self.linear = candidate, Linearisation(candidate)
 
 
 class LevenbergMarquardt(Optimiser):
-    """The damping follows the squared residual (Yamashita and Fukushima 2001).
+    """The damping follows the squared residual (Yamashita and Fukushima 2001)."""
 
-    Tanh units are so alike that output weights are large, and cancel. A plain step in the hidden
-    weights would undo that. So each step is found with orthonormal features, and the output
-    weights then follow the hidden ones, as in variable projection (Golub and Pereyra 1973).
-    """
-
-    cutoff = 1e-9
+    cutoff = 1e-4
+    #: The output weights' share of the damping.
+    output_damping = 1.0
 
     def __init__(self, settings: MarchingSettings, points: Collocation, hidden: np.ndarray) -> None:
         super().__init__(settings, points, hidden)
@@ -70,37 +72,22 @@ class LevenbergMarquardt(Optimiser):
         self.history: list[float] = []
 
     def step(self, progress: float) -> None:
-        at, linear = self.candidate, self.linear
-        mixtures, slopes = _orthonormal(at.hidden)
-        values = at.hidden.values @ mixtures
-        # Of what a hidden weight does, only the part that the output weights cannot.
-        moves, slope_moves = at.hidden.sensitivities(at.output_weights / linear.scale)
-        within = np.tensordot(slopes.T, slope_moves, 1)
-        moves -= np.tensordot(values, within, 1)
-        slope_moves -= np.tensordot(slopes, within, 1)
-
-        matrix, gradient = self._normal_equations(values, slopes, moves, slope_moves)
-        split = at.output_weights.size
-        shares = np.where(np.arange(len(matrix)) < split, self.settings.output_damping, 1)
+        linear, shape = self.linear, self.candidate.output_weights.shape
+        matrix, gradient = self._normal_equations(ways := self._directions())
+        split = math.prod(shape)
+        shares = np.where(np.arange(len(matrix)) < split, self.output_damping, 1)
         self.history.append(linear.worst)
+        is_free = self.points.is_relative and len(self.history) <= FREE_STEPS
         for _ in range(TRIES):
             damping = self.damping * np.sum(linear.residual**2) * shares
             with suppress(np.linalg.LinAlgError):
-                outer, inner = np.split(_damped_solution(matrix, damping, gradient), [split])
-                change = slopes @ outer.reshape(at.output_weights.shape) + slope_moves @ inner
-                trial = self._following(
-                    at.hidden.weights - inner, at.slopes - change * linear.scale
-                )
-                limit = linear.loss if len(self.history) > self.free_steps else np.inf
-                if np.mean(linear.residual_of(trial) ** 2) < limit:
+                outer, inner = np.split(_damped_solution(matrix, damping, -gradient), [split])
+                trial = self._moved(ways, outer.reshape(shape), inner)
+                if np.mean(linear.residual_of(trial) ** 2) < (np.inf if is_free else linear.loss):
                     self.damping *= EASING
                     self._move_to(trial)
                     return
             self.damping = min(self.damping * RAISING, MOST_RAISING * self.settings.damping)
-
-    @property
-    def free_steps(self) -> int:
-        return FREE_STEPS if self.points.is_relative else 0
 
     def is_hopeless(self, target: float, steps_left: int) -> bool:
         """At the pace of the last two steps."""
@@ -109,14 +96,21 @@ class LevenbergMarquardt(Optimiser):
         pace = min(self.linear.worst / self.history[-2], 1.0)
         return not self.linear.worst * pace ** (steps_left / 2) <= target
 
-    def _normal_equations(
-        self, values: np.ndarray, slopes: np.ndarray, moves: np.ndarray, slope_moves: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def _directions(self) -> Directions:
+        hidden, scaled = self.candidate.hidden, self.candidate.output_weights / self.linear.scale
+        return Directions(hidden.values, hidden.slopes, *hidden.sensitivities(scaled))
+
+    def _moved(self, ways: Directions, outer: np.ndarray, inner: np.ndarray) -> Candidate:
+        at = self.candidate
+        hidden = self.points.through(at.hidden.weights + inner)
+        return Candidate(self.points, hidden, at.output_weights + outer * self.linear.scale)
+
+    def _normal_equations(self, ways: Directions) -> tuple[np.ndarray, np.ndarray]:
         """The lower triangle of G^T G, and G^T r, with the output weights first."""
-        linear, near = self.linear, slice(self.reach)
-        each, (a, b) = linear.matrices[near], linear.parts(moves[near], slope_moves[near])
-        columns = np.concatenate([each @ a + b, linear.residual[near, :, None]], axis=2)
-        outer = NormalEquations(*linear.parts(values[near], slopes[near]))
+        linear, (values, slopes, moves, slope_moves) = self.linear, ways
+        each, (a, b) = linear.matrices, linear.parts(moves, slope_moves)
+        columns = np.concatenate([each @ a + b, linear.residual[:, :, None]], axis=2)
+        outer = NormalEquations(*linear.parts(values, slopes))
         flat = columns.reshape(-1, columns.shape[2])
         rows = np.concatenate([outer.sides(each, columns), flat.T[:-1] @ flat])
         matrix, split = np.zeros((len(rows), len(rows)), order="F"), len(rows) - moves.shape[2]
@@ -124,10 +118,32 @@ class LevenbergMarquardt(Optimiser):
         matrix[split:] = rows[:, :-1].T
         return matrix, rows[:, -1]
 
-    def _following(self, weights: np.ndarray, slopes: np.ndarray) -> Candidate:
-        """With the output weights that come closest to these slopes of y."""
-        mixtures, basis = _orthonormal(hidden := self.points.through(weights))
-        return Candidate(self.points, hidden, mixtures @ (basis.T @ slopes))
+
+class Projected(LevenbergMarquardt):
+    """The output weights follow the hidden ones: variable projection (Golub and Pereyra 1973).
+
+    Tanh units are so alike that a close fit has large output weights, which cancel. A plain step
+    would undo that. So each step is found with features whose slopes are orthonormal.
+    """
+
+    cutoff = 1e-9
+    output_damping = 1e-8
+
+    def _directions(self) -> Directions:
+        values, _, moves, slope_moves = super()._directions()
+        mixtures, slopes = _orthonormal(self.candidate.hidden)
+        values = values @ mixtures
+        # Of what a hidden weight does, only the part that the output weights cannot.
+        within = np.tensordot(slopes.T, slope_moves, 1)
+        moves -= np.tensordot(values, within, 1)
+        slope_moves -= np.tensordot(slopes, within, 1)
+        return Directions(values, slopes, moves, slope_moves)
+
+    def _moved(self, ways: Directions, outer: np.ndarray, inner: np.ndarray) -> Candidate:
+        at = self.candidate
+        wanted = at.slopes + (ways.slopes @ outer + ways.slope_moves @ inner) * self.linear.scale
+        mixtures, slopes = _orthonormal(hidden := self.points.through(at.hidden.weights + inner))
+        return Candidate(self.points, hidden, mixtures @ (slopes.T @ wanted))
 
 
 class Adam(Optimiser):
@@ -172,7 +188,10 @@ class Adam(Optimiser):
         return np.append(outer, at.hidden.gradient(by_y @ back, by_slopes @ back))
 
 
-OPTIMISERS: dict[str, type[Optimiser]] = {"lm": LevenbergMarquardt, "adam": Adam}
+def optimiser_for(settings: MarchingSettings) -> type[Optimiser]:
+    if settings.optimiser == "adam":
+        return Adam
+    return Projected if settings.project else LevenbergMarquardt
 
 
 def _orthonormal(hidden: Pass) -> tuple[np.ndarray, np.ndarray]:

@@ -93,9 +93,8 @@ class Linearisation:
     A small change of the scaled y moves the residual by `matrices @ a + b`; see `parts`.
     """
 
-    def __init__(self, at: Candidate, reach: int, scale: np.ndarray | None = None) -> None:
-        """Only the first `reach` points count."""
-        points, self.reach = at.points, reach
+    def __init__(self, at: Candidate, scale: np.ndarray | None = None) -> None:
+        points = at.points
         self.is_preconditioned, widths = points.is_preconditioned, 2 * points.pace
         jacobians = points.kinetics.jacobian(points.times, at.y)
         if scale is None:
@@ -119,7 +118,6 @@ class Linearisation:
         scaled = candidate.raw / self.scale
         if self.is_preconditioned:
             scaled = (self.matrices @ scaled[:, :, None])[:, :, 0]
-        scaled[self.reach :] = 0
         return scaled
 
     def parts(self, values: np.ndarray, slopes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -9,9 +9,17 @@ from methods.parts.tolerance import WithTolerance
 
 #: The defaults that go with a switch, so that each side of it does its best. Later ones win.
 WITHOUT_PRECONDITIONER = {"rtol": 1e-5}
-WITH_ADAM = {"rtol": 1e-2, "window_steps": 300, "steepness": 2.0, "floor": 1e-2, "trace": 1e-5}
-WITHOUT_WINDOWS = {"hidden": "16x2", "points": 64, "steepness": 4.0, "output_damping": 1.0}
-STEPS_WITHOUT_WINDOWS = {"lm": 500, "adam": 20_000}
+WITH_ADAM = {
+    "learning_rate": 3e-2,
+    "rtol": 1e-2,
+    "window_steps": 300,
+    "steepness": 2.0,
+    "floor": 1e-2,
+    "trace": 1e-5,
+    "points": 12,
+}
+WITHOUT_WINDOWS = {"hidden": "16x2", "points": 64, "steepness": 3.0, "project": False}
+STEPS_WITHOUT_WINDOWS = {"lm": 1000, "adam": 20_000}
 
 
 class MarchingSettings(WithTolerance):
@@ -22,9 +30,10 @@ class MarchingSettings(WithTolerance):
     #: Of the optimiser: in all, and at most in one window.
     steps: PositiveInt = 50_000
     window_steps: Annotated[int, Field(ge=4)] = 10
-    #: Levenberg-Marquardt's first damping, per squared residual, and the output layer's share.
+    #: Levenberg-Marquardt's first damping, per squared residual.
     damping: PositiveFloat = 10.0
-    output_damping: PositiveFloat = 1e-8
+    #: Whether its output weights follow the hidden ones, or take plain steps beside them.
+    project: bool = True
     learning_rate: PositiveFloat = 1e-2
     #: Without hints, a species that starts at zero counts as having reached this share of the
     #: size that its problem suggests.
