@@ -10,7 +10,6 @@ from methods.parts.tolerance import WithTolerance
 #: The defaults that go with a switch, so that each side of it does its best. Later ones win.
 WITHOUT_PRECONDITIONER = {"rtol": 1e-5}
 WITH_ADAM = {
-    "learning_rate": 3e-2,
     "rtol": 1e-2,
     "window_steps": 300,
     "steepness": 2.0,
@@ -18,8 +17,14 @@ WITH_ADAM = {
     "trace": 1e-5,
     "points": 12,
 }
-WITHOUT_WINDOWS = {"hidden": "16x2", "points": 64, "steepness": 3.0, "project": False}
-STEPS_WITHOUT_WINDOWS = {"lm": 1000, "adam": 20_000}
+WITHOUT_WINDOWS = {
+    "hidden": "16x2",
+    "points": 64,
+    "steepness": 3.0,
+    "project": False,
+    "steps": 1000,
+}
+ADAM_WITHOUT_WINDOWS = {"steps": 20_000, "learning_rate": 1e-2}
 
 
 class MarchingSettings(WithTolerance):
@@ -34,7 +39,7 @@ class MarchingSettings(WithTolerance):
     damping: PositiveFloat = 10.0
     #: Whether its output weights follow the hidden ones, or take plain steps beside them.
     project: bool = True
-    learning_rate: PositiveFloat = 1e-2
+    learning_rate: PositiveFloat = 3e-2
     #: Without hints, a species that starts at zero counts as having reached this share of the
     #: size that its problem suggests.
     trace: PositiveFloat = 1e-9
@@ -60,5 +65,5 @@ class MarchingSettings(WithTolerance):
         if has_adam := given.get("optimiser") == "adam":
             own |= WITH_ADAM
         if is_off("windows"):
-            own |= WITHOUT_WINDOWS | {"steps": STEPS_WITHOUT_WINDOWS["adam" if has_adam else "lm"]}
+            own |= WITHOUT_WINDOWS | (ADAM_WITHOUT_WINDOWS if has_adam else {})
         return own | given
