@@ -61,6 +61,6 @@ class AdaptivePinn(Pinn):
         "rebalance_every": [10, 30, 100],
     }
 
-    rule: Literal["equal-norms", "max-over-mean"] = "equal-norms"
-    #: The authors take 10.
+    rule: Literal["equal-norms", "max-over-mean"] = "max-over-mean"
+    #: The authors take 10, which costs more than it gains here.
     rebalance_every: PositiveInt = 100

@@ -1,12 +1,15 @@
-"""Makes a stiff residual well conditioned. docs/methods.md has the reasoning.
+"""Makes a stiff residual well conditioned.
 
 In scaled units the residual is r = h (dy/dt - f(y)), and a change d of y changes it by A d, with
 A = -h J. Stiffness makes some directions of A huge. With L L^T = I + A A^T, the residual L^-1 r
 responds to every direction about equally, and is zero exactly where r is.
 
 That holds to first order only. The second-order term of f is stiff too, and L^-1 does not shrink
-it, so the network's small errors in fast species would swamp the slow equations. Therefore f is
-evaluated where the fast directions have settled, and continued from there along A.
+it. Late in ROBER, B is 7e-8 and its scale is 1e-4. An error d of a thousandth of that scale adds
+k2 d^2 t = 0.03 to the slow equations, and a Jacobian from some steps ago leaks as much. The slow
+species would train against the noise of the fast one. Therefore the stiff part of the error is
+projected out of y, and f is evaluated at that settled point and continued from there along the
+same A that made L.
 """
 
 import numpy as np

@@ -18,11 +18,11 @@ def _weights(value: Any) -> Any:
 
 
 class PinnSettings(Method):
-    hidden: Hidden = "128x3"
+    hidden: Hidden = "64x3"
     steps: PositiveInt = 10_000
     points: Annotated[int, Field(ge=2, le=1_000_000)] = 2500
     batch: PositiveInt = 128
-    learning_rate: PositiveFloat = 3e-3
+    learning_rate: PositiveFloat = 8e-3
     schedule: Schedule = "cosine"
     formulation: Literal["stretched", "authors"] = "stretched"
     spacing: Literal["stretched", "logarithmic", "linear"] = "stretched"
