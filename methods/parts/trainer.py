@@ -43,7 +43,7 @@ class Trainer:
         self.task = task = trajectory.task
         self.as_authors = settings.formulation == "authors"
 
-        #: Collocation points, as a column of times since the start.
+        #: Collocation points, as a column of times since the start. They stay as they are.
         self.times = torch.tensor(self._collocation_times(), device=monitor.device)[:, None]
         self.inputs, self.factors = self._factors()
         # Only a large batch in double precision gains by them.
@@ -127,6 +127,7 @@ class Trainer:
 
     def residuals(self, points: Tensor) -> Tensor:
         """dy/dt - f(y), per unit of stretched time and of each species' scale."""
+        points = torch.as_tensor(points)
         network, nodes = self.trajectory.network, self.nodes
         outputs = nodes.with_slope(points) if nodes else network.with_slope(self.inputs[points])
         return ThroughNumpy.apply(self._of_outputs, points.cpu().numpy(), *outputs)

@@ -51,8 +51,14 @@ def test_the_three_pinns_share_their_settings():
         assert kind.profiles == Pinn.profiles
 
 
-@pytest.mark.parametrize("learned_slope", [False, True])
-def test_the_forward_derivative_and_its_gradients_are_those_of_autograd(learned_slope):
+@pytest.mark.parametrize(
+    ("learned_slope", "as_on_a_gpu"), [(False, False), (True, False), (True, True)]
+)
+def test_the_forward_derivative_and_its_gradients_are_those_of_autograd(
+    monkeypatch, learned_slope, as_on_a_gpu
+):
+    if as_on_a_gpu:
+        monkeypatch.setattr("methods.parts.pinn.gelu_layers._array", lambda tensor: tensor)
     torch.manual_seed(0)
     network = GeluCurve("8x3", 2, learned_slope).double()
     x = torch.linspace(-2, 2, 9, dtype=torch.float64)[:, None]
@@ -72,7 +78,7 @@ def test_the_rate_is_the_time_derivative_of_the_trajectory(formulation):
 
 
 def test_adaptive_weights_even_out_the_gradients_and_survive_a_zero_one():
-    method = AdaptivePinn(rebalance_every=1, hidden="4x1")
+    method = AdaptivePinn(rule="equal-norms", rebalance_every=1, hidden="4x1")
     trainer = trainer_of(method, CHAIN)
     terms = trainer.descent.weights[0].sum() * torch.tensor([1.0, 100.0, 0.0])
     for step in range(200):
