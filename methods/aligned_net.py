@@ -1,11 +1,11 @@
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import numpy as np
 import torch
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat
 from torch import Tensor, nn
 
-from methods.contract import Monitor
+from methods.contract import Monitor, SearchSpace
 from methods.parts.emulation.alignment import Clock, main_transition, read_at
 from methods.parts.emulation.box_emulator import BoxEmulator
 from methods.parts.emulation.modes import PrincipalModes
@@ -21,6 +21,8 @@ CHUNK_NUMBERS = 1_600_000
 WIDTH_SHARE = 1e-3
 #: Each knot counts as the share of the scored times that it stands for, plus this of the mean.
 EVEN_SHARE = 0.1
+#: Of a budget of time. The examples are aligned before the second network starts.
+TIMER_SHARE = 0.42
 
 
 class AlignedModes(BoxEmulator):
@@ -67,11 +69,14 @@ class AlignedNet(Regression):
 
     name = "aligned-net"
     networks = 2
+    search_space: ClassVar[SearchSpace] = {
+        **Regression.search_space,
+        "timer": ["32x3", "48x3", "64x3", "128x2"],
+    }
 
-    timer: Hidden = "128x2"
-    hidden: Hidden = "64x3"
-    steps: PositiveInt = 10_000
-    learning_rate: PositiveFloat = 1.5e-2
+    timer: Hidden = "64x3"
+    hidden: Hidden = "96x3"
+    steepness: PositiveFloat = 1.5
     modes: Annotated[int, Field(ge=1, le=2000)] = 64
     #: Of the aligned grid, on either side of the transition.
     intervals: Annotated[int, Field(ge=3, le=2000)] = 48
@@ -108,7 +113,8 @@ class AlignedNet(Regression):
         model.timer_scale.copy_(torch.stack([mean, spread]))
         sizes = spread * torch.tensor([1, WIDTH_SHARE])
         x, by_row = model.inputs(task.train), importance / importance.mean()
-        self.regress(model.timer, x, (wanted - mean) / spread, sizes, monitor, None, by_row)
+        wanted = (wanted - mean) / spread
+        self.regress(model.timer, x, wanted, sizes, monitor, None, by_row, TIMER_SHARE)
 
 
 @torch.no_grad()

@@ -1,12 +1,12 @@
-from typing import Annotated
+from typing import Annotated, ClassVar
 
-from pydantic import Field
+from pydantic import Field, PositiveFloat
 from torch import Tensor, nn
 
-from methods.contract import Monitor
+from methods.contract import Monitor, SearchSpace
 from methods.parts.emulation.modes import ModalEmulator, ModalMethod, PrincipalModes
 from methods.parts.emulation.regression import Regression
-from methods.parts.networks import perceptron
+from methods.parts.networks import Hidden, perceptron
 from problems.tasks import EmulateTask
 
 
@@ -24,10 +24,17 @@ class BranchAndModes(ModalEmulator):
 
 
 class DeepOnet(Regression, ModalMethod):
-    """A network of the conditions weights modes of time, which are principal components."""
+    """A POD-DeepONet (Lu et al. 2022): a network weights the principal components in time."""
 
     name = "deeponet"
+    search_space: ClassVar[SearchSpace] = {
+        **Regression.search_space,
+        "hidden": ["32-32-32-128", "32-32-32-32-32-128", "48-48-48-48-128", "64x5", "96x4"],
+    }
 
+    #: The last layer is wide, as it bounds how many modes can vary independently.
+    hidden: Hidden = "32-32-32-32-32-128"
+    learning_rate: PositiveFloat = 2e-2
     modes: Annotated[int, Field(ge=1, le=2000)] = 128
 
     def build(self, task: EmulateTask) -> BranchAndModes:

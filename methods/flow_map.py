@@ -7,12 +7,12 @@ import torch
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor
 
-from methods.contract import Method, Monitor, Profiles
-from methods.parts.descent import Descent
+from methods.contract import Between, Method, Monitor, Profiles, SearchSpace
 from methods.parts.emulation.step_map import StepMap
 from methods.parts.emulation.step_network import StepNetwork
 from methods.parts.emulator import loss_weights
 from methods.parts.networks import Hidden
+from methods.parts.soap import SoapDescent
 from problems.cubics import cubic_terms
 from problems.tasks import EmulateTask
 
@@ -29,7 +29,7 @@ FOR_PARTS = 0.125
 #: Below this share of its peak, a species is interpolated in relative terms.
 TRACE = 0.01
 #: Pairs are drawn for this many steps at once.
-STEPS_PER_DRAW = 100
+STEPS_PER_DRAW = 20
 
 #: From a count to that many pairs, as the columns of a batch.
 Draw = Callable[[int], list[np.ndarray]]
@@ -40,12 +40,17 @@ class FlowMap(Method):
 
     name = "flow-map"
     track = "emulate"
-    profiles: ClassVar[Profiles] = {"smoke": {"steps": 10}}
+    profiles: ClassVar[Profiles] = {"smoke": {"steps": 4}}
+    search_space: ClassVar[SearchSpace] = {
+        "hidden": ["48x3", "64x3", "64x4", "96x3", "96x4"],
+        "batch": [64, 128, 256, 512],
+        "learning_rate": Between(2e-3, 4e-2),
+    }
 
     hidden: Hidden = "64x4"
-    steps: PositiveInt = 18_000
+    steps: PositiveInt = 3000
     batch: PositiveInt = 256
-    learning_rate: PositiveFloat = 5e-3
+    learning_rate: PositiveFloat = 1.2e-2
 
     def declines(self, task: EmulateTask) -> str | None:
         is_forced = task.system.depends_on_time
@@ -58,13 +63,20 @@ class FlowMap(Method):
         model = self.build(task).to(monitor.device)
         pairs = Pairs(model, np.random.default_rng(monitor.seed))
         for_parts = int(FOR_PARTS * self.steps) if model.is_split.any() else 0
-        self._train(model, model.whole, pairs.whole_steps, self.steps - for_parts, monitor)
+        whole = self.steps - for_parts
+        self._train(model, model.whole, pairs.whole_steps, whole, whole / self.steps, monitor)
         if for_parts:
-            self._train(model, model.part, pairs.part_steps, for_parts, monitor)
+            self._train(model, model.part, pairs.part_steps, for_parts, 1.0, monitor)
         return model
 
     def _train(
-        self, model: StepMap, network: StepNetwork, draw: Draw, steps: int, monitor: Monitor
+        self,
+        model: StepMap,
+        network: StepNetwork,
+        draw: Draw,
+        steps: int,
+        share_of_time: float,
+        monitor: Monitor,
     ) -> None:
         batches = _batches(draw, self.batch, min(STEPS_PER_DRAW, steps), monitor.device)
         plain = torch.tensor(loss_weights(model.task), device=monitor.device)
@@ -72,7 +84,7 @@ class FlowMap(Method):
         half = slice(self.batch // 2)
 
         def loss_at(step: int) -> Tensor:
-            progress = step / steps
+            progress = monitor.progress
             before, y, parameters, gap, dt, wanted, lengths = next(batches)
             if progress >= OWN_STATES_FROM:
                 with torch.no_grad():
@@ -88,10 +100,8 @@ class FlowMap(Method):
             monitor.log(loss.item())
             return loss
 
-        descent = Descent(network.parameters(), steps, self.learning_rate)
-        descent.train(
-            monitor.steps(steps, model if network is model.whole else None), loss_at, monitor
-        )
+        loop = monitor.steps(steps, model if network is model.whole else None, share_of_time)
+        SoapDescent(network.parameters(), steps, self.learning_rate).train(loop, loss_at, monitor)
 
 
 def _batches(
@@ -112,6 +122,7 @@ class Pairs:
             self.task.resolved_times,
             self.task.resolved_states(self.task.train),
         )
+        self.trace = TRACE * self.task.peak
 
     def whole_steps(self, count: int) -> list[np.ndarray]:
         network, times, random = self.model.whole, self.task.times, self.generator
@@ -134,7 +145,9 @@ class Pairs:
         model, times, states = self.model, self.task.times, self.task.train.states
         rows, before = self.generator.integers(len(states), size=len(now)), np.maximum(now - 1, 0)
         parts = [states[rows, before], states[rows, now], self.parameters[rows][:, model.varied]]
-        parts += [times[now] - times[before], ends - times[now], self._at(rows, ends)]
+        wanted, is_between = states[rows, now + 1], ends != times[now + 1]
+        wanted[is_between] = self._at(rows[is_between], ends[is_between])
+        parts += [times[now] - times[before], ends - times[now], wanted]
         # A rollout adds up its steps' errors, so a long step may be off by more than a short one.
         lengths = (np.interp(ends, times, np.arange(len(times))) - now).clip(min=0.3)
         return [*parts, lengths]
@@ -150,4 +163,4 @@ class Pairs:
 
         plain = cubic(0, lambda y: y)
         traces = floor * np.sinh(cubic(1, lambda y: np.arcsinh(y / floor)))
-        return np.where(np.maximum(abs(plain), abs(traces)) < TRACE * self.task.peak, traces, plain)
+        return np.where(np.maximum(abs(plain), abs(traces)) < self.trace, traces, plain)

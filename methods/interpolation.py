@@ -2,14 +2,14 @@ import itertools
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from functools import reduce
-from typing import Annotated, NamedTuple
+from typing import Annotated, ClassVar, NamedTuple
 
 import numpy as np
 import torch
-from pydantic import Field
+from pydantic import Field, PositiveFloat
 from torch import Tensor
 
-from methods.contract import Monitor
+from methods.contract import Between, Monitor, SearchSpace
 from methods.parts.emulation.modes import (
     AFFORDABLE_LOSS,
     ModalEmulator,
@@ -19,12 +19,13 @@ from methods.parts.emulation.modes import (
 from methods.parts.emulator import Emulator
 from problems.tasks import EmulateTask
 
-HIGHEST_DEGREE = 30
 #: Widths of the multiquadric kernel, for conditions in [-1, 1].
 WIDTHS = (0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
 MOST_TERMS = 4000
 #: The best polynomials are tried again with these shares of their terms.
 THINNED_TO = (0.8, 0.65, 0.5, 0.4, 0.3, 0.2, 0.1)
+#: Under a budget, each of the two searches takes at most this share of the time that is left.
+SEARCH_SHARE = 0.85
 
 #: A description, and the buffers that give the terms.
 Candidate = tuple[str, dict[str, Tensor]]
@@ -90,8 +91,19 @@ class Interpolation(ModalMethod):
 
     name = "interpolation"
     cpu_only = True
+    search_space: ClassVar[SearchSpace] = {
+        "modes": Between(32, 256),
+        "highest_degree": Between(10, 45),
+        "examples_per_term": Between(1.2, 6.0),
+        "ridge": Between(1e-14, 1e-6),
+    }
 
     modes: Annotated[int, Field(ge=1, le=2000)] = 128
+    highest_degree: Annotated[int, Field(ge=1, le=100)] = 30
+    #: Polynomials are tried while there are so many examples to each.
+    examples_per_term: Annotated[float, Field(ge=1)] = 2.0
+    #: As a share of the terms' norm.
+    ridge: PositiveFloat = 1e-12
 
     def build(self, task: EmulateTask) -> Interpolant:
         return Interpolant(task)
@@ -101,11 +113,11 @@ class Interpolation(ModalMethod):
         principal, model = PrincipalModes.in_plain_time(task, self.modes), self.build(task)
         x, validation = model.inputs(task.train), model.inputs(task.validation)
 
-        def fitted(candidates: list[Candidate]) -> Iterator[Fit]:
-            for step in monitor.steps(len(candidates), None):
+        def fitted(candidates: list[Candidate], share_of_time: float) -> Iterator[Fit]:
+            for step in monitor.steps(len(candidates), None, share_of_time):
                 name, buffers = candidates[step]
                 model.load(model.state_dict() | buffers)
-                coefficients = _least_squares(model.terms(x).T, principal.train)
+                coefficients = _coefficients(model, x, principal.train, self.ridge)
                 for dtype in (torch.float32, torch.float64):
                     model.coefficients = coefficients.to(dtype)
                     predicted = model.mode_weights(validation).double()
@@ -114,8 +126,9 @@ class Interpolation(ModalMethod):
                     yield Fit(error, kept.nbytes, name, buffers | {"coefficients": kept})
                 monitor.log(error)
 
-        fits = list(fitted(list(_candidates(x))))
-        fits += fitted(list(_thinned(min(fits, key=lambda fit: fit.error))))
+        candidates = _candidates(x, self.highest_degree, len(x) / self.examples_per_term)
+        fits = list(fitted(list(candidates), SEARCH_SHARE))
+        fits += fitted(list(_thinned(min(fits, key=lambda fit: fit.error))), SEARCH_SHARE)
         enough = (1 + AFFORDABLE_LOSS) ** 2 * min(fit.error for fit in fits)
         best = min((fit for fit in fits if fit.error <= enough), key=lambda fit: fit.cost)
         model.load(model.state_dict() | best.buffers)
@@ -131,9 +144,13 @@ def _product(factors: Iterable[tuple[Tensor, Tensor]]) -> Tensor:
     return reduce(Tensor.mul_, (table.index_select(0, rows) for table, rows in factors))
 
 
-def _least_squares(terms: Tensor, wanted: Tensor) -> Tensor:
-    # QR needs no more than a slight ridge, however alike the terms are.
-    ridge = 1e-12 * terms.norm() * torch.eye(terms.shape[1], dtype=terms.dtype)
+def _coefficients(model: Interpolant, x: Tensor, wanted: Tensor, share: float) -> Tensor:
+    """QR needs no more than a slight ridge, however alike the terms are."""
+    terms = model.terms(x).T
+    ridge = share * terms.norm() * torch.eye(terms.shape[1], dtype=terms.dtype)
+    if len(model.centres) == len(x):
+        # A square system, which LU solves far sooner. All but one of its eigenvalues are negative.
+        return torch.linalg.solve(terms - ridge, wanted)
     wanted = torch.nn.functional.pad(wanted, (0, 0, 0, len(ridge)))
     return torch.linalg.lstsq(torch.cat([terms, ridge]), wanted, driver="gels")[0]
 
@@ -147,11 +164,11 @@ def _thinned(fit: Fit) -> Iterator[Candidate]:
             yield fit.name, fit.buffers | {"degrees": degrees[:, kept]}
 
 
-def _candidates(x: Tensor) -> Iterator[Candidate]:
-    count, dimensions = x.shape
+def _candidates(x: Tensor, highest_degree: int, most_terms: float) -> Iterator[Candidate]:
+    dimensions = x.shape[1]
     nothing = {"degrees": torch.empty(0, dtype=torch.int64), "centres": torch.empty(0)}
-    for degree in range(1, HIGHEST_DEGREE + 1):
-        if degree > 1 and math.comb(degree + dimensions, degree) > min(count / 2, MOST_TERMS):
+    for degree in range(1, highest_degree + 1):
+        if degree > 1 and math.comb(degree + dimensions, degree) > min(most_terms, MOST_TERMS):
             break
         picks = itertools.combinations_with_replacement(range(dimensions + 1), degree)
         degrees = np.array([np.bincount(pick, minlength=dimensions + 1)[1:] for pick in picks])

@@ -2,7 +2,7 @@ import math
 
 import numpy as np
 import torch
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from methods.contract import Monitor
@@ -16,9 +16,9 @@ from problems.tasks import EmulateTask
 #: Pairs of conditions and a time are taken about this many at once, to stay in the cache.
 CHUNK = 2000
 #: The pairs that it trains on. This share of them is drawn from between the scored times.
-MOST_PAIRS, SHARE_BETWEEN = 300_000, 0.25
-#: The first layer starts this much steeper than usual, which helps with fronts.
-STEEPER = 4
+MOST_PAIRS, SHARE_BETWEEN = 200_000, 0.25
+#: A pair is drawn by how far its trajectory moves there, plus this share of the mean move.
+EVEN_ODDS = 0.5
 
 
 class PlainNetwork(BoxEmulator):
@@ -30,8 +30,6 @@ class PlainNetwork(BoxEmulator):
     def __init__(self, task: EmulateTask, hidden: str) -> None:
         super().__init__(task)
         self.network = perceptron(len(task.box.names) + 2, hidden, len(task.species), nn.SiLU)
-        for weight in self.network[0].parameters():
-            weight.data *= STEEPER
         self.register_buffer("units", torch.eye(len(task.species)))
         self.register_buffer("tau", torch.tensor(task.resolved_times[1] - task.t_start))
 
@@ -56,35 +54,42 @@ class Mlp(Regression):
 
     name = "mlp"
 
-    steps: PositiveInt = 8000
+    steps: PositiveInt = 2000
     batch: PositiveInt = 512
-    learning_rate: PositiveFloat = 2e-2
 
     def build(self, task: EmulateTask) -> PlainNetwork:
         return PlainNetwork(task, self.hidden)
 
     def fit(self, task: EmulateTask, monitor: Monitor) -> PlainNetwork:
         model, weights = self.build(task).to(monitor.device), torch.tensor(loss_weights(task))
-        rows, times, states = _pairs(task, min(MOST_PAIRS, self.steps * self.batch))
+        rows, times, states, importance = _pairs(task, min(MOST_PAIRS, self.steps * self.batch))
         changes = torch.from_numpy(states - task.train.states[rows, 0]).mul_(weights)
         t = model.time_inputs(torch.tensor(times, device=monitor.device))
         x = torch.cat([model.inputs(task.train)[rows], t], dim=1)
         sizes = changes.square().mean(dim=0).sqrt() + 1e-30
         model.units.copy_(conserving(task, weights, sizes.diag()))
-        self.regress(model.network, x, changes.div_(sizes), sizes, monitor, model)
+        by_row = torch.from_numpy(importance)
+        self.regress(model.network, x, changes.div_(sizes), sizes, monitor, model, by_row)
         return model
 
 
-def _pairs(task: EmulateTask, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Rows of the training examples, times after the start, and the states there."""
+def _pairs(task: EmulateTask, count: int) -> list[np.ndarray]:
+    """Rows of the training examples, times after the start, the states there, and importances.
+
+    The errors lie in fronts, so those are drawn more often, and each draw then counts for less.
+    """
     train, found = task.train, []
-    count = min(count, train.states[..., 0].size)
+    moves = np.linalg.norm(np.diff(train.states, axis=1) * loss_weights(task), axis=2)
     for times, states, share in (
         (task.times[1:], train.states[:, 1:], 1 - SHARE_BETWEEN),
         (task.times_between, train.states_between, SHARE_BETWEEN),
     ):
-        picks = np.random.permutation(states[..., 0].size)[: math.ceil(share * count)]
+        if len(times) == 0:
+            continue
+        own = moves[:, np.searchsorted(task.times, times).clip(1, moves.shape[1]) - 1].ravel()
+        odds = own + EVEN_ODDS * own.mean() + 1e-300
+        picks = np.random.choice(len(odds), math.ceil(share * count), p=odds / odds.sum())
         rows, columns = np.unravel_index(picks, states.shape[:2])
-        found.append((rows, times[columns], states[rows, columns]))
-    rows, times, states = map(np.concatenate, zip(*found, strict=True))
-    return rows, times, states
+        importance = np.sqrt(odds.mean() / odds[picks])
+        found.append((rows, times[columns], states[rows, columns], importance))
+    return list(map(np.concatenate, zip(*found, strict=True)))

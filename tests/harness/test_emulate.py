@@ -1,20 +1,41 @@
 """The emulate track, on a problem with a closed form."""
 
+from contextlib import nullcontext
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from samples import DECAY, ENZYME, chain_solution, exported, holds, run_here
 
 import stiffbench
+from harness.monitor import RunMonitor
+from harness.run import seed_everything
 from harness.tracks.registry import TRACKS
 from harness.tracks.track import Order
+from methods.aligned_net import AlignedNet
 from methods.cvode import Cvode
+from methods.deeponet import DeepOnet
 from methods.flow_map import FlowMap
+from methods.interpolation import Interpolation
+from methods.mlp import Mlp
 from methods.parts.emulator import loss_weights
 from problems.data.examples import ExampleSets
 from problems.problem import load_problem
 
 pytestmark = pytest.mark.xdist_group("emulate")
+
+
+class Ticks:
+    """A clock on which a second lasts for 250 readings."""
+
+    def __init__(self):
+        self.now = 0.0
+
+    def __call__(self):
+        self.now += 1 / 250
+        return self.now, self.now
 
 
 def closed_form(times, a, k1):
@@ -24,8 +45,8 @@ def closed_form(times, a, k1):
 @pytest.fixture(scope="module")
 def runs(cli, tmp_path_factory):
     out = tmp_path_factory.mktemp("emulate")
-    settings = ("--set", "steps=1500", "--set", "hidden=32x2", "--device", "cpu")
-    settings += ("--set", "aligned-net.steps=400", "--set", "mlp.steps=400")
+    settings = ("--set", "steps=400", "--set", "hidden=32x2", "--device", "cpu")
+    settings += ("--set", "flow-map.steps=700")
     result = cli("run", "--problem", DECAY, "--track", "emulate", *settings, "--out", out)
     assert result.code == 0, result.err
     assert (out / "figures" / "decay_emulate_speed.png").exists()
@@ -157,6 +178,29 @@ def test_only_neural_emulators_are_exported(cli, runs, tmp_path):
     assert (
         "only a network" in cli("export", runs.folder["cvode"], "--onnx", tmp_path / "x").refusal()
     )
+
+
+def test_fewer_examples_are_the_first_of_more_and_meet_the_same_tests():
+    few, many = (ExampleSets(load_problem(DECAY, {"emulate.train": n})).values for n in (8.0, 50.0))
+    assert (len(few["train"]), len(many["train"])) == (8, 50)
+    for part, values in few.items():
+        np.testing.assert_array_equal(values, many[part][: 8 if part == "train" else None])
+
+
+@pytest.mark.parametrize("count", ["3", "20.5"])
+def test_a_number_of_examples_that_cannot_be_is_refused(cli, count):
+    assert "train" in cli("inspect", DECAY, "--param", f"emulate.train={count}").refusal()
+
+
+@pytest.mark.parametrize("kind", [AlignedNet, DeepOnet, FlowMap, Interpolation, Mlp])
+def test_an_emulator_learns_from_eight_examples_in_every_stage_of_a_short_budget(kind):
+    task = ExampleSets(load_problem(DECAY, {"emulate.train": 8})).task()
+    method = kind(steps=10**6, hidden="16x2") if "steps" in kind.model_fields else kind()
+    seed_everything(100)
+    monitor = RunMonitor(100, torch.device("cpu"), lambda _: 0.0, lambda _: None, max_seconds=1.0)
+    monitor._clock = SimpleNamespace(read=Ticks(), paused=nullcontext)
+    predicted = method.fit(task, monitor).predict_many(task.times, task.validation.values)
+    assert np.sqrt(np.mean((predicted - task.validation.states) ** 2)) < 0.05
 
 
 def test_rates_that_depend_on_time(problem_file):

@@ -1,4 +1,4 @@
-"""Fits a network to a table: by Adam, and then its last layer exactly."""
+"""Fits a network to a table: by SOAP, and then its last layer exactly."""
 
 from collections.abc import Callable
 from typing import ClassVar
@@ -7,26 +7,36 @@ import torch
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from methods.contract import Method, Monitor, Profiles
-from methods.parts.descent import Descent
+from methods.contract import Between, Method, Monitor, Profiles, SearchSpace
 from methods.parts.emulation.box_emulator import BoxEmulator
 from methods.parts.emulation.modes import PrincipalModes
 from methods.parts.networks import Hidden
+from methods.parts.soap import SoapDescent
 
 #: The last layer's equations are summed over this many rows at a time.
 ROWS = 10_000
+#: Under a budget, the descent takes this share of the time left. The last layer needs the rest.
+DESCENT_SHARE = 0.96
 
 
 class Regression(Method):
     track = "emulate"
-    profiles: ClassVar[Profiles] = {"smoke": {"steps": 30}}
+    profiles: ClassVar[Profiles] = {"smoke": {"steps": 10}}
+    search_space: ClassVar[SearchSpace] = {
+        "hidden": ["32x5", "48x4", "64x3", "64x5", "96x3", "96x4"],
+        "batch": [128, 256, 512, 1024],
+        "learning_rate": Between(2e-3, 5e-2),
+        "steepness": Between(1.0, 10.0),
+    }
     #: So many share its steps.
     networks: ClassVar[int] = 1
 
-    hidden: Hidden = "96x4"
-    steps: PositiveInt = 20_000
+    hidden: Hidden = "64x5"
+    steps: PositiveInt = 3000
     batch: PositiveInt = 256
-    learning_rate: PositiveFloat = 5e-3
+    learning_rate: PositiveFloat = 1.5e-2
+    #: The first layer starts this much steeper than usual, which helps with fronts.
+    steepness: PositiveFloat = 4.0
 
     def fit_weights(
         self,
@@ -60,22 +70,25 @@ class Regression(Method):
         monitor: Monitor,
         scored: BoxEmulator | None,
         importance: Tensor | None = None,
+        share_of_time: float = DESCENT_SHARE,
     ) -> None:
         """An error counts by its column's entry in `sizes`, and its row's in `importance`."""
         x = x.float()
-        wanted, shares = wanted.to(x), (sizes / sizes.norm()).to(x)
+        wanted, shares = wanted.to(x), (sizes / sizes.norm() / self.batch**0.5).to(x)
         by_row = torch.ones_like(x[:, :1]) if importance is None else importance[:, None].to(x)
 
         def loss_at(step: int) -> Tensor:
-            rows = torch.randint(len(x), (self.batch,))
-            errors = (network(x[rows]) - wanted[rows]) * (shares * by_row[rows])
-            squares = errors.square().sum() / self.batch
-            monitor.log(squares.item())
-            return squares.sqrt()
+            rows = torch.randint(len(x), (self.batch,)).to(x.device)
+            errors = network(x.index_select(0, rows)) - wanted.index_select(0, rows)
+            loss = (errors * (shares if importance is None else shares * by_row[rows])).norm()
+            monitor.log(loss.item() ** 2)
+            return loss
 
         count = max(self.steps // self.networks, 1)
-        descent = Descent(network.parameters(), count, self.learning_rate)
-        descent.train(monitor.steps(count, scored), loss_at, monitor)
+        for weight in network[0].parameters():
+            weight.data *= self.steepness
+        descent = SoapDescent(network.parameters(), count, self.learning_rate)
+        descent.train(monitor.steps(count, scored, share_of_time), loss_at, monitor)
         _solve_last_layer(network, x, wanted, by_row)
 
 
