@@ -49,7 +49,7 @@ def test_the_tutorial_works_as_it_is_written(cli, tmp_path, monkeypatch):
             with (tmp_path / names[0]).open("a") as file:
                 file.write(text)
             continue
-        for call in text.replace("\\\n", "").split("$ stiffbench ")[1:]:
+        for call in text.split("$ stiffbench ")[1:]:
             command, *quoted = call.splitlines()
             result = cli(*shlex.split(command))
             assert result.code == 0, result.err
