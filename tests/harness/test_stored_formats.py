@@ -1,11 +1,12 @@
 """Runs that users stored must open in every later release. Never regenerate these folders."""
 
+import json
 import shutil
 
 import numpy as np
 import pandas as pd
 import pytest
-from samples import DATA
+from samples import CHAIN, DATA
 
 RACED = ["speedup", "step_speedup", "break_even", "solver_seconds", "solver_rtol"]
 FOLDERS = sorted(DATA.glob("format-*"))
@@ -47,3 +48,14 @@ def test_the_solvers_of_format_1_are_baselines(cli):
     folders = (DATA / "format-1", DATA / "format-1-other-tracks")
     rows = cli("leaderboard", *folders, "--format", "csv").csv()
     assert set(rows.method[rows["rank"].isna()]) == {"cvode", "dopri5", "scipy-lsoda"}
+
+
+def test_an_adaptive_pinn_from_before_its_rule_was_a_setting_keeps_that_rule(cli, tmp_path):
+    call = ("run", "--problem", CHAIN, "--method", "adaptive-pinn", "--profile", "smoke")
+    cli(*call, "--set", "rule=equal-norms", "--no-figures", "--out", tmp_path)
+    (path,) = tmp_path.glob("runs/*/record.json")
+    record = json.loads(path.read_text())
+    del record["settings"]["rule"]
+    path.write_text(json.dumps(record | {"chosen": []}))
+    assert "rule=equal-norms" in cli("leaderboard", tmp_path, "--format", "csv").out
+    assert "reproduces exactly" in cli("verify", tmp_path).out
