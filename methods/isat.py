@@ -1,12 +1,12 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import starmap
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, ClassVar
 
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
-from methods.contract import Method, Monitor
+from methods.contract import Between, Method, Monitor, Profiles, SearchSpace
 from methods.parts.flow.validation import Validation
 from problems.flow.stirred import BlowUpError
 from problems.tasks import StepTask
@@ -27,7 +27,14 @@ class Isat(Method):
     name = "isat"
     track = "step"
     cpu_only = True
-    profiles = {"smoke": {"error": 0.03, "own_cells": 800, "validation_cells": 1}}  # noqa: RUF012
+    profiles: ClassVar[Profiles] = {
+        "smoke": {"error": 0.03, "own_cells": 800, "validation_cells": 1}
+    }
+    search_space: ClassVar[SearchSpace] = {
+        "own_cells": [0, 50_000, 400_000, 1_000_000],
+        "floor": Between(1e-3, 1e-1),
+        "tried": Between(4, 64),
+    }
 
     #: The tolerance is tightened until the error on a validation flow is below this.
     error: Annotated[float, Field(ge=1e-5, lt=1)] = 2e-3
@@ -52,10 +59,11 @@ class Isat(Method):
 
     def fit(self, task: StepTask, monitor: Monitor) -> "Tabulated":
         random = np.random.default_rng(monitor.seed)
-        validation = Validation(task, random, self.validation_cells)
+        validation = Validation(task, random, self.validation_cells, monitor)
         stepper, tolerance = self.build(task), 2 * self.error
         for _ in range(MOST_TOLERANCES):
             stepper.table.clear(tolerance)
+            monitor.note("tolerance", f"{tolerance:.1e}")
             for lessons, count in self._courses(stepper, random):
                 is_done = _follow(lessons, count, monitor)
                 stepper.table.leave_room(ROOM)
@@ -63,7 +71,6 @@ class Isat(Method):
                     return stepper
                 if not (error := validation.error(stepper)) <= self.error:
                     break
-            monitor.note("tolerance", f"{tolerance:.1e}")
             if error <= self.error:
                 return stepper
             tolerance *= float(np.clip(0.8 * self.error / error, 0.1, 0.5))

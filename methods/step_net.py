@@ -6,7 +6,8 @@ import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor
 
-from methods.contract import Method, Monitor, Profiles
+from methods.contract import Between, Method, Monitor, Profiles, SearchSpace
+from methods.parts.descent import Descent
 from methods.parts.flow.cell_examples import Lessons, Teacher, chances, given, picked
 from methods.parts.flow.cell_network import CellNetwork
 from methods.parts.networks import Hidden
@@ -18,10 +19,14 @@ ROUNDS, WITH_OWN_FLOW = 10, (2, 4, 6, 8)
 #: Shares of `labels`: near the task's cells; from each own flow; and for the guard, from a last
 #: flow and from strange states.
 NEAR, OWN, GUARD_OWN, GUARD_FAR = 0.35, 0.1, 0.1, 0.15
+FEWEST_LABELS = 100
 #: A flow has so many cells for each that is labelled.
 CHOICE = 8
 #: The guard's share of the steps.
 GUARD_STEPS = 0.2
+#: Under a budget, shares of the time that is left: for the first labels, which come in so many
+#: parts, and then for the network. All later labels are cut as the first were.
+LABELLING_TIME, PARTS, NETWORK_TIME = 0.12, 14, 0.65
 #: The guard passes every error that it puts below the first, and none above the second
 #: times the root of the number of species, with which a norm of errors grows.
 HARMLESS, HARMFUL = 3e-5, 6e-3
@@ -34,6 +39,12 @@ class StepNet(Method):
     track = "step"
     cpu_only = True
     profiles: ClassVar[Profiles] = {"smoke": {"steps": 20, "labels": 500, "hidden": "16x2"}}
+    search_space: ClassVar[SearchSpace] = {
+        "hidden": [None, "48x3", "96x3", "64x4", "192x2"],
+        "batch": [128, 256, 512, 1024],
+        "learning_rate": Between(3e-3, 5e-2),
+        "labels": Between(10_000, 160_000),
+    }
 
     #: Three layers, by default wider for more species.
     hidden: Hidden | None = None
@@ -41,7 +52,7 @@ class StepNet(Method):
     batch: PositiveInt = 512
     learning_rate: PositiveFloat = 1.5e-2
     #: How many further cells the solver labels.
-    labels: Annotated[int, Field(ge=100, le=10_000_000)] = 80_000
+    labels: Annotated[int, Field(ge=FEWEST_LABELS, le=10_000_000)] = 80_000
     #: The share of a flow's cells that goes to the solver; by default less for more species.
     fallback: Annotated[float, Field(ge=0, le=1)] | None = None
 
@@ -54,7 +65,9 @@ class StepNet(Method):
         teacher = Teacher(model, np.random.default_rng(monitor.seed))
         for_guard = int(GUARD_STEPS * self.steps)
         steps = self.steps - for_guard
-        batches = self._batches(teacher, steps)
+        known, labels = self._first_lessons(teacher, monitor)
+        descent = SoapDescent(model.network.parameters(), steps, self.learning_rate)
+        batches = self._batches(teacher, known, round(OWN * labels), descent)
 
         def loss_at(step: int) -> Tensor:
             batch = next(batches)
@@ -62,29 +75,40 @@ class StepNet(Method):
             monitor.log(loss.item())
             return loss
 
-        descent = SoapDescent(model.network.parameters(), steps, self.learning_rate)
-        descent.train(monitor.steps(steps, model), loss_at, monitor)
-        self._fit_guard(teacher, for_guard, monitor)
+        descent.train(monitor.steps(steps, model, NETWORK_TIME), loss_at, monitor)
+        self._fit_guard(teacher, labels, for_guard, monitor)
         return model
 
-    def _batches(self, teacher: Teacher, steps: int) -> Iterator[Lessons]:
-        task, random, examples = teacher.task, teacher.random, given(teacher.task)
+    def _first_lessons(self, teacher: Teacher, monitor: Monitor) -> tuple[Lessons, float]:
+        """And how many labels in all the budget allows."""
+        task, examples = teacher.task, given(teacher.task)
         near = NEAR + (0 if task.reactor else OWN * len(WITH_OWN_FLOW))
-        known = teacher.lessons(examples).joined(teacher.near(examples, self._count(near)))
-        for turn in range(ROUNDS):
-            if turn in WITH_OWN_FLOW and (flow := teacher.own_flow(CHOICE * self._count(OWN))):
-                own = picked(task, flow, self._count(OWN), random)
-                known = known.joined(teacher.solved(own.cells))
-            errors = known.errors(teacher.outputs(known.inputs)).double().numpy()
-            shape = (-(-steps // ROUNDS), self.batch)
-            yield from map(known.rows, random.choice(len(errors), shape, p=chances(errors)))
+        cells, known = teacher.near(examples, round(near * self.labels)), teacher.lessons(examples)
+        turns = monitor.steps(PARTS, None, LABELLING_TIME * near / NEAR)
+        parts = [teacher.solved(cells[turn::PARTS]) for turn in turns]
+        return known.joined(*parts), max(self.labels * len(parts) / PARTS, FEWEST_LABELS)
 
-    def _fit_guard(self, teacher: Teacher, steps: int, monitor: Monitor) -> None:
+    def _batches(
+        self, teacher: Teacher, known: Lessons, per_flow: int, descent: Descent
+    ) -> Iterator[Lessons]:
+        task, random = teacher.task, teacher.random
+        for turn in range(ROUNDS):
+            if turn in WITH_OWN_FLOW and (flow := teacher.own_flow(CHOICE * per_flow)):
+                known = known.joined(teacher.solved(picked(task, flow, per_flow, random).cells))
+            errors = known.errors(teacher.outputs(known.inputs)).double().numpy()
+            shape = (-(-descent.count // ROUNDS), self.batch)
+            for rows in random.choice(len(errors), shape, p=chances(errors)):
+                yield known.rows(rows)
+                if turn + 1 < ROUNDS and descent.progress * ROUNDS > turn + 1:
+                    break
+
+    def _fit_guard(self, teacher: Teacher, labels: float, steps: int, monitor: Monitor) -> None:
         """On cells that the network has not learned from."""
         model, task, random = teacher.model, teacher.task, teacher.random
-        usual = teacher.own_flow(CHOICE * self._count(GUARD_OWN)) or task.validation
-        own = teacher.solved(picked(task, usual, self._count(GUARD_OWN), random).cells)
-        unseen = own.joined(teacher.far(usual, self._count(GUARD_FAR)))
+        from_flow = round(GUARD_OWN * labels)
+        usual = teacher.own_flow(CHOICE * from_flow) or task.validation
+        own = teacher.solved(picked(task, usual, from_flow, random).cells)
+        unseen = own.joined(teacher.far(usual, round(GUARD_FAR * labels)))
         errors = unseen.errors(teacher.outputs(unseen.inputs))
         loss_at = model.guard.start(teacher.clues(unseen.inputs), errors, random)
         model.guard.descent(steps).train(monitor.steps(steps, None), loss_at, monitor)
@@ -92,6 +116,3 @@ class StepNet(Method):
         # A solver's cost grows faster with the species than the network's.
         share = min(0.2 / count, 0.01) if self.fallback is None else self.fallback
         model.guard.set_limit(clues, share, HARMLESS, HARMFUL * math.sqrt(count))
-
-    def _count(self, share: float) -> int:
-        return round(share * self.labels)

@@ -45,8 +45,8 @@ class Lessons(NamedTuple):
     def rows(self, positions: np.ndarray) -> "Lessons":
         return Lessons(*(part.index_select(0, torch.from_numpy(positions)) for part in self))
 
-    def joined(self, other: "Lessons") -> "Lessons":
-        return Lessons(*map(torch.cat, zip(self, other, strict=True)))
+    def joined(self, *others: "Lessons") -> "Lessons":
+        return Lessons(*map(torch.cat, zip(self, *others, strict=True)))
 
 
 def chances(sizes: np.ndarray) -> np.ndarray:
@@ -93,12 +93,12 @@ class Teacher:
     def solved(self, cells: Cells) -> Lessons:
         return self.lessons(Labelled(cells, self.solve(cells)))
 
-    def near(self, examples: Labelled, count: int) -> Lessons:
+    def near(self, examples: Labelled, count: int) -> Cells:
         """Where the network's own errors, or another flow's mixing, may lead."""
         cells = self._drawn(examples, count)
         states = cells.states
         states[::4] = mixed(states[::4], self.random)
-        return self.solved(replace(cells, states=jittered(self.task, states, JITTER, self.random)))
+        return replace(cells, states=jittered(self.task, states, JITTER, self.random))
 
     def far(self, examples: Labelled, count: int) -> Lessons:
         """Only those that the ranges would let through to the guard."""

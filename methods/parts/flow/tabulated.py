@@ -1,6 +1,6 @@
 """A chemistry step that looks cells up in ISAT's table, and learns from those that it misses."""
 
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import casadi
@@ -19,6 +19,9 @@ from problems.tasks.step import largest_amount
 
 #: For a miss; and for a leaf, whose error every cell near it would share.
 MISS_RTOL, LEAF_RTOL, FIRST_STEP = 1e-2, 1e-3, 0.1
+#: With more inputs than this, slopes are most of the cost, and are solved loosely. The table's own
+#: error, from the curvature that it leaves out, is still the larger.
+MANY_INPUTS, LOOSE_SLOPE_RTOL = 20, 3e-2
 #: Of a scaled input, for a slope. It is so small that the solver takes the same steps.
 NUDGE = 1e-7
 #: A leaf costs a solve per input. In use, leaves may cost this share of what the misses do.
@@ -42,6 +45,7 @@ class Tabulated(CellStepper):
         scales = [*species, *np.where(values > 0, values, 1), *[task.dt[1]] * self.has_dt]
         self.register_buffer("scales", torch.tensor(scales, dtype=torch.float64))
         self.register_buffer("credit", torch.tensor(0.0, dtype=torch.float64))
+        self._slope_rtol = LOOSE_SLOPE_RTOL if len(scales) > MANY_INPUTS else LEAF_RTOL
         self.table = Table(len(scales), len(species), most_bytes, most_tried)
 
     def step(self, cells: Cells) -> Reacted:
@@ -59,7 +63,7 @@ class Tabulated(CellStepper):
         points, true = self._points(cells), self._changes(cells, after)
         changes, leaves = self.table.retrieve(points)
         rows = (leaves < 0) | self.table.correct(points, leaves, changes - true)
-        self._learn(cells[rows], after[rows], most_added=len(cells))
+        self._learn(cells[rows], after[rows], len(cells), is_accurate=True)
 
     def parameter_count(self) -> int:
         return len(self.table) * self.table.numbers_per_leaf
@@ -68,7 +72,7 @@ class Tabulated(CellStepper):
         changes, leaves = self.table.retrieve(self._points(cells))
         failed = rows = np.flatnonzero(leaves < 0)
         if rows.size:
-            solved = self._solvers[0](missed := cells[rows])
+            solved = self._solvers[MISS_RTOL](missed := cells[rows])
             changes[rows] = self._changes(missed, solved)
             failed = rows[~np.isfinite(solved).all(axis=1)]
             self._learn(missed, solved, most_added)
@@ -76,8 +80,17 @@ class Tabulated(CellStepper):
         states[failed] = np.nan  # which cutting off at zero would hide
         return Reacted(states, leaves < 0)
 
-    def _learn(self, cells: Cells, after: np.ndarray, most_added: int) -> None:
-        linearise = partial(self._linearised, cells)
+    def _learn(
+        self, cells: Cells, after: np.ndarray, most_added: int, is_accurate: bool = False
+    ) -> None:
+        def linearise(row: int) -> tuple[np.ndarray, np.ndarray] | None:
+            cell = cells[row : row + 1]
+            change, slopes = self._linearised(cell)
+            if self._slope_rtol > LEAF_RTOL:
+                solved = after[[row]] if is_accurate else self._solvers[LEAF_RTOL](cell)
+                change = self._changes(cell, solved)[0]
+            return (change, slopes) if np.isfinite([*change, slopes.sum()]).all() else None
+
         self.table.learn(self._points(cells), self._changes(cells, after), linearise, most_added)
 
     def _points(self, cells: Cells) -> np.ndarray:
@@ -92,20 +105,21 @@ class Tabulated(CellStepper):
             return cells.states
         return np.column_stack([cells.states, cells.values, *[cells.dt] * self.has_dt])
 
-    def _linearised(self, cells: Cells, row: int) -> tuple[np.ndarray, np.ndarray] | None:
+    def _linearised(self, cell: Cells) -> tuple[np.ndarray, np.ndarray]:
         """The scaled change of a cell, and its slopes by differences of the whole step."""
         scales, species = self.scales.numpy(), len(self.task.species)
         nudges = NUDGE * np.eye(len(scales) + 1, len(scales), -1) * scales
-        inputs = self._inputs(cells[row : row + 1]) + nudges
+        inputs = self._inputs(cell) + nudges
         states, values = inputs[:, :species], inputs[:, species:][:, : len(self.task.varied)]
-        dt = inputs[:, -1] if self.has_dt else np.full(len(inputs), cells.dt[row])
-        changes = (self._solvers[1](Cells(states, dt, values)) - states) / scales[:species]
-        is_solved = np.isfinite(changes).all()
-        return (changes[0], (changes[1:] - changes[0]).T / NUDGE) if is_solved else None
+        dt = inputs[:, -1] if self.has_dt else np.full(len(inputs), cell.dt[0])
+        after = self._solvers[self._slope_rtol](Cells(states, dt, values))
+        changes = (after - states) / scales[:species]
+        return changes[0], (changes[1:] - changes[0]).T / NUDGE
 
     @cached_property
-    def _solvers(self) -> list[CellSolver]:
-        return [self.solver(rtol, first_step=FIRST_STEP) for rtol in (MISS_RTOL, LEAF_RTOL)]
+    def _solvers(self) -> dict[float, CellSolver]:
+        rtols = MISS_RTOL, LEAF_RTOL, self._slope_rtol
+        return {rtol: self.solver(rtol, first_step=FIRST_STEP) for rtol in rtols}
 
     @cached_property
     def _next_states(self) -> Kernel:
