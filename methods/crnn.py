@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from pydantic import Field, PositiveInt
 
-from methods.contract import DivergedError, Method, Monitor, Profiles
+from methods.contract import Between, DivergedError, Method, Monitor, Profiles, SearchSpace
 from methods.parts.crnn.balances import Balances
 from methods.parts.crnn.fits import Fit, standard_errors
 from methods.parts.crnn.misfit import Misfit, rtol_for
@@ -64,6 +64,7 @@ class Crnn(Method):
     honours_events = True
     copes_with = frozenset(Need)
     profiles: ClassVar[Profiles] = {"smoke": {"steps": 20, "reactions": 1}}
+    search_space: ClassVar[SearchSpace] = {"reactions": Between(1, 12, log=False)}
 
     reactions: Annotated[int, Field(ge=1, le=30)] = 6
     steps: PositiveInt = 6000

@@ -1,4 +1,3 @@
-import itertools
 import math
 from collections.abc import Iterator
 from typing import Any, ClassVar, Literal
@@ -7,7 +6,7 @@ import torch
 from pydantic import PositiveFloat, PositiveInt
 from torch import nn
 
-from methods.contract import Method, Monitor, Profiles
+from methods.contract import Between, Method, Monitor, Profiles, SearchSpace
 from methods.parts.descent import Descent, Schedule
 from methods.parts.learning.free_run_loss import AnchoredShooting
 from methods.parts.learning.hybrid_model import HybridModel
@@ -19,10 +18,13 @@ from problems.tasks import LearnTask, Need
 
 #: The first steps fit each unknown as a constant, fast, so the network learns only what varies.
 CONSTANT_STEPS, CONSTANT_RATE = 150, 0.3
-#: Where they are fitted to free runs, by least squares, that may take this share of the steps.
+#: Where they are fitted to free runs, by least squares, that may take this share of the time, and
+#: this many batches of solves for each step of the training.
 SEARCH_SHARE = 0.25
 #: Steps between calibrations of the integrator, while the constants move fast and afterwards.
 CALIBRATE_AT_FIRST, CALIBRATE_LATER = 10, 50
+#: Intervals that start from observations have no anchors that could go stale.
+CALIBRATE_INTERVALS = 150
 
 
 class HybridNode(Method):
@@ -39,6 +41,11 @@ class HybridNode(Method):
             "learning_rate": 1e-3,
             "schedule": "tenth-at-half",
         },
+    }
+    search_space: ClassVar[SearchSpace] = {
+        "hidden": ["8x2", "16-32", "32x2", "32x3"],
+        "learning_rate": Between(1e-3, 5e-2),
+        "schedule": ["cosine", "tenth-at-half"],
     }
 
     hidden: Hidden = "16-32"
@@ -73,23 +80,23 @@ class HybridNode(Method):
 
     def fit(self, task: LearnTask, monitor: Monitor) -> HybridModel:
         model = self.build(task).to(monitor.device)
-        steps, taken = monitor.steps(self.steps, model), itertools.count()
+        count, starts_at_guesses = self.steps, False
         shooting: Shooting
         if self.as_tutorial:
             shooting = SingleShooting(model)
         elif _is_fully_seen(task) and not model.correction:
-            shooting = MultipleShooting(model)
+            shooting, starts_at_guesses = MultipleShooting(model), True
         else:
             shooting = AnchoredShooting(model)
-            tries = itertools.islice(steps, math.ceil(SEARCH_SHARE * self.steps))
-            counted = (step for step, _ in zip(tries, taken, strict=False))
-            fit_constants(model, counted, monitor.seed)
-        GuardedTraining(shooting, monitor, self.steps).run(steps, *self._phases(model, next(taken)))
+            tries = monitor.steps(math.ceil(SEARCH_SHARE * count), None, SEARCH_SHARE)
+            if fit_constants(model, tries, monitor.seed):
+                count = 1
+        phases = self._phases(model, count, starts_at_guesses)
+        GuardedTraining(shooting, monitor).run(monitor.steps(count, model), *phases)
         return model
 
-    def _phases(self, model: HybridModel, taken: int) -> Iterator[Phase]:
-        left = self.steps - taken
-        if not (taken or self.as_tutorial):
+    def _phases(self, model: HybridModel, left: int, starts_at_guesses: bool) -> Iterator[Phase]:
+        if starts_at_guesses:
             count = min(CONSTANT_STEPS, left // 2)
             constants = Descent([model.offset], count, CONSTANT_RATE, warm_up_steps=0)
             yield Phase(constants, CALIBRATE_AT_FIRST)
@@ -97,7 +104,7 @@ class HybridNode(Method):
         plain_adam: dict[str, Any] = {"clip": math.inf, "eps": 1e-8} if self.as_tutorial else {}
         plan = left, self.learning_rate, self.schedule
         everything = Descent(model.parameters(), *plan, warm_up_steps=0, **plain_adam)
-        yield Phase(everything, CALIBRATE_LATER)
+        yield Phase(everything, CALIBRATE_INTERVALS if starts_at_guesses else CALIBRATE_LATER)
 
 
 def _is_fully_seen(task: LearnTask) -> bool:

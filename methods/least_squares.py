@@ -5,7 +5,7 @@ import numpy as np
 import torch
 from pydantic import NonNegativeInt, PositiveInt
 
-from methods.contract import Method, Monitor, Profiles
+from methods.contract import Method, Monitor, Profiles, SearchSpace
 from methods.parts.constants.uncertainty import Uncertainty, uncertainty_at
 from methods.parts.learning.constants_fit import POLISH, SURVEY, ConstantsFit
 from methods.parts.learning.fitted_mechanism import FittedMechanism
@@ -23,6 +23,7 @@ class LeastSquares(Method):
     honours_events = True
     copes_with = frozenset(Need)
     profiles: ClassVar[Profiles] = {"smoke": {"max_solves": 10}}
+    search_space: ClassVar[SearchSpace] = {"starts": [0, 16, 64, 256]}
 
     #: The search ends when this many starts in a row have found no better fit.
     starts: NonNegativeInt = 64

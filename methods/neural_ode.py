@@ -1,23 +1,23 @@
-from typing import ClassVar
+from typing import Annotated, Any, ClassVar
 
+import casadi
 import numpy as np
 import torch
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt
 from scipy import interpolate
 from torch import Tensor, nn
 
-from methods.contract import Method, Monitor, Profiles
+from methods.contract import Between, Method, Monitor, Profiles, SearchSpace
 from methods.parts.descent import Descent
 from methods.parts.learning.free_run_loss import AnchoredShooting
 from methods.parts.learning.learned_model import LearnedModel
+from methods.parts.learning.symbolic_model import Symbols
 from methods.parts.learning.training import GuardedTraining, Phase
 from methods.parts.networks import Hidden, perceptron
 from problems.errors import InputError
 from problems.schema.values import Conditions
 from problems.tasks import LearnTask, Need
 
-#: This share of the steps fits the slopes of a spline, so that the first free run is a sane one.
-SLOPE_SHARE, SLOPE_RATE = 0.4, 3e-2
 SLOPE_POINTS = 200
 CALIBRATE_EVERY = 50
 WARM_UP_STEPS = 50
@@ -113,6 +113,18 @@ class BlackBox(LearnedModel):
     def rates(self, t: Tensor, y: Tensor, seen: Tensor, known: Tensor) -> Tensor:
         return self.output(t, seen, known).sinh() * self.unit_rates
 
+    def symbolic_rates(self, symbols: Symbols) -> tuple[Any, Any]:
+        fixed = symbols.fixed
+        inputs = [(symbols.y - fixed(self.centre)) * fixed(self.inverse_range)]
+        if self.varied:
+            mean, spread = map(fixed, self.unit_parameters)
+            inputs.append((symbols.known[self.varied] - mean) / spread)
+        if self.sees_time:
+            inputs.append(self.symbolic_time_input(symbols.t))
+        output = symbols.through(self.network, casadi.vertcat(*inputs))
+        rates = casadi.sinh(output) * fixed(self.unit_rates)
+        return rates, casadi.jacobian(rates, symbols.y)
+
     def held_jacobian(self, t: Tensor, y: Tensor, known: Tensor) -> Tensor:
         return y.new_zeros(*y.shape, y.shape[-1])
 
@@ -124,10 +136,19 @@ class NeuralOde(Method):
     track = "learn"
     copes_with = frozenset({Need.UNKNOWN_STARTS, Need.LINEAR_UNKNOWNS, Need.NOISE_MODEL})
     profiles: ClassVar[Profiles] = {"smoke": {"steps": 10}}
+    search_space: ClassVar[SearchSpace] = {
+        "hidden": ["16x2", "32x2", "32x3", "64x2"],
+        "learning_rate": Between(1e-4, 1e-2),
+        "slope_rate": Between(3e-3, 1e-1),
+        "slope_share": Between(0.1, 0.8, log=False),
+    }
 
     hidden: Hidden = "32x2"
     steps: PositiveInt = 3000
     learning_rate: PositiveFloat = 1e-3
+    #: This share of the steps fits the slopes of a spline, so that the first free run is sane.
+    slope_share: Annotated[float, Field(ge=0, lt=1)] = 0.4
+    slope_rate: PositiveFloat = 3e-2
 
     def declines(self, task: LearnTask) -> str | None:
         return None if (task.times > task.t_start).any() else "nothing is read after the start"
@@ -137,7 +158,7 @@ class NeuralOde(Method):
 
     def fit(self, task: LearnTask, monitor: Monitor) -> BlackBox:
         model = self.build(task).to(monitor.device)
-        steps, count = monitor.steps(self.steps, model), int(SLOPE_SHARE * self.steps)
+        steps, count = monitor.steps(self.steps, model), int(self.slope_share * self.steps)
         t, y, known, slopes = (model.tensor(part) for part in _spline_slopes(model))
         is_learned = model.unit_rates > 0
         wanted = (slopes / model.unit_rates)[:, is_learned].asinh()
@@ -147,12 +168,13 @@ class NeuralOde(Method):
             monitor.log(loss.item())
             return loss
 
-        descent = Descent(model.parameters(), count, SLOPE_RATE, warm_up_steps=0)
+        shooting = AnchoredShooting(model, grow_horizon=False, weights=_weights(model))
+        training = GuardedTraining(shooting, monitor)
+        descent = Descent(model.parameters(), count, self.slope_rate, warm_up_steps=0)
         descent.train(steps, slope_loss, monitor)
         left = self.steps - count
         descent = Descent(model.parameters(), left, self.learning_rate, warm_up_steps=WARM_UP_STEPS)
-        shooting = AnchoredShooting(model, grow_horizon=False, weights=_weights(model))
-        GuardedTraining(shooting, monitor, self.steps).run(steps, Phase(descent, CALIBRATE_EVERY))
+        training.run(steps, Phase(descent, CALIBRATE_EVERY))
         return model
 
 

@@ -13,12 +13,17 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy.linalg import lapack
 from torch import Tensor
 
 from methods.contract import DivergedError
 from problems.solvers.pieces import Piece, cut, walk
 
 Function = Callable[[Tensor, Tensor], Tensor]
+#: From the time since a piece's start to the model's time.
+Clock = Callable[[float], float]
+#: From a clock, a time, a state and a step's length to the next state and its error in tolerances.
+Attempt = Callable[[Clock, float, Any, float], tuple[Any, float]]
 
 _GAMMA = 0.435866521508459
 _ALPHA = np.array(
@@ -48,6 +53,9 @@ _SOLUTION_MIX = (_WEIGHTS @ _INVERSE).tolist()
 _ERROR_MIX = ((_WEIGHTS - _EMBEDDED) @ _INVERSE).tolist()
 _NODES = _ALPHA.sum(axis=1).tolist()
 _DRIFTS = _GAMMAS.sum(axis=1).tolist()
+_MIXES = [np.array(mix) for mix in (_STATE_MIX, _RATE_MIX, _SOLUTION_MIX, _ERROR_MIX)]
+#: The share of a step over which the rates' change with time is measured.
+_NUDGE = 1e-5
 
 
 def odeint(
@@ -74,7 +82,37 @@ def odeint(
         raise ValueError("t must be strictly increasing")
     if "step_size" in options:
         return torch.stack(_fixed_steps(func, y0, times, **options))
-    return _adaptive_steps(func, y0, np.array(times), rtol, atol, **options)
+
+    def attempt(clock: Clock, t: float, y: Tensor, h: float) -> tuple[Tensor, float]:
+        stages = _stages(func, clock, t, y, h)
+        new = _mix(y, _SOLUTION_MIX, stages)
+        return new, _error(y, new, stages, rtol, atol)
+
+    return _adaptive_steps(torch, attempt, y0, np.array(times), **options)
+
+
+@np.errstate(all="ignore")
+def solve_arrays(
+    func: Any, y0: np.ndarray, times: np.ndarray, rtol: float, atol: np.ndarray, **options: Any
+) -> np.ndarray:
+    """The adaptive steps of `odeint` for one system in NumPy, whose `func` has a `jacobian`."""
+    (to_state, to_rate, to_solution, to_error), identity = _MIXES, np.eye(len(y0))
+
+    def attempt(clock: Clock, t: float, y: np.ndarray, h: float) -> tuple[np.ndarray, float]:
+        at, stages = _inside(clock, t, h), np.zeros((len(_NODES), len(y)))
+        *factors, _ = lapack.dgetrf(identity / (_GAMMA * h) - func.jacobian(at(0), y))
+        rate = func(at(0), y)
+        drift = 0.0 if func.autonomous else (func(at(_NUDGE), y) - rate) / _NUDGE
+        for index, node in enumerate(_NODES):
+            if index:
+                rate = func(at(node), y + to_state[index] @ stages) + to_rate[index] @ stages / h
+            stages[index] = lapack.dgetrs(*factors, rate + _DRIFTS[index] * drift)[0]
+        new = y + to_solution @ stages
+        ratios = to_error @ stages / (atol + rtol * np.maximum(np.abs(y), np.abs(new)))
+        error = math.sqrt(ratios @ ratios / len(y))
+        return new, math.inf if math.isnan(error) else error
+
+    return _adaptive_steps(np, attempt, y0, times, **options)
 
 
 def _fixed_steps(func: Function, y: Tensor, times: list[float], step_size: float) -> list[Tensor]:
@@ -89,19 +127,18 @@ def _fixed_steps(func: Function, y: Tensor, times: list[float], step_size: float
 
 
 def _adaptive_steps(
-    func: Function,
-    y0: Tensor,
+    xp: Any,
+    attempt: Attempt,
+    y0: Any,
     times: np.ndarray,
-    rtol: float,
-    atol: float | Tensor,
     max_step: float = math.inf,
     jump_t: Tensor | np.ndarray | None = None,
     max_num_steps: int = 100_000,
-    on_step: Callable[[float, Tensor], object] = lambda t, y: None,
-) -> Tensor:
+    on_step: Callable[[float, Any], object] = lambda t, y: None,
+) -> Any:
     tries = count(1)
 
-    def solve(piece: Piece, y: Tensor) -> Tensor:
+    def solve(piece: Piece, y: Any) -> Any:
         states, now, wanted = [], 0.0, math.inf
         for stop in piece.times.tolist():
             while now < stop:
@@ -112,9 +149,7 @@ def _adaptive_steps(
                     raise DivergedError(
                         f"the Rosenbrock integrator gave up at t = {at:.6g} ({cause})"
                     )
-                stages = _stages(func, piece.time, now, y, h)
-                new = _mix(y, _SOLUTION_MIX, stages)
-                error = _error(y, new, stages, rtol, atol)
+                new, error = attempt(piece.time, now, y, h)
                 next_h = h * min(max(0.9 / max(error, 1e-10) ** (1 / 3), 0.1), 5.0)
                 if error > 1:
                     wanted = next_h
@@ -125,10 +160,11 @@ def _adaptive_steps(
                     y, now, wanted = new, now + h, next_h
                 on_step(piece.end if now == piece.length else min(piece.start + now, piece.end), y)
             states.append(y)
-        return torch.stack(states)
+        return xp.stack(states)
 
     jumps = np.array([] if jump_t is None else jump_t.tolist())
-    return torch.cat([y0[None], *walk(cut(float(times[0]), times, jumps, max_step), y0, solve)])
+    pieces = cut(float(times[0]), times, jumps, max_step)
+    return xp.concatenate([y0[None], *walk(pieces, y0, solve)])
 
 
 @torch.no_grad()
@@ -141,21 +177,26 @@ def _error(
     return ratios.square().mean(dim=-1).max().sqrt().nan_to_num(math.inf).item()
 
 
-def _stages(
-    func: Function, clock: Callable[[float], float], t: float, y: Tensor, h: float
-) -> list[Tensor]:
+def _inside(clock: Clock, t: float, h: float) -> Clock:
+    """From a share of the step to its time, a hair inside, so that a jump at either end is seen
+    from the right side."""
+    first, last = clock(t), clock(t + h)
+    margin = min(4 * math.ulp(last), (last - first) / 4)
+    return lambda share: min(max(clock(t + share * h), first + margin), last - margin)
+
+
+def _stages(func: Function, clock: Clock, t: float, y: Tensor, h: float) -> list[Tensor]:
+    inside = _inside(clock, t, h)
+
     def at(node: float) -> Tensor:
-        # A hair inside the step, so that a jump at either end is seen from the right side.
-        first, last = clock(t), clock(t + h)
-        margin = min(4 * math.ulp(last), (last - first) / 4)
-        return y.new_tensor(min(max(clock(t + node * h), first + margin), last - margin))
+        return y.new_tensor(inside(node))
 
     jacobian = func.jacobian(at(0), y) if hasattr(func, "jacobian") else _jacobian(func, at(0), y)
     identity = torch.eye(y.shape[-1], dtype=y.dtype, device=y.device)
     # With n small, one inverse and four products cost less than four solves, most of all backward.
     inverse = torch.linalg.inv_ex(identity / (_GAMMA * h) - jacobian)[0]
     rate = func(at(0), y)
-    drift = None if getattr(func, "autonomous", False) else (func(at(1e-5), y) - rate) / 1e-5
+    drift = None if getattr(func, "autonomous", False) else (func(at(_NUDGE), y) - rate) / _NUDGE
 
     stages: list[Tensor] = []
     for index, node in enumerate(_NODES):

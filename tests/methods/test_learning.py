@@ -118,16 +118,40 @@ def test_a_neural_ode_follows_stiff_data_over_seven_decades():
     assert (np.sqrt(np.mean(errors**2, axis=0)) < [3e-2, 0.1, 3e-2]).all()
 
 
-def test_anchors_follow_a_forced_model_without_a_new_run(problem_from, monkeypatch):
-    rest = "[learn]\nunknown = { k = 1 }\nholdout = 0\ndata = { t = [0.5, 1], A = [0.9, 0.5] }"
-    text = one_reaction('equation = "2 A -> A", rate = "k * t * A^2"', rest=rest)
-    model = HybridNode().build(learn_task(problem_from(text)))
-    shooting = AnchoredShooting(model)
-    shooting.calibrate(progress=0)
-    model.offset.data += np.log(1.5)
-    monkeypatch.setattr(model, "stiff_run", None)
-    shooting.calibrate(progress=0.5)
-    assert shooting.anchors[-1, 0].item() == pytest.approx(1 / (1 + 1.5 / 2), rel=1e-3)
+@pytest.mark.parametrize(
+    "method",
+    [HybridNode(), HybridNode(formulation="tutorial"), NeuralOde()],
+    ids=["hybrid", "tutorial", "black-box"],
+)
+def test_free_runs_are_the_same_with_and_without_gradients(problem_from, method):
+    missing = 'missing_reactions = ["C -> A"]' * (method == HybridNode())
+    problem = problem_from(f"""t_end = 1
+        max_step = 0.1
+        species = {{ A = 1, B = 0.2, C = 0 }}
+        parameters = {{ a = 1, b = 2, c = 0.5, heat = 1 }}
+        reactions = [
+          {{ equation = "A -> B", k = "a * heat" }},
+          {{ equation = "2 B -> C", k = "b + c * t" }},
+          {{ equation = "C -> A", k = 1 }},
+        ]
+        [learn]
+        {missing}
+        experiments = [{{ conditions = {{ heat = 1 }} }}, {{ conditions = {{ heat = 2 }} }}]
+        times = [0.5, 1]
+        unknown.c = {{ guess = 1, scale = "linear" }}
+        unknown.b = {{ guess = 1, depends_on = "time", bounds = [0.95, 1.05] }}
+        unknown.a = {{ guess = 2, depends_on = "state" }}""")
+    torch.manual_seed(0)
+    model, times = method.build(learn_task(problem)), np.array([0.1, 0.3])
+    for weight in model.parameters():
+        weight.data += 0.1 * torch.randn_like(weight)
+    if missing:
+        model.correction.offset.data += 6
+    model.interim_rtol = 1e-4  # so loose that another Jacobian would give another result
+    for is_stiff in (False, True):
+        model.is_stiff.fill_(is_stiff)
+        by_torch = model.simulate(times, {"heat": 1.2}).detach()
+        np.testing.assert_allclose(model.predict(times, {"heat": 1.2}), by_torch, rtol=1e-8)
 
 
 @pytest.mark.parametrize("text", [CHAIN.read_text(), NOISY_CHAIN], ids=["exact", "noisy"])

@@ -10,8 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from methods.parts import rosenbrock
-from methods.parts.learning.learned_model import Dynamics, FreeDynamics, LearnedModel, fastest_rates
+from methods.parts.learning.learned_model import Dynamics, LearnedModel, fastest_rates
 from methods.parts.learning.readings import ReadingsLoss
 from methods.parts.learning.recurrence import Recurrence
 from methods.parts.learning.shooting import Shooting, UnitIntervals
@@ -22,7 +21,6 @@ LOOSEST_RTOL, TIGHTEST_RTOL, RESOLUTION = 1e-3, 1e-5, 0.02
 #: Far below any noise. Finer, the curve of error against time would cost more than the training.
 NOISY_INTERIM_RTOL = 1e-4
 MOST_ANCHORS = 2000
-MOVES_PER_RUN, NEWTON_STEPS = 9, 8
 ONE_STEP = np.array([0.0, 1.0])
 #: rk4 is stable for steps of up to about this many of the fastest time scale.
 EXPLICIT_REACH = 2.0
@@ -45,15 +43,14 @@ class AnchoredShooting(Shooting):
         super().__init__(model)
         self.grow_horizon = grow_horizon
         self.terms = ReadingsLoss(model, weights)
-        self.horizon, self.rtol, self.moves_left = 1.0, LOOSEST_RTOL, 0
+        self.horizon, self.rtol = 1.0, LOOSEST_RTOL
         if not model.task.is_exact:
             self.interim_rtol = NOISY_INTERIM_RTOL
 
     @torch.no_grad()
     def calibrate(self, progress: float) -> None:
         model, self.setups = self.model, self._setups()
-        if progress == 1 or not self._move_anchors():
-            self._place_anchors()
+        self._place_anchors()
         self.size = self.anchors.abs().amax(dim=0) + 1e-6 * model.floor
 
         known = self.setups[1][self.owners]
@@ -85,12 +82,8 @@ class AnchoredShooting(Shooting):
         return self.terms(states, self.setups[1], horizon=1.0).item()
 
     def _place_anchors(self) -> None:
-        model, task = self.model, self.model.task
-        # Steps cost the same for a batch, but each experiment may have switches of its own.
-        is_batch = len(task.experiments) > 1 and not task.system.is_forced
-        runs = (
-            self._runs_together() if is_batch else map(self._run, task.experiments, self.setups[0])
-        )
+        task = self.model.task
+        runs = map(self._run, task.experiments, self.setups[0])
         chains = list(map(self._chain, task.experiments, runs, self.setups[1]))
         times, self.anchors, visits = (torch.cat(part) for part in zip(*chains, strict=True))
         self.observed = torch.repeat_interleave(visits)
@@ -100,20 +93,6 @@ class AnchoredShooting(Shooting):
         self.owners, self.before = owners[self.later], self.anchors[self.later - 1]
         self.starts = times[self.later - 1]
         self.lengths = times[self.later] - self.starts
-        # A forcing term bounds the steps: a run is then slow, and its times serve for longer.
-        is_smoothly_forced = task.system.is_forced and not len(model.switches(None, task.t_end))
-        self.moves_left = MOVES_PER_RUN * is_smoothly_forced
-
-    def _move_anchors(self) -> bool:
-        """To the model as it is now, by Newton's method. Whether they have arrived."""
-        for _ in range(NEWTON_STEPS if self.moves_left else 0):
-            drift = self._drift(*self.setups)
-            self.anchors = self.anchors + drift
-            self.before = self.anchors[self.later - 1]
-            if (drift.abs() <= self.rtol * self.size).all():
-                self.moves_left -= 1
-                return True
-        return False
 
     def _setups(self) -> tuple[Tensor, Tensor]:
         """The initial values and the parameters, with a row per experiment."""
@@ -128,7 +107,7 @@ class AnchoredShooting(Shooting):
 
     def _run(self, experiment: Experiment, initial: Tensor) -> Run:
         model, start = self.model, self.model.task.t_start
-        found = {start: initial}
+        found = {start: initial.cpu().numpy()}
         if experiment.times[-1] > start:
             model.stiff_run(
                 np.array([start, experiment.times[-1]]),
@@ -137,28 +116,7 @@ class AnchoredShooting(Shooting):
                 max_num_steps=MOST_ANCHORS,
                 on_step=found.__setitem__,
             )
-        return np.array(list(found)), torch.stack(list(found.values()))
-
-    def _runs_together(self) -> list[Run]:
-        """Each experiment's time runs from 0 to 1, so that none goes on past its end."""
-        model, task, (initial, known) = self.model, self.model.task, self.setups
-        lengths = np.array([experiment.times[-1] for experiment in task.experiments]) - task.t_start
-        starts, found = np.full_like(lengths, task.t_start), {0.0: initial}
-        rosenbrock.odeint(
-            UnitIntervals(FreeDynamics(model, known), *map(model.tensor, (starts, lengths))),
-            initial,
-            model.tensor(ONE_STEP),
-            rtol=self.rtol,
-            atol=self.rtol * model.floor,
-            options={
-                "max_step": model.longest_step / (lengths.max() or task.span),
-                "max_num_steps": MOST_ANCHORS,
-                "on_step": found.__setitem__,
-            },
-        )
-        shares, states = np.array(list(found))[:-1], torch.stack(list(found.values()))[:-1]
-        nodes = task.t_start + np.outer(lengths, shares)
-        return list(zip(nodes, states.unbind(dim=1), strict=True))
+        return np.array(list(found)), model.tensor(np.array(list(found.values())))
 
     def _chain(self, experiment: Experiment, run: Run, known: Tensor) -> tuple[Tensor, ...]:
         """The times and states of a free run's steps and of the observations, and how many rows of

@@ -1,11 +1,16 @@
 """A mechanism whose withheld parameters, and missing reactions, are supplied by networks."""
 
+from typing import Any
+
+import casadi
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from methods.parts.learning.learned_model import LearnedModel, MakeNetwork
 from methods.parts.learning.missing_reactions import Correction
+from methods.parts.learning.symbolic_model import Symbols
+from problems.kinetics.system import System
 from problems.tasks import LearnTask
 
 
@@ -22,13 +27,13 @@ class HybridModel(LearnedModel):
         self.scaled_inputs = scaled_inputs
         unknowns = list(task.unknowns.values())
         self.offset = nn.Parameter(torch.zeros(len(unknowns)))
-        #: The unknowns that each network supplies.
-        self.supplied: dict[str, list[int]] = {}
         self.networks = nn.ModuleDict()
         for source, inputs in (("time", 1), ("state", len(task.species))):
             own = [index for index, unknown in enumerate(unknowns) if unknown.depends_on == source]
             if own and make_network:
-                self.supplied[source] = own
+                # From the network's outputs to the unknowns that it supplies.
+                supplied = torch.eye(len(unknowns))[own]
+                self.register_buffer(f"by_{source}", supplied, persistent=False)
                 self.networks[source] = make_network(inputs, len(own))
         self.correction = (
             Correction(task, make_network) if make_network and task.is_incomplete else None
@@ -55,6 +60,25 @@ class HybridModel(LearnedModel):
             return jacobian + self.correction.linear_form(self.state_input(y))[0]
         return jacobian
 
+    def symbolic_rates(self, symbols: Symbols) -> tuple[Any, Any]:
+        t, y, known = symbols.t, symbols.y, casadi.MX(symbols.known)
+        inputs = {"time": t, "state": y}
+        if self.scaled_inputs:
+            state = y * symbols.fixed(2 / self.peak) - 1
+            inputs = {"time": self.symbolic_time_input(t), "state": state}
+        own, rows = (part.tolist() for part in self.placement.nonzero().T)
+        if rows:
+            known[rows] = self._symbolic_unknowns(symbols, inputs)[own]
+        rows = rows if "state" in self.networks else []
+        rates, slopes = _rates_and_slopes(self.task.system, rows)
+        rates, (jacobian, by_unknowns) = rates(t, y, known), slopes(t, y, known)
+        if rows:
+            jacobian += by_unknowns @ casadi.jacobian(known[rows], y)
+        if self.correction:
+            term = self.correction.symbolic(symbols, inputs["state"])
+            return rates + term, jacobian + casadi.jacobian(term, y)
+        return rates, jacobian
+
     def parameter_values(self, t: Tensor, y: Tensor, known: Tensor) -> Tensor:
         return known * self.is_known + self._unknowns(t, y) @ self.placement
 
@@ -74,11 +98,27 @@ class HybridModel(LearnedModel):
     def _unknowns(self, t: Tensor, y: Tensor) -> Tensor:
         x: Tensor = self.offset
         for source, network in self.networks.items():
-            outputs = network(self._input(source, t, y))
-            x = x + outputs @ torch.eye(len(self.offset)).to(outputs)[self.supplied[source]]
+            x = x + network(self._input(source, t, y)) @ getattr(self, f"by_{source}")
         return self._values_at(x)
+
+    def _symbolic_unknowns(self, symbols: Symbols, inputs: dict[str, Any]) -> Any:
+        x, task, fixed = symbols.weight(self.offset), self.task, symbols.fixed
+        for source, network in self.networks.items():
+            x += fixed(getattr(self, f"by_{source}").T) @ symbols.through(network, inputs[source])
+        x = casadi.fmin(casadi.fmax(x, fixed(self.limits[0])), fixed(self.limits[1]))
+        growth = casadi.exp(x * fixed(1.0 - task.is_linear))
+        return fixed(task.guesses) * growth + x * fixed(task.is_linear * task.sizes)
 
     def _input(self, source: str, t: Tensor, y: Tensor) -> Tensor:
         if self.scaled_inputs:
             return self.time_input(t, y) if source == "time" else self.state_input(y)
         return t.expand(y.shape[:-1]).unsqueeze(-1) if source == "time" else y
+
+
+def _rates_and_slopes(system: System, rows: list[int]) -> tuple[Any, Any]:
+    """Functions of t, y and the parameters. The slopes are by y, and by these parameters."""
+    sizes = 1, len(system.species), len(system.parameter_names)
+    inputs: list[Any] = [casadi.SX.sym("input", size) for size in sizes]
+    rates = system.symbolic_rhs(*inputs)
+    slopes = [casadi.jacobian(rates, by) for by in (inputs[1], inputs[2][rows, :])]
+    return casadi.Function("rates", inputs, [rates]), casadi.Function("slopes", inputs, slopes)

@@ -2,16 +2,19 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
+import casadi
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from methods.contract import Monitor, OutOfBudgetError, Surrogate
 from methods.parts import rosenbrock
+from methods.parts.learning.symbolic_model import ArrayDynamics, Symbols
 from methods.parts.runge_kutta import dopri5
 from problems.kinetics.system import Model
 from problems.schema.values import Conditions
@@ -41,7 +44,8 @@ class LearnedModel(Surrogate):
         self.task = task.softened(STIFF_RTOL, STIFF_RTOL * task.negligible)
         #: Whether a network is given the time, and whether one is given the state.
         self.sees_time = self.sees_state = False
-        self.stiff_rtol = STIFF_RTOL
+        #: While it trains, predictions may have this looser tolerance.
+        self.interim_rtol: float | None = None
         self.register_buffer("peak", torch.tensor(task.peak))
         self.register_buffer("tau", torch.tensor(_evening_stretch(task), dtype=torch.float64))
         self.register_buffer("is_stiff", torch.tensor(False))
@@ -58,6 +62,10 @@ class LearnedModel(Surrogate):
     @abstractmethod
     def held_jacobian(self, t: Tensor, y: Tensor, known: Tensor) -> Tensor:
         """The derivative of `rates` by `y`, with the networks' outputs held still."""
+
+    @abstractmethod
+    def symbolic_rates(self, symbols: Symbols) -> tuple[Any, Any]:
+        """The same rates in CasADi, and their whole Jacobian."""
 
     @abstractmethod
     def constants(self) -> Tensor:
@@ -92,31 +100,27 @@ class LearnedModel(Surrogate):
         monitor.note("integrator", "rosenbrock" if self.is_stiff else "torchdiffeq")
 
     def simulate(self, times: np.ndarray, conditions: Conditions | None = None) -> Tensor:
-        """A free run from the initial values, differentiable."""
+        """A free run from the initial values. It is differentiable, unless gradients are off."""
         stops, position = np.unique(np.append(times, self.task.t_start), return_inverse=True)
         if len(stops) == 1:
             return self.tensor(self.under(conditions).initial).expand(len(times), -1)
-        switches = self.switches(conditions, stops[-1])
-        steps = MAX_STEPS + 2 * len(stops) + STEPS_PER_SWITCH * len(switches)
-        if not self.is_stiff:
-            dynamics, initial, t, options = self._call(stops, conditions)
-            keys: dict[str, Any] = {"rtol": EXPLICIT_RTOL, "atol": EXPLICIT_RTOL * 100 * self.floor}
-            with suppress(OutOfBudgetError):  # it is stiff away from the observations
-                states = dopri5(dynamics, initial, t, 2 * steps, **options, **keys)
-                return states[position[:-1]]
-        return self.stiff_run(stops, conditions, self.stiff_rtol, max_num_steps=steps)[
-            position[:-1]
-        ]
+        return self._free_run(stops, conditions)[position[:-1]]
 
     def stiff_run(
         self, stops: np.ndarray, conditions: Conditions | None, rtol: float, **more: Any
-    ) -> Tensor:
-        *call, options = self._call(stops, conditions)
-        return rosenbrock.odeint(*call, rtol=rtol, atol=rtol * self.floor, options=options | more)
+    ) -> np.ndarray:
+        """Without gradients."""
+        model, options = self.under(conditions), self._options(stops, conditions) | more
+        dynamics, atol = self._on_arrays(model), rtol * self.floor.cpu().numpy()
+        return rosenbrock.solve_arrays(dynamics, model.initial, stops, rtol, atol, **options)
 
     @torch.no_grad()
     def predict(self, times: np.ndarray, conditions: Conditions | None = None) -> np.ndarray:
         return self.simulate(times, conditions).cpu().numpy()
+
+    def load(self, weights: Mapping[str, Tensor]) -> None:
+        super().load(weights)
+        self.__dict__.pop("_functions", None)  # they hold the buffers
 
     def parameter_count(self) -> int:
         return sum(weight.numel() for weight in self.parameters() if weight.requires_grad)
@@ -125,6 +129,10 @@ class LearnedModel(Surrogate):
     def longest_step(self) -> float:
         """A network of time is a forcing term too, which a solver must not step over."""
         return min(self.task.step_bound, self.task.span / 50 if self.sees_time else math.inf)
+
+    @property
+    def is_autonomous(self) -> bool:
+        return not self.task.system.depends_on_time and not self.sees_time
 
     def switches(self, conditions: Conditions | None, end: float) -> np.ndarray:
         """With the constants as learned so far, since one may be the time of a pulse."""
@@ -146,6 +154,12 @@ class LearnedModel(Surrogate):
         scaled = torch.log1p(since) * (2 / torch.log1p(self.task.span / self.tau)) - 1
         return scaled.expand(y.shape[:-1]).unsqueeze(-1)
 
+    def symbolic_time_input(self, t: Any) -> Any:
+        tau = self.tau.item()
+        return (
+            casadi.log1p((t - self.task.t_start) / tau) * 2 / math.log1p(self.task.span / tau) - 1
+        )
+
     def state_input(self, y: Tensor) -> Tensor:
         return y * (2 / self.peak) - 1
 
@@ -155,12 +169,37 @@ class LearnedModel(Surrogate):
         # Every evaluation of the rates comes through here, so the usual case is kept short.
         return self.task.values_at(x) if self.is_linear else self.guesses * x.exp()
 
-    def _call(self, stops: np.ndarray, conditions: Conditions | None) -> list[Any]:
-        """The arguments that both integrators take."""
-        model = self.under(conditions)
+    def _free_run(self, stops: np.ndarray, conditions: Conditions | None) -> Tensor:
+        model, options = self.under(conditions), self._options(stops, conditions)
+        steps = MAX_STEPS + 2 * len(stops) + STEPS_PER_SWITCH * len(options["jump_t"])
         dynamics = FreeDynamics(self, self.tensor(model.system.parameter_values))
-        options = {"max_step": self.longest_step, "jump_t": self.switches(conditions, stops[-1])}
-        return [dynamics, self.tensor(model.initial), self.tensor(stops), options]
+        start = self.tensor(model.initial), self.tensor(stops)
+        if not self.is_stiff:
+            rates = dynamics if torch.is_grad_enabled() else self._on_arrays(model).of_tensors
+            rtol = self.interim_rtol or EXPLICIT_RTOL
+            atol = max(rtol, 100 * EXPLICIT_RTOL) * self.floor
+            with suppress(OutOfBudgetError):  # it is stiff away from the observations
+                return dopri5(rates, *start, 2 * steps, rtol=rtol, atol=atol, **options)
+        rtol, options["max_num_steps"] = self.interim_rtol or STIFF_RTOL, steps
+        if not torch.is_grad_enabled():
+            return self.tensor(self.stiff_run(stops, conditions, rtol, **options))
+        return rosenbrock.odeint(
+            dynamics, *start, rtol=rtol, atol=rtol * self.floor, options=options
+        )
+
+    def _options(self, stops: np.ndarray, conditions: Conditions | None) -> dict[str, Any]:
+        """Those that every integrator takes."""
+        return {"max_step": self.longest_step, "jump_t": self.switches(conditions, stops[-1])}
+
+    def _on_arrays(self, model: Model) -> ArrayDynamics:
+        known = model.system.parameter_values
+        return ArrayDynamics(self._functions, known, self.parameters(), self.is_autonomous)
+
+    @cached_property
+    def _functions(self) -> list[casadi.Function]:
+        system = self.task.system
+        symbols = Symbols(len(system.species), len(system.parameter_names), self.parameters())
+        return symbols.functions(*self.symbolic_rates(symbols))
 
 
 class Dynamics:
@@ -171,7 +210,7 @@ class Dynamics:
         self.known = known
         #: A part of the Jacobian that was worked out before.
         self.added = added
-        self.autonomous = not model.task.system.depends_on_time and not model.sees_time
+        self.autonomous = model.is_autonomous
 
     def __call__(self, t: Tensor, y: Tensor) -> Tensor:
         return self.model.rates(t, y, y, self.known)

@@ -8,11 +8,13 @@ gives dy/dt itself, it spans the many decades of a stiff system's rates.
 from collections.abc import Callable
 from typing import Any
 
+import casadi
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from methods.parts.learning.learned_model import MakeNetwork
+from methods.parts.learning.symbolic_model import Symbols
 from problems.kinetics.events import Events
 from problems.kinetics.system import System
 from problems.tasks import LearnTask
@@ -43,6 +45,13 @@ class Correction(nn.Module):
     def forward(self, y: Tensor, inputs: Tensor) -> Tensor:
         matrix, sources = self.linear_form(inputs)
         return (matrix * y.unsqueeze(-2)).sum(dim=-1) + sources
+
+    def symbolic(self, symbols: Symbols, inputs: Any) -> Any:
+        """As `forward`, in CasADi."""
+        outputs = symbols.rows(symbols.through(self.network, inputs), len(self.offset))
+        rates = symbols.fixed(self.unit_rates) * casadi.exp(symbols.weight(self.offset) + outputs)
+        moves, sources, y = rates[:, :-1], rates[:, -1], symbols.y
+        return moves @ y - (casadi.sum1(moves).T + casadi.diag(moves)) * y + sources
 
     def linear_form(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         """The term is matrix @ y + sources."""

@@ -45,7 +45,7 @@ class Shooting(ABC):
         #: Losses of different stages have different terms, and cannot be compared.
         self.stage = 0
         #: Of the predictions that are made while it trains.
-        self.interim_rtol = STIFF_RTOL
+        self.interim_rtol: float | None = STIFF_RTOL
 
     @abstractmethod
     def calibrate(self, progress: float) -> None:
@@ -62,6 +62,10 @@ class Shooting(ABC):
 
 class SingleShooting(Shooting):
     """The mean square error of one free run per experiment, as in the tutorial."""
+
+    def __init__(self, model: LearnedModel) -> None:
+        super().__init__(model)
+        self.interim_rtol = None  # it trains on its predictions
 
     def calibrate(self, progress: float) -> None:
         self.model.check_stiffness()

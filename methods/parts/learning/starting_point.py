@@ -22,9 +22,12 @@ from problems.schema.learn import Unknown
 MOST_TRIED_STEPS = 12
 
 
-def fit_constants(model: HybridModel, tries: Iterator[int], seed: int) -> None:
-    """Gradient descent alone tends to spread one missing reaction over many steps of the term,
-    in a stiff balance that it cannot leave. So the best single step is sought here too."""
+def fit_constants(model: HybridModel, tries: Iterator[int], seed: int) -> bool:
+    """Whether that leaves nothing to learn.
+
+    Gradient descent alone tends to spread one missing reaction over many steps of the term,
+    in a stiff balance that it cannot leave. So the best single step is sought here too.
+    """
     fit = ConstantsFit(model.task, tries, seed=seed)
     if model.task.unknowns:
         # Unless bounds hold them, a wide search bends the constants to hide a missing reaction.
@@ -34,6 +37,7 @@ def fit_constants(model: HybridModel, tries: Iterator[int], seed: int) -> None:
     if model.correction:
         with suppress(BudgetSpentError):
             _add_best_step(model, model.correction, tries, fit.least)
+    return fit.has_converged and not (model.networks or model.correction)
 
 
 def _add_best_step(

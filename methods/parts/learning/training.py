@@ -26,18 +26,17 @@ class Phase(NamedTuple):
 
 
 class GuardedTraining:
-    def __init__(self, shooting: Shooting, monitor: Monitor, count: int) -> None:
-        """`count` is the steps of the whole run."""
+    def __init__(self, shooting: Shooting, monitor: Monitor) -> None:
         self.shooting = shooting
         self.model = shooting.model
-        self.monitor, self.count = monitor, count
+        self.model.interim_rtol = shooting.interim_rtol
+        self.monitor = monitor
         self.best: dict[str, Tensor] | None = None
         self.best_stage, self.best_loss = 0, math.inf
         self.step, self.calibrated, self.restarts, self.pace = 0, -math.inf, 0, 1.0
 
     def run(self, steps: Iterator[int], *phases: Phase) -> None:
         """Leaves the model with the best weights by training loss."""
-        usual_rtol, self.model.stiff_rtol = self.model.stiff_rtol, self.shooting.interim_rtol
         try:
             for phase in phases:
                 self._run_phase(steps, phase)
@@ -48,14 +47,14 @@ class GuardedTraining:
             when = f"stopped at step {self.step}" if self.restarts > MOST_RESTARTS else "ended"
             self.monitor.stopped(f"{when} with its best weights by training loss, as {error}")
         assert self.best is not None
-        self.model.stiff_rtol = usual_rtol
+        self.model.interim_rtol = None
         self.model.load_state_dict(self.best)
         self.model.note_integrator(self.monitor)
 
     def _run_phase(self, steps: Iterator[int], phase: Phase) -> None:
         while True:  # until the phase or the restarts are used up
             try:
-                return phase.descent.resume(steps, partial(self._loss_at, phase))
+                return phase.descent.resume(steps, partial(self._loss_at, phase), self.monitor)
             except (DivergedError, OutOfBudgetError) as error:
                 self.restarts += 1
                 if self.best is None or self.restarts > MOST_RESTARTS:
@@ -70,7 +69,7 @@ class GuardedTraining:
         if since >= (FEWEST_STEPS_APART if self.shooting.is_stale else phase.calibrate_every):
             is_hasty = since < min(WANTED_STEPS_APART, phase.calibrate_every)
             self.pace = self.pace * 0.7 if is_hasty else min(self.pace * 1.3, 1.0)
-            self._calibrate(step / self.count)
+            self._calibrate(self.monitor.progress)
             self.calibrated = step
         phase.descent.pace = self.pace * SLOWDOWN**self.restarts
         loss = self.shooting.loss()
