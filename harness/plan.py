@@ -6,7 +6,7 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, get_args
 
 import torch
 
@@ -266,5 +266,11 @@ def _configured(
                 require_known("setting", recipe.settings, kind.model_fields)
             base |= recipe.settings
     with located(f"settings of {kind.name}"):
-        configured = [(kind(**base | dict(chosen)), chosen) for chosen in choices]
+        configured = [(kind(**base | _typed(kind, chosen)), chosen) for chosen in choices]
     return list({pair[0].model_dump_json(): pair for pair in configured}.values())
+
+
+def _typed(kind: type[Method], texts: Mapping[str, str]) -> dict[str, str | None]:
+    """Pydantic reads every value from text but None, which a tuned row's label may hold."""
+    optional = [n for n, own in kind.model_fields.items() if type(None) in get_args(own.annotation)]
+    return {n: None if n in optional and t.lower() == "none" else t for n, t in texts.items()}

@@ -34,7 +34,7 @@ def trials_in(folder):
 
 
 def test_a_search_resumes_and_ends_with_a_tuned_row_beside_the_defaults(cli, tmp_path):
-    call = ("tune", *QUICK, "--method", "guesses", "--set", "unused=2", "--out", tmp_path)
+    call = ("tune", *QUICK, "--method", "guesses", "--set", "unused=None", "--out", tmp_path)
     assert cli(*call, "--trials", 2).code == 0
     before = trials_in(tmp_path)
     result = cli(*call, "--trials", 4)
@@ -47,7 +47,7 @@ def test_a_search_resumes_and_ends_with_a_tuned_row_beside_the_defaults(cli, tmp
     runs = pd.read_csv(tmp_path / "runs.csv").set_index("tuning_trials")
     assert (sorted(runs.index), set(runs.seed)) == ([0, 2, 4], {0})
     best = trials.loc[trials.validation_error.idxmin()]
-    assert runs.settings[4] == f"unused=2 value={best.value:g}"
+    assert runs.settings[4] == f"unused=None value={best.value:g}"
     assert runs.validation_error[4] == best.validation_error
     assert runs.nrmse_unseen[4] < runs.nrmse_unseen[0]
     assert "tuned (4 trials)" in result.out

@@ -13,10 +13,10 @@ class Guesses(Method):
 
     name = "guesses"
     track = "learn"
-    search_space = {"value": Between(0.1, 10.0), "unused": [1, 2]}  # noqa: RUF012
+    search_space = {"value": Between(0.1, 10.0), "unused": [1, None]}  # noqa: RUF012
 
     value: float = 5.0
-    unused: int = 1
+    unused: int | None = 1
     pause: float = 0.0
 
     def build(self, task):
