@@ -4,7 +4,6 @@ import math
 from typing import NamedTuple
 
 from harness.report.leaderboard import USABLE, Contest, Row
-from harness.scores import SCORES
 from harness.tracks.registry import TRACKS
 
 NONE, SOLVER = "No verdict", "Use a solver"
@@ -37,27 +36,33 @@ def verdict(contest: Contest) -> Verdict:
         return Verdict(advice, f"{advice}: {why}.")
     if not track.has_yardstick:
         advice = f"Use {best.name}"
-        return Verdict(advice, f"{advice}: it is the most accurate, at {least}.", f"error {least}")
+        why = "it is the most accurate" if ranked[1:] else "it is the only ranked row"
+        return Verdict(advice, f"{advice}: {why}, at {least}.", f"error {least}")
 
     accuracy = f"{best.name} is the most accurate surrogate, at {least}"
     speedups = {ratio: row for row in usable if (ratio := row.median("speedup"))}
     if not speedups:
         return Verdict(NONE, f"Nothing was timed against the yardstick; {accuracy}.")
-    fastest, written = speedups[ratio := max(speedups)], SCORES["speedup"].written
+    fastest = speedups[ratio := max(speedups)]
     if ratio <= 1:
         none = "none" if all(row.median("speedup") for row in usable) else "none that was timed"
+        nearest = "it" if fastest is best else f"the nearest, {fastest.name},"
         return Verdict(
             SOLVER,
-            f"{SOLVER}: {accuracy}, but {none} beats the yardstick at its own error, and the "
-            f"nearest, {fastest.name}, takes {written(1 / ratio)} times as long.",
+            f"{SOLVER}: {accuracy}, but {none} beats the fastest solver at its own error, and "
+            f"{nearest} takes {_two_digits(1 / ratio)} times as long.",
         )
     count = fastest.median("break_even") or math.inf
-    over = f"over {float(f'{count:.2g}'):,.0f} {track.unit[1]}" * math.isfinite(count)
+    over = f"over {_two_digits(count)} {track.unit[1]}" * math.isfinite(count)
     when = over and f" for {over}, and a solver for fewer"
-    gain, cost = f"{written(ratio)} times as fast", f"{error(fastest):.1e}"
+    gain, cost = f"{_two_digits(ratio)} times as fast", f"{error(fastest):.1e}"
     return Verdict(
         f"Use {fastest.name}",
-        f"Use {fastest.name}{when}: it is {gain} as the yardstick at an error of {cost}; "
-        f"{accuracy}.",
+        f"Use {fastest.name}{when}: it is {gain} as the fastest solver at an error of {cost}"
+        + (", and the most accurate surrogate." if fastest is best else f"; {accuracy}."),
         f"{gain}, error {cost}{over and f', for {over}'}",
     )
+
+
+def _two_digits(value: float) -> str:
+    return f"{float(f'{value:.2g}'):,.15g}"

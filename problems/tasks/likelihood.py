@@ -50,7 +50,7 @@ class Likelihood:
         self.table = np.column_stack(
             [
                 np.concatenate([e.observations for e in experiments]),
-                *(_pooled(experiments, "signals", name) for name in observables),
+                *(pooled(experiments, "signals", name) for name in observables),
             ]
         )
         # Nothing can fit a fixed species.
@@ -128,7 +128,7 @@ class _Column:
         rows: np.ndarray,
         formulas: Sequence[sympy.Expr],
     ) -> None:
-        self.given = _pooled(experiments, "sigmas", name)[rows]
+        self.given = pooled(experiments, "sigmas", name)[rows]
         self._rows, self._formulas = rows, formulas
         self._times = np.concatenate([e.times for e in experiments])[rows]
         self._code: dict[str, Callable[..., list[Any]]] = {}
@@ -138,7 +138,7 @@ class _Column:
         self._parameters: dict[str, tuple[np.ndarray, np.ndarray]] = {}
         places = {name: place for place, name in enumerate(model.system.parameter_names)}
         for own in (name for name in used if name not in self._species):
-            cells = _pooled(experiments, "row_parameters", own)[rows]
+            cells = pooled(experiments, "row_parameters", own)[rows]
             self._parameters[own] = (
                 np.array([places[cell if isinstance(cell, str) else own] for cell in cells]),
                 np.array([np.nan if isinstance(cell, str) else cell for cell in cells]),
@@ -164,7 +164,7 @@ class _Column:
         return [zeros + values for values in self._code[key](*inputs)]
 
 
-def _pooled(experiments: Sequence[Experiment], series: str, name: str) -> np.ndarray:
+def pooled(experiments: Sequence[Experiment], series: str, name: str) -> np.ndarray:
     return np.concatenate(
         [getattr(e, series).get(name, np.full(len(e.times), np.nan)) for e in experiments]
     )

@@ -43,7 +43,7 @@ def test_a_rank_counts_the_rows_whose_whole_range_beats_its_median(add, board):
             "solve",
             [(1e-5, 0.01), (0.9, 30)],
             "Use a solver: a is the most accurate surrogate, at 1.0e-05, but none beats the "
-            "yardstick at its own error, and the nearest, a, takes 100 times as long.",
+            "fastest solver at its own error, and it takes 100 times as long.",
         ),
         (
             "solve",
@@ -54,7 +54,7 @@ def test_a_rank_counts_the_rows_whose_whole_range_beats_its_median(add, board):
             "emulate",
             [(1e-5, 0.5), (1e-3, 3)],
             "Use b for over 120,000 trajectories, and a solver for fewer: it is 3 times as "
-            "fast as the yardstick at an error of 1.0e-03; a is "
+            "fast as the fastest solver at an error of 1.0e-03; a is "
             "the most accurate surrogate, at 1.0e-05.",
         ),
         ("learn", [(1e-2, 0), (1e-3, 0)], "Use b: it is the most accurate, at 1.0e-03."),

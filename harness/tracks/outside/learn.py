@@ -18,6 +18,7 @@ from problems.data.replay import Replay
 from problems.errors import InputError
 from problems.schema.values import Conditions
 from problems.tasks import Experiment, LearnTask
+from problems.tasks.likelihood import pooled
 
 ESTIMATES, FITTED = "estimates", f"{PREDICTED}_fitted"
 #: What the data file calls the rows of each array of states.
@@ -93,7 +94,7 @@ class LearnExchange(PredictionsExchange[LearnCase]):
         for name, rows in setups.rows.items():
             arrays[f"{ROWS[name]}_setup"], arrays[f"{ROWS[name]}_times"] = rows
         places = np.array([setups.place(e) for e in task.experiments], np.int64)
-        sigmas = [_by_row(task, "sigmas", name) for name in task.likelihood.names]
+        sigmas = [pooled(task.experiments, "sigmas", name) for name in task.likelihood.names]
         return super().arrays(case) | {
             "guesses": task.guesses,
             "bounds": np.reshape([own.bounds for own in task.unknowns.values()], (-1, 2)),
@@ -132,7 +133,9 @@ class LearnExchange(PredictionsExchange[LearnCase]):
             ),
             "noise_scales": dict(task.noise_scales),
             "reading_parameters": {
-                name: [c if c == c else None for c in _by_row(task, "row_parameters", name)]
+                name: [
+                    c if c == c else None for c in pooled(task.experiments, "row_parameters", name)
+                ]
                 for name in set_by_row
             },
         }
@@ -172,12 +175,6 @@ def _experiments_of(answer: Answer) -> Iterable[Experiment]:
     if isinstance(answer, ExperimentsAnswer):
         return answer.task.experiments
     return [Experiment(answer.conditions[0], answer.times, np.empty(0))]
-
-
-def _by_row(task: LearnTask, series: str, name: str) -> np.ndarray:
-    return np.concatenate(
-        [getattr(e, series).get(name, np.full(len(e.times), np.nan)) for e in task.experiments]
-    )
 
 
 def _start(task: LearnTask, experiment: Experiment) -> str:
