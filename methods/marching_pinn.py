@@ -87,10 +87,11 @@ class MarchingPinn(MarchingSettings):
         is_reduced = self.qss.lower() != "none"
         if task.events and (is_reduced or not self.windows):
             return "it follows events only with windows, and without QSS species"
-        widths, species = layer_widths(self.hidden), len(task.species)
-        hidden = Layers(widths).size
-        weights = hidden + (widths[-1] + 1) * species
-        entries = self.points * species * (hidden + species)
+        layers, species = Layers(layer_widths(self.hidden)), len(task.species)
+        weights, entries = (
+            layers.size_with(species),
+            self.points * species * (layers.size + species),
+        )
         if weights > MOST_WEIGHTS or entries > MOST_ENTRIES:
             return f"{weights:,} weights at {self.points} points are too many for one window"
         return why_no_reduction(self.qss, task) if is_reduced else None

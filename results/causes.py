@@ -36,13 +36,14 @@ def cell(runs: pd.DataFrame) -> str:
     if runs.empty or (runs.status == "skipped").all():
         return "n/a"
     errors = runs.nrmse_major.where(runs.status == "ok", np.inf)
-    mark = "†" if runs.notes.str.contains("held:").mean() > 0.5 else ""
+    mark = "†" if np.mean(["held:" in notes for notes in runs.notes]) > 0.5 else ""
     if not np.isfinite(errors.median()):
         return "fails"
     return f"{errors.median():.0e}{mark} ({errors.min():.0e} to {errors.max():.0e})"
 
 
-runs = pd.read_csv(Path(sys.argv[1]) / "runs.csv").fillna({"settings": "", "notes": ""})
+runs = pd.read_csv(Path(sys.argv[1]) / "runs.csv", dtype={"settings": str, "notes": str})
+runs = runs.fillna({"settings": "", "notes": ""})
 runs["switches"] = runs.apply(switches_of, axis=1)
 problems = [
     name for name in ("rober", "lotka-volterra", "h2-ignition") if name in set(runs.problem)

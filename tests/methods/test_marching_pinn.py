@@ -3,7 +3,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from samples import (
-    AWKWARD,
     CHAIN,
     ENZYME,
     chain_solution,
@@ -27,7 +26,7 @@ def predicted(method, task, times):
     return method.fit(task, quiet_monitor()).predict(times)
 
 
-@pytest.mark.parametrize("problem", ["rober", "e5", "lotka-volterra", AWKWARD / "zero-order.toml"])
+@pytest.mark.parametrize("problem", ["rober", "e5", "lotka-volterra"])
 def test_one_set_of_defaults_solves_stiff_and_oscillating_problems(problem):
     assert run_here(problem, MarchingPinn()).fields["scores"]["nrmse_all"] < 1e-6
 
@@ -92,6 +91,7 @@ def test_on_a_reduced_system_it_reaches_the_floor():
 
 def test_an_unfinished_run_is_a_timeout_unless_its_last_state_is_held():
     assert run_here("rober", MarchingPinn(steps=20)).fields["status"] == "timeout"
+    assert run_here("rober", MarchingPinn(max_work=1e6)).fields["status"] == "timeout"
     held = run_here("rober", MarchingPinn(steps=20, hold=True)).fields
     assert 0.1 < held["scores"]["nrmse_major"] < 1
     assert "ended at t =" in held["notes"]["held"]

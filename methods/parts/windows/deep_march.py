@@ -1,5 +1,6 @@
 """Trains a deep network on each window, or on one window for all of time."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -69,7 +70,8 @@ class DeepMarch(March[DeepFit]):
         self.is_seed = task.initial[own] > 0
         #: Each species' largest size so far.
         self.reached = self.typical * (1 if settings.hints else settings.trace)
-        budget = monitor.steps(settings.steps, None)
+        affordable = settings.max_work / self.layers.size_with(len(self.peak)) ** 2
+        budget = monitor.steps(min(settings.steps, math.ceil(affordable)), None)
         super().__init__(model, task.t_first - task.t_start, self.x, budget)
 
     def attempt(self, window: Window) -> tuple[DeepFit | None, float]:

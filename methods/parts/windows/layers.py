@@ -27,6 +27,9 @@ class Layers:
         self.ends = np.cumsum([0, *(rows * columns for rows, columns in self.shapes)]).tolist()
         self.size = self.ends[-1]
 
+    def size_with(self, outputs: int) -> int:
+        return self.size + (self.shapes[-1][1] + 1) * outputs
+
     def draw(self, generator: np.random.Generator, steepness: float) -> np.ndarray:
         first = Features.draw(self.shapes[0][1], generator)
         weights = [steepness * first.weights, steepness * first.biases]

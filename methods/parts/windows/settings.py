@@ -1,5 +1,6 @@
 """The settings that `marching-pinn` shares with its parts."""
 
+from contextlib import suppress
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt, TypeAdapter, model_validator
@@ -35,6 +36,8 @@ class MarchingSettings(WithTolerance):
     #: Of the optimiser: in all, and at most in one window.
     steps: PositiveInt = 50_000
     window_steps: Annotated[int, Field(ge=4)] = 10
+    #: The most steps times the square of a window's weights, which ends a large problem sooner.
+    max_work: PositiveFloat = 2e10
     #: Levenberg-Marquardt's first damping, per squared residual.
     damping: PositiveFloat = 10.0
     #: Whether its output weights follow the hidden ones, or take plain steps beside them.
@@ -57,7 +60,9 @@ class MarchingSettings(WithTolerance):
     @classmethod
     def _with_the_switches_own_defaults(cls, given: dict[str, Any]) -> dict[str, Any]:
         def is_off(name: str) -> bool:
-            return not TypeAdapter(bool).validate_python(given.get(name, True))
+            with suppress(ValueError):  # the field's own check reports it, by name
+                return not TypeAdapter(bool).validate_python(given.get(name, True))
+            return False
 
         own: dict[str, Any] = {}
         if is_off("precondition"):
