@@ -76,8 +76,9 @@ class Style:
             x, y, *band = np.asarray(line, float)
             shown = np.isfinite(x) & np.isfinite(y) & (y > 0)
             if shown.any():
-                look = {"marker": "o", "markevery": [-1]} if name in self.names else {}
-                look = self.look(name) if self.with_markers else look | self.look(name)
+                look = self.look(name)
+                if name in self.names and not self.with_markers:
+                    look = {"marker": "o", "markevery": [-1], **look}
                 axes.plot(x[shown], y[shown], **OUTLINED | look)
                 if band:
                     axes.fill_between(x, *band, color=look["color"], alpha=0.15, linewidth=0)
