@@ -27,7 +27,7 @@ class Rodas(Generated, Classical):
 
 
 class RodasBatch(Cvode, Generated):
-    """The same with several trajectories to a vector: usually the yardstick."""
+    """The generated solver, with several trajectories to a vector: usually the yardstick."""
 
     name = "rodas-batch"
     batches = RodasBatches
