@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from samples import (
     CHAIN,
-    ENZYME,
     chain_solution,
     hub_mechanism,
     one_reaction,
@@ -116,9 +115,9 @@ SMOKE = [
     ids=lambda method: method.name,
 )
 def test_a_method_says_truly_whether_it_uses_hints(method):
-    problem = load_problem(ENZYME)
+    problem = load_problem("rober")
     task, without = solve_task(problem), solve_task(problem.changed({"solve.hints": 0}))
-    misled = replace(task, peak=task.peak / 100, change=task.change / 100, auto_qss=("P",))
+    misled = replace(task, peak=task.peak / 100, change=task.change / 100, auto_qss=("A",))
     pair = (predicted(method, own, problem.grid) for own in (misled, without))
     assert np.array_equal(*pair) != method.uses_hints(task)
     assert not method.uses_hints(without)
