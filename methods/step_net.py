@@ -24,9 +24,9 @@ FEWEST_LABELS = 100
 CHOICE = 8
 #: The guard's share of the steps.
 GUARD_STEPS = 0.2
-#: Under a budget, shares of the time that is left: for the first labels, which come in so many
-#: parts, and then for the network. All later labels are cut as the first were.
-LABELLING_TIME, PARTS, NETWORK_TIME = 0.12, 14, 0.65
+#: Under a budget, shares of the time that is left: for the first labels, which come in parts
+#: of a step each, and then for the network. All later labels are cut as the first were.
+LABELLING_TIME, MOST_PARTS, NETWORK_TIME = 0.12, 14, 0.65
 #: The guard passes every error that it puts below the first, and none above the second
 #: times the root of the number of species, with which a norm of errors grows.
 HARMLESS, HARMFUL = 3e-5, 6e-3
@@ -64,8 +64,9 @@ class StepNet(Method):
         model = self.build(task)
         teacher = Teacher(model, np.random.default_rng(monitor.seed))
         for_guard = int(GUARD_STEPS * self.steps)
-        steps = self.steps - for_guard
-        known, labels = self._first_lessons(teacher, monitor)
+        parts = min(MOST_PARTS, math.ceil(self.steps / 20))
+        steps = self.steps - for_guard - parts
+        known, labels = self._first_lessons(teacher, parts, monitor)
         descent = SoapDescent(model.network.parameters(), steps, self.learning_rate)
         batches = self._batches(teacher, known, round(OWN * labels), descent)
 
@@ -79,14 +80,16 @@ class StepNet(Method):
         self._fit_guard(teacher, labels, for_guard, monitor)
         return model
 
-    def _first_lessons(self, teacher: Teacher, monitor: Monitor) -> tuple[Lessons, float]:
+    def _first_lessons(
+        self, teacher: Teacher, parts: int, monitor: Monitor
+    ) -> tuple[Lessons, float]:
         """And how many labels in all the budget allows."""
         task, examples = teacher.task, given(teacher.task)
         near = NEAR + (0 if task.reactor else OWN * len(WITH_OWN_FLOW))
         cells, known = teacher.near(examples, round(near * self.labels)), teacher.lessons(examples)
-        turns = monitor.steps(PARTS, None, LABELLING_TIME * near / NEAR)
-        parts = [teacher.solved(cells[turn::PARTS]) for turn in turns]
-        return known.joined(*parts), max(self.labels * len(parts) / PARTS, FEWEST_LABELS)
+        turns = monitor.steps(parts, None, LABELLING_TIME * near / NEAR)
+        solved = [teacher.solved(cells[turn::parts]) for turn in turns]
+        return known.joined(*solved), max(self.labels * len(solved) / parts, FEWEST_LABELS)
 
     def _batches(
         self, teacher: Teacher, known: Lessons, per_flow: int, descent: Descent
