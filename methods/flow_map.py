@@ -48,9 +48,10 @@ class FlowMap(Method):
     }
 
     hidden: Hidden = "64x4"
-    steps: PositiveInt = 3000
+    steps: PositiveInt = 4000
     batch: PositiveInt = 256
-    learning_rate: PositiveFloat = 1.2e-2
+    #: A higher one is more accurate on smooth problems, but a few rollouts of an ignition run wild.
+    learning_rate: PositiveFloat = 7e-3
 
     def declines(self, task: EmulateTask) -> str | None:
         is_forced = task.system.depends_on_time
