@@ -73,6 +73,9 @@ def _say_signed(problem: str, species: tuple[str, ...]) -> None:
 
 
 class Problem:
+    #: Whether its references are solved the quickest way that two solvers confirm.
+    is_hasty = False
+
     def __init__(self, definition: Definition, source: str = "") -> None:
         self.definition = definition
         self.name = definition.name
@@ -115,7 +118,13 @@ class Problem:
         return self._with_true_signs(self._declared, self.definition.t_end, cases)
 
     def changed(self, values: Conditions) -> "Problem":
-        return Problem(self.definition.changed(values), self.source) if values else self
+        if not values:
+            return self
+        return type(self)(self.definition.changed(values), self.source)
+
+    @cached_property
+    def in_haste(self) -> "Problem":
+        return self if self.is_hasty else HastyProblem(self.definition, self.source)
 
     @property
     def emulate(self) -> Emulate:
@@ -166,7 +175,8 @@ class Problem:
         if conditions or end > model.t_end:
             model = self._with_true_signs(model, end, [conditions or {}])
         with located(self.source):
-            return reference_solution(model.under(conditions), times, self._key(conditions))
+            key = self._key(conditions)
+            return reference_solution(model.under(conditions), times, key, self.is_hasty)
 
     def answer(self, *conditions: Conditions) -> Answer:
         """What predictions on the grid are scored against, pooled over any conditions."""
@@ -252,3 +262,7 @@ class Problem:
             raise InputError(
                 f"its trajectories would hold over {MOST_NUMBERS:,} numbers; lower train or points."
             )
+
+
+class HastyProblem(Problem):
+    is_hasty = True

@@ -39,6 +39,10 @@ class Order:
     is_smoke: bool = False
     with_auto_qss: bool = False
 
+    def __post_init__(self) -> None:
+        if self.is_smoke:
+            object.__setattr__(self, "problem", self.problem.in_haste)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Case:

@@ -63,10 +63,12 @@ class ExampleSets:
             "test": inside(self.box, test, TEST),
             "outside": just_outside(self.box, test // 2),
         }
-        self._pilots = toward_the_edges(self.box, train if few else PILOTS)
+        is_large = len(problem.model.species) > LARGE
+        pilots = train // 4 if is_large else train
+        self._pilots = toward_the_edges(self.box, pilots if few else PILOTS)
         size = (train + validation + test) * len(problem.model.species)
         self._most = min(MOST_BETWEEN, MOST_NUMBERS_BETWEEN // size)
-        self._rtol = table.rtol or (LARGE_RTOL if len(problem.model.species) > LARGE else RTOL)
+        self._rtol = table.rtol or (LARGE_RTOL if is_large else RTOL)
 
     def task(self, is_resolved: bool = True) -> EmulateTask:
         found = (

@@ -1,6 +1,7 @@
 """Reference solutions: solved once, confirmed by an independent solver, and cached."""
 
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 
@@ -16,6 +17,8 @@ RADAU_RTOL = 1e-10  # its error estimate is of order 3 and its solution of order
 CHECK_RTOL = 1e-12
 #: Relative and absolute, to check CVODE on a large problem. An ignition needs the last pair.
 QUICK_CHECKS = (1e-8, 1e-10), (1e-12, 1e-15)
+#: The same for a hasty reference, and its evaluations before the usual way takes over.
+HASTY_CHECK, MOST_IN_HASTE = (1e-11, 1e-13), 30_000
 #: For a solution with many turns.
 FINEST_RTOL = 1e-13
 #: The two solutions must agree to this share of each species' peak.
@@ -49,13 +52,24 @@ class NoReferenceError(InputError):
     """No solution that can be trusted, so nothing may be scored."""
 
 
-def reference_solution(model: Model, times: np.ndarray, key: str) -> np.ndarray:
+def reference_solution(
+    model: Model, times: np.ndarray, key: str, is_hasty: bool = False
+) -> np.ndarray:
     """States at `times`, in the order given. `key` identifies the model in the cache."""
     if times.min() < model.t_start:
         raise InputError(f"t = {times.min():g} is before the start, {model.t_start:g}.")
     ordered, position = np.unique(times.astype(float), return_inverse=True)
-    key = f"{key} reference checked by {second_solver()}"
-    return cached(key, ordered, lambda: checked_solution(model, ordered))[position]
+    key = f"{key} reference checked by {second_solver()}" + " in haste" * is_hasty
+    solution = _hasty_solution if is_hasty else checked_solution
+    return cached(key, ordered, lambda: solution(model, ordered))[position]
+
+
+def _hasty_solution(model: Model, times: np.ndarray) -> np.ndarray:
+    """Confirmed as any other, but some digits short of Radau, in a tenth of its time."""
+    if 0 < len(model.species) <= MOST_IN_A_SMALL_GAS:
+        with suppress(SolverError):
+            return _Compiled(model, times).hastily()
+    return checked_solution(model, times)
 
 
 def second_solver() -> str:
@@ -104,18 +118,25 @@ def _require_signs_kept(model: Model, shares: np.ndarray) -> None:
         raise SolverError(f"{model.species[index]} falls below zero; if it may, add it to signed")
 
 
+def _counted(
+    model: Model,
+    budget: Budget,
+    solver: str,
+    times: np.ndarray,
+    rtol: float,
+    atol: float | np.ndarray,
+) -> np.ndarray:
+    soft = model.softened(rtol, atol)
+    try:
+        return integrate(soft, times, solver, rtol, atol, budget.counting(soft.system.precise_rhs))
+    except WorkCapError as error:
+        raise SolverError(f"{solver} {error}") from None
+
+
 def _solve_twice(
     model: Model, times: np.ndarray, checker: str, depth: float, budget: Budget
 ) -> np.ndarray:
-    def solved(solver: str, times: np.ndarray, rtol: float, atol: float | np.ndarray) -> np.ndarray:
-        soft = model.softened(rtol, atol)
-        try:
-            return integrate(
-                soft, times, solver, rtol, atol, budget.counting(soft.system.precise_rhs)
-            )
-        except WorkCapError as error:
-            raise SolverError(f"{solver} {error}") from None
-
+    solved = partial(_counted, model, budget)
     # A rough first pass finds each species' size, for its absolute tolerance.
     survey = np.union1d(survey_times(model, times[-1]), times)
     rough_atol = _size(model) * depth * (model.system.resolution or 1)
@@ -148,6 +169,13 @@ class _Compiled:
         tolerances = FINEST_RTOL, self._atol(SHALLOW)
         pair = {GENERATED: self._generated(*tolerances), "CVODE": self._cvode(*tolerances)}
         return self._confirmed(pair)
+
+    def hastily(self) -> np.ndarray:
+        rtol, depth = QUICK_CHECKS[-1] if self.model.system.own_solver else HASTY_CHECK
+        budget = Budget(MOST_IN_HASTE)
+        check = _counted(self.model, budget, "LSODA", self.survey, rtol, self._atol(depth))
+        states = self._cvode(CHECK_RTOL, self._atol(DEEP_COMPILED))
+        return self._confirmed({"CVODE": states, "LSODA": check})
 
     def quickly(self) -> np.ndarray:
         model, is_gas = self.model, self.model.system.own_solver is not None
