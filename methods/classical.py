@@ -9,7 +9,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from methods.contract import DivergedError, Surrogate
+from methods.contract import DivergedError, Profiles, Surrogate
 from methods.parts.tolerance import WithTolerance
 from problems.kinetics.system import Model
 from problems.schema.values import Conditions
@@ -33,6 +33,7 @@ class SolvesOnDemand(Surrogate):
 
 class Classical(WithTolerance):
     track = "solve"
+    profiles: ClassVar[Profiles] = {"smoke": {"rtol": 1e-5}}
     is_baseline = True
     honours_events = True
     solver: ClassVar[str]

@@ -17,7 +17,7 @@ import scipy
 
 def cached(key: str, times: np.ndarray, compute: Callable[[], np.ndarray]) -> np.ndarray:
     """`key` and `times` must settle the result, but for the code, which is added here."""
-    digest = hashlib.sha256(f"{key} {_code_version()}".encode() + times.tobytes())
+    digest = hashlib.sha256(f"{key} {code_version()}".encode() + times.tobytes())
     folder = Path(os.environ.get("STIFFBENCH_CACHE") or platformdirs.user_cache_dir("stiffbench"))
     path = folder / f"{digest.hexdigest()[:32]}.npz"
     # Reading a zip file's member checks its CRC. A damaged directory raises errors of many kinds.
@@ -33,6 +33,6 @@ def cached(key: str, times: np.ndarray, compute: Callable[[], np.ndarray]) -> np
 
 
 @cache
-def _code_version() -> str:
+def code_version() -> str:
     sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
     return f"{hashlib.sha256(sources).hexdigest()} {scipy.__version__}"

@@ -34,7 +34,8 @@ FILES = {
 
 
 def nodes(package):
-    for path in (ROOT / package).rglob("*.py"):
+    """A migration has to name what it migrates."""
+    for path in set((ROOT / package).rglob("*.py")) - {ROOT / "harness" / "migrations.py"}:
         yield from ast.walk(ast.parse(path.read_text(encoding="utf-8")))
 
 

@@ -13,8 +13,9 @@ Wanted = tuple[Track, Order]
 def make_cases(wanted: Sequence[Wanted], jobs: int) -> list[Case]:
     distinct = dict.fromkeys(wanted)
     light = [(t, order) for t, order in distinct if order.is_smoke or not t.spreads_its_work]
-    # Those of one problem go together, as they share its reference solution.
-    groups = list(grouped(light, lambda pair: pair[1].problem).values())
+    # Those of one mechanism go together, as they share its reference and its generated solver.
+    by_mechanism = grouped(light, _mechanism)
+    groups = sorted(by_mechanism.values(), key=lambda group: -_size(group[0]))
     made = in_parallel(_one_by_one, [(group,) for group in groups], jobs)
     cases = {
         pair: case
@@ -25,6 +26,16 @@ def make_cases(wanted: Sequence[Wanted], jobs: int) -> list[Case]:
         if (track, order) not in cases:
             cases[track, order] = track.case(order, partial(in_parallel, jobs=jobs))
     return [cases[pair] for pair in wanted]
+
+
+def _mechanism(wanted: Wanted) -> object:
+    """Only a gas takes so long to generate that its problems should wait for each other."""
+    problem = wanted[1].problem
+    return problem.declared.species if problem.definition.cantera else problem
+
+
+def _size(wanted: Wanted) -> int:
+    return len(wanted[1].problem.declared.species)
 
 
 def _one_by_one(wanted: Sequence[Wanted]) -> list[Case]:

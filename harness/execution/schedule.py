@@ -35,7 +35,7 @@ def in_order(entries: Sequence[Entry]) -> tuple[list[Entry], list[Entry]]:
 
 def _length(entry: Entry) -> tuple[bool, int]:
     """What is known of it beforehand: whether it trains, and on how many species."""
-    return "steps" in type(entry.method).model_fields, len(entry.problem.model.species)
+    return "steps" in type(entry.method).model_fields, len(entry.problem.declared.species)
 
 
 def _is_as_shipped(entry: Entry) -> bool:
