@@ -99,23 +99,19 @@ class Worker:
 
 def run_all(runs: Sequence[Run], jobs: int, plugins: Sequence[Plugin], limits: Limits) -> Events:
     waiting, active = deque(enumerate(runs)), dict[int, Worker]()
-    news: list[tuple[int, float | Outcome]] = []
     try:
-        while waiting or active or news:
-            # The next runs start first, so that no core waits while an outcome is stored.
+        while waiting or active:
             while waiting and len(active) < jobs:
                 index, run = waiting.popleft()
                 active[index] = Worker(pickle.dumps(run), run.device, plugins, limits)
-                news.append((index, 0.0))
-            yield from [*news, None]
-            news.clear()
-            if active:
-                wait([worker.receiver for worker in active.values()], SECONDS_BETWEEN_CHECKS)
+                yield index, 0.0
+            wait([worker.receiver for worker in active.values()], SECONDS_BETWEEN_CHECKS)
             for index, worker in list(active.items()):
                 if isinstance(message := worker.news(), Outcome):
                     active.pop(index).end()
                 if message is not None:
-                    news.append((index, message))
+                    yield index, message
+            yield None
     finally:
         for worker in active.values():
             worker.end()

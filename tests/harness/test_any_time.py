@@ -33,7 +33,7 @@ def runs(cli, tmp_path_factory):
     out = tmp_path_factory.mktemp("fast")
     (path := out / "fast.toml").write_text(FAST_START)
     methods = [f"--method={name}" for name in ("interpolation", "deeponet", "flow-map")]
-    settings = ("--set", "steps=500", "--set", "hidden=32x2", "--device", "cpu", "--jobs", "1")
+    settings = ("--set", "steps=800", "--set", "hidden=32x2", "--device", "cpu", "--jobs", "1")
     result = cli("run", "--problem", path, *methods, *settings, "--no-figures", "--out", out)
     assert result.code == 0, result.err
     table = pd.read_csv(out / "runs.csv").set_index("method")

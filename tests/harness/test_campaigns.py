@@ -109,14 +109,14 @@ def test_a_stopped_command_keeps_its_runs_and_leaves_no_process(cli, tmp_path, s
 
 
 def test_a_full_disk_leaves_whole_runs_only(cli, tmp_path):
-    call = ("run", "--problem", CHAIN, "--method", "constant", "--method", "pinn", "--jobs", 1)
+    call = ("run", "--problem", CHAIN, "--method", "pinn", "--set", "hidden=8x1,128x3", "--jobs", 1)
     call += ("--profile", "smoke", "--no-figures", "--out", tmp_path)
-    limit = (50_000, 50_000)  # the PINN's weights do not fit
+    limit = (50_000, 50_000)  # the larger network's weights do not fit
     command = start(*call, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, limit))
     message = command.communicate()[1]
     assert (command.returncode, "Traceback" in message) == (2, False)
     assert "cannot write" in message
-    assert [path.name.split("_")[1] for path in (tmp_path / "runs").iterdir()] == ["constant"]
+    assert [path.name.split("_")[1] for path in (tmp_path / "runs").iterdir()] == ["pinn"]
     assert "1 run(s) are done already" in cli(*call).err
 
 

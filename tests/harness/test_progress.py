@@ -19,7 +19,7 @@ def log(monkeypatch, capsys):
 
     def play(methods, script):
         problem, lines = SimpleNamespace(name="p"), []
-        setup = {"problem": problem, "changes": {}, "chosen": ()}
+        setup = {"problem": problem, "changes": {}, "chosen": (), "tuned": None}
         entries = [SimpleNamespace(method=m, seed=i, **setup) for i, m in enumerate(methods)]
 
         def events():
