@@ -20,11 +20,3 @@ def _from_1(record: Content) -> Content:
 
 #: Each leads to the next version.
 MIGRATIONS: dict[int, Callable[[Content], Content]] = {1: _from_1}
-
-
-def with_implied_settings(record: Content) -> Content:
-    """A run from before a setting existed gets the value that it ran with, and is labelled so."""
-    if record.get("method") != "adaptive-pinn" or "rule" in record["settings"]:
-        return record
-    settings = record["settings"] | {"rule": "equal-norms"}
-    return record | {"settings": settings, "chosen": [*record["chosen"], "rule"]}

@@ -16,7 +16,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from harness.migrations import MIGRATIONS, with_implied_settings
+from harness.migrations import MIGRATIONS
 from harness.record import FORMAT_VERSION, Record
 from problems.errors import InputError, located
 
@@ -219,7 +219,6 @@ def _record(content: Any) -> Record:
     try:
         for step in range(version or 1, FORMAT_VERSION):
             content = MIGRATIONS[step](content)
-        content = with_implied_settings(content)
     except (TypeError, ValueError, KeyError, AttributeError):
         raise InputError("damaged: it is not the record of a run.") from None
     record = Record.model_validate(content)

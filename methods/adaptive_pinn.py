@@ -51,7 +51,7 @@ class BalancingTrainer(Trainer):
 
 
 class AdaptivePinn(Pinn):
-    """The PINN with weights that balance the species' gradients (Wang, Teng, Perdikaris 2021)."""
+    """The PINN with weights that balance the species' gradients, after Wang et al. (2021)."""
 
     name = "adaptive-pinn"
     trainer = BalancingTrainer
@@ -61,6 +61,6 @@ class AdaptivePinn(Pinn):
         "rebalance_every": [10, 30, 100],
     }
 
-    rule: Literal["equal-norms", "max-over-mean"] = "max-over-mean"
-    #: The authors take 10, which costs more than it gains here.
+    rule: Literal["equal-norms", "max-over-mean"] = "equal-norms"
+    #: The authors take 10, which here pays only in a short training.
     rebalance_every: PositiveInt = 100

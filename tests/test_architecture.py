@@ -34,8 +34,7 @@ FILES = {
 
 
 def nodes(package):
-    """A migration has to name what it migrates."""
-    for path in set((ROOT / package).rglob("*.py")) - {ROOT / "harness" / "migrations.py"}:
+    for path in (ROOT / package).rglob("*.py"):
         yield from ast.walk(ast.parse(path.read_text(encoding="utf-8")))
 
 
