@@ -7,6 +7,8 @@ from harness.report.leaderboard import USABLE, Contest, Row
 from harness.tracks.registry import TRACKS
 
 NONE, SOLVER = "No verdict", "Use a solver"
+#: A smaller speed-up is within the noise of a timing, and not worth a training.
+CLEAR_GAIN = 2.0
 
 
 class Verdict(NamedTuple):
@@ -40,26 +42,33 @@ def verdict(contest: Contest) -> Verdict:
         return Verdict(advice, f"{advice}: {why}, at {least}.", f"error {least}")
 
     accuracy = f"{best.name} is the most accurate surrogate, at {least}"
-    speedups = {ratio: row for row in usable if (ratio := row.median("speedup"))}
-    if not speedups:
+    timed = [(row, ratio) for row in usable if (ratio := row.median("speedup"))]
+    if not timed:
         return Verdict(NONE, f"Nothing was timed against the yardstick; {accuracy}.")
-    fastest = speedups[ratio := max(speedups)]
-    if ratio <= 1:
-        none = "none" if all(row.median("speedup") for row in usable) else "none that was timed"
+    fastest, most = max(timed, key=lambda pair: pair[1])
+    if most < CLEAR_GAIN:
+        none = "none" if len(timed) == len(usable) else "none that was timed"
         nearest = "it" if fastest is best else f"the nearest, {fastest.name},"
+        beats, pace = "beats", f"takes {_two_digits(1 / most)} times as long"
+        if most > 1:
+            beats, pace = "clearly beats", f"is {_two_digits(most)} times as fast"
         return Verdict(
             SOLVER,
-            f"{SOLVER}: {accuracy}, but {none} beats the fastest solver at its own error, and "
-            f"{nearest} takes {_two_digits(1 / ratio)} times as long.",
+            f"{SOLVER}: {accuracy}, but {none} {beats} the fastest solver at its own error, and "
+            f"{nearest} {pace}.",
         )
-    count = fastest.median("break_even") or math.inf
+    chosen, ratio = next(pair for pair in timed if pair[1] >= CLEAR_GAIN)
+    count = chosen.median("break_even") or math.inf
     over = f"over {_two_digits(count)} {track.unit[1]}" * math.isfinite(count)
     when = over and f" for {over}, and a solver for fewer"
-    gain, cost = f"{_two_digits(ratio)} times as fast", f"{error(fastest):.1e}"
+    gain, cost = f"{_two_digits(ratio)} times as fast", f"{error(chosen):.1e}"
+    rivals = "" if chosen is best else f"; {accuracy}"
+    if chosen is not fastest:
+        rivals += f"; {fastest.name} is {_two_digits(most)} times as fast, at {error(fastest):.1e}"
     return Verdict(
-        f"Use {fastest.name}",
-        f"Use {fastest.name}{when}: it is {gain} as the fastest solver at an error of {cost}"
-        + (", and the most accurate surrogate." if fastest is best else f"; {accuracy}."),
+        f"Use {chosen.name}",
+        f"Use {chosen.name}{when}: it is {gain} as the fastest solver at an error of {cost}"
+        f"{rivals}.",
         f"{gain}, error {cost}{over and f', for {over}'}",
     )
 

@@ -57,6 +57,18 @@ def test_a_rank_counts_the_rows_whose_whole_range_beats_its_median(add, board):
             "fast as the fastest solver at an error of 1.0e-03; a is "
             "the most accurate surrogate, at 1.0e-05.",
         ),
+        (
+            "emulate",
+            [(1e-3, 26), (6e-2, 70)],
+            "Use a for over 120,000 trajectories, and a solver for fewer: it is 26 times as "
+            "fast as the fastest solver at an error of 1.0e-03; b is 70 times as fast, at 6.0e-02.",
+        ),
+        (
+            "emulate",
+            [(1e-5, 0.8), (1e-4, 1.1)],
+            "but none clearly beats the fastest solver at its own error, and the nearest, b, is "
+            "1.1 times as fast.",
+        ),
         ("learn", [(1e-2, 0), (1e-3, 0)], "Use b: it is the most accurate, at 1.0e-03."),
     ],
 )
