@@ -58,3 +58,12 @@ def test_an_adaptive_pinn_from_before_its_rule_was_a_setting_repeats(cli, tmp_pa
     del record["settings"]["rule"]
     path.write_text(json.dumps(record | {"chosen": []}))
     assert "reproduces exactly" in cli("verify", tmp_path).out
+
+
+def test_a_stored_pack_has_the_runs_that_it_was_made_from(cli, tmp_path):
+    shutil.copytree(DATA / "packed", tmp_path, dirs_exist_ok=True)
+    assert cli("leaderboard", tmp_path, "--no-figures").code == 0
+    then, now = (
+        pd.read_csv(f / "runs.csv").set_index("run") for f in (DATA / "format-2", tmp_path)
+    )
+    pd.testing.assert_frame_equal(now[then.columns], then, check_like=True)
