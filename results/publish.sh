@@ -1,88 +1,134 @@
 #!/usr/bin/env bash
-# Makes results/published, or the parts that are named. Run it from the project's root, in the
-# environment of environment.yml with the cantera extra and pydiffsol, and keep the
-# cores free.
+# Makes results/published, or the parts that are named. Run it from the project's root, with
+# the dev extra and pydiffsol installed, and keep the cores free. The runs are made under
+# results/local/publishing, where they resume, and are then packed.
 set -euo pipefail
-out=results/published
-run() { stiffbench run --device cpu "$@"; }
-pinns=(--method pinn --method adaptive-pinn --method stiff-pinn --method preconditioned-pinn)
+published=results/published
+#: stiffbench in the environment of environment.yml.
+with_assimulo=${WITH_ASSIMULO:-micromamba run -n stiffbench stiffbench}
+pinns=(--method pinn --method adaptive-pinn --method stiff-pinn)
+
+run() { stiffbench run --device cpu --no-figures --out "$work" "$@"; }
+# Draws the part's figures, and keeps those whose names end as given.
+keep_figures() {
+  stiffbench leaderboard "$work" > /dev/null
+  find "$work/figures" -type f ! -name "*_$1.png" -delete
+}
+pack() {
+  rm -rf "${published:?}/$part"
+  stiffbench pack "$work" --out "$published/$part"
+}
 
 main() {
-  local options=(--no-figures --out "$out")
-  run --all "${options[@]}"
-  run --method deeponet --method interpolation --seeds 3 "${options[@]}"
-  run --problem rober --problem pollu --method stiff-pinn --seeds 3 "${options[@]}"
-  run --problem h2-ignition --method stiff-pinn --seeds 10 "${options[@]}"
-  run --problem pollu --method stiff-pinn --set qss=auto --set precondition=false,true "${options[@]}"
-  run --problem rober --problem pollu --method dopri5 --set qss=auto "${options[@]}"
-  stiffbench leaderboard $out
-  stiffbench report $out
+  run --all --seeds 3
+  $with_assimulo run --method assimulo-cvode --method assimulo-radau5 --seeds 3 --no-figures --out "$work"
+  stiffbench leaderboard "$work" > /dev/null
+  rm -rf $published/{runs.jsonl,problems,figures}
+  stiffbench pack "$work" --out $published
+  stiffbench report $published
+  stiffbench leaderboard $published --paper --format markdown > $published/overview.md
 }
 
-cases() {
-  local options=(--seeds 3 --no-figures --out "$out/cases")
-  run --problem tests/data/chain.toml --method pinn --method adaptive-pinn "${options[@]}"
-  run --problem tests/data/intermediate.toml --method stiff-pinn "${options[@]}"
-  run --problem tests/data/logistic.toml --method preconditioned-pinn "${options[@]}"
-  run --problem tests/data/rober-unobserved.toml --method hybrid-node "${options[@]}"
-  run --problem alpha-pinene --param learn.holdout=0 --method least-squares "${options[@]}"
+tuning() {
+  local options=(--trials 20 --max-seconds 6 --device cpu --no-figures --out "$work")
+  stiffbench tune --problem rober "${pinns[@]}" "${options[@]}"
+  stiffbench tune --problem h2-ignition --track emulate "${options[@]}"
+  pack
 }
 
-ignition() {
-  local options=(--no-figures --out "$out/ignition")
-  run --problem h2-ignition --problem ch4-ignition --method aligned-net --seeds 3 "${options[@]}"
-  run --problem h2-ignition --problem ch4-ignition --method mlp --method deeponet "${options[@]}"
+causes() {
+  local options=(--problem rober --problem lotka-volterra --problem h2-ignition --seeds 3 --max-seconds 4)
+  arm() { run --method marching-pinn --set hold=true "$@" "${options[@]}"; }
+  # The defaults, and each switch turned.
+  arm --set hints=false,true
+  arm --set windows=false --set hints=false,true
+  arm --set optimiser=adam
+  arm --set precondition=false
+  arm --set qss=listed
+  # All off, and each one on.
+  arm --set windows=false --set optimiser=adam --set precondition=false --set qss=none,listed --set hints=false,true
+  arm --set optimiser=adam --set precondition=false
+  arm --set windows=false --set precondition=false
+  arm --set windows=false --set optimiser=adam
+  run --method preconditioned-pinn --param solve.hints=0,1 "${options[@]}"
+  pack
+  python results/causes.py "$work" > $published/causes.md
 }
 
-flows() {
-  local options=(--no-figures --out "$out/flows")
-  run --method step-net --seeds 3 "${options[@]}"
-  run --track step --all "${options[@]}"
-  stiffbench leaderboard $out/flows
-  run --method step-net --param step.steps=10000 --no-figures --out $out/long-flows
+weighting() {
+  local options=(--problem rober --param k1=4e-5 --param k3=1 --param k2=300 --method adaptive-pinn
+    --set rule=equal-norms,max-over-mean --set rebalance_every=10,100 --seeds 3)
+  run "${options[@]}"
+  run "${options[@]}" --max-seconds 4
+  pack
 }
 
-discovery() {
-  local options=(--seeds 3 --no-figures --out "$out/discovery")
-  run --problem rober-series --method crnn "${options[@]}"
-  run --problem inhibited-enzyme --method hybrid-node --method least-squares "${options[@]}"
+examples() {
+  run --problem h2-ignition --method aligned-net --method deeponet --method interpolation \
+    --param emulate.train=50,200,800 --max-seconds 6
+  keep_figures data
+  pack
 }
 
 network_sizes() {
-  run --problem rober --method stiff-pinn --set hidden=64x4,64x5,128x2,128x3,256x1 --seeds 3 \
-    --no-figures --out $out/network-sizes
-  python results/table_1.py $out/network-sizes > $out/table-1.md
+  run --problem rober --method stiff-pinn --set hidden=64x4,64x5,128x2,128x3,256x1 --seeds 3
+  pack
+}
+
+paper_recipe() {
+  run --problem rober --method stiff-pinn --profile paper
+  pack
+  python results/table_1.py $published/network-sizes $published/paper-recipe > $published/table-1.md
+}
+
+cases() {
+  run --problem tests/data/chain.toml --method pinn --method adaptive-pinn --seeds 3
+  run --problem tests/data/intermediate.toml --method stiff-pinn --seeds 3
+  run --problem tests/data/logistic.toml --method preconditioned-pinn --seeds 3
+  run --problem tests/data/rober-unobserved.toml --method hybrid-node --seeds 3
+  run --problem alpha-pinene --param learn.holdout=0 --method least-squares --seeds 3
+  run --problem pollu --method stiff-pinn --set qss=auto --set precondition=true --seeds 3
+  run --problem rober --problem pollu --method dopri5 --set qss=auto
+  pack
+}
+
+long_flows() {
+  run --method step-net --method isat --param step.steps=10000
+  pack
 }
 
 work_precision() {
   run --problem rober --problem pollu --track solve --set steps=300,1000,3000,10000 \
-    --set rtol=1e-3,1e-5,1e-7,1e-9 --set dopri5.qss=auto --out $out/work-precision
-  find $out/work-precision/figures -type f ! -name '*_work-precision.png' -delete
+    --set rtol=1e-3,1e-5,1e-7,1e-9 --set marching-pinn.steps=50000 --set dopri5.qss=auto
+  keep_figures work-precision
+  pack
 }
 
 # With k2 = 300 k3^2 the reduced system stays the same, so only the stiffness varies.
 stiffness() {
   for pair in "1e-4 3e-6" "1e-2 3e-2" "1 3e2" "1e2 3e6" "1e4 3e10"; do
     read -r k3 k2 <<< "$pair"
-    run --problem rober "${pinns[@]}" --param k1=4e-5 --param k3="$k3" --param k2="$k2" \
-      --set steps=3000 --seeds 3 --no-figures --out $out/stiffness
+    run --problem rober "${pinns[@]}" --method preconditioned-pinn --set steps=3000 --seeds 3 \
+      --param k1=4e-5 --param k3="$k3" --param k2="$k2"
   done
-  stiffbench leaderboard $out/stiffness
-  find $out/stiffness/figures -type f ! -name '*_stiffness.png' -delete
+  keep_figures stiffness
+  pack
 }
 
 settling() {
-  run --problem rober --method preconditioned-pinn --set settle=true,false --set steps=3000 \
-    --seeds 5 --no-figures --out $out/settling
+  run --problem rober --method preconditioned-pinn --set settle=true,false --set steps=3000 --seeds 5
+  pack
 }
 
 benchmarks() {
   pytest -q tests/benchmarks/test_generated_solver.py
-  cp results/local/benchmarks.md $out/generated-solver.md
+  cp results/local/benchmarks.md $published/generated-solver.md
   pytest -q tests/benchmarks --ignore tests/benchmarks/test_generated_solver.py
-  cp results/local/benchmarks.md $out
+  cp results/local/benchmarks.md $published
 }
 
-for part in ${*:-main cases ignition flows discovery work_precision benchmarks stiffness network_sizes settling}; do
-  $part
+all="main tuning causes weighting examples network-sizes paper-recipe cases long-flows work-precision stiffness settling benchmarks"
+for part in ${*:-$all}; do
+  work=results/local/publishing/$part
+  ${part//-/_}
 done

@@ -1,4 +1,4 @@
-"""Prints the Stiff-PINN paper's Table 1 beside ours, from a folder of runs."""
+"""Prints the Stiff-PINN paper's Table 1 beside ours, from folders of runs."""
 
 import sys
 from pathlib import Path
@@ -17,21 +17,33 @@ PAPER = {
 }
 HEADER = ["neurons x layers", "A, paper", "A, ours", "C, paper", "C, ours", "seconds, ours"]
 
-runs = pd.read_csv(Path(sys.argv[1]) / "runs.csv")
-rows = []
-for size, paper in PAPER.items():
-    own = runs[runs.settings == f"hidden={size}"].fillna(
-        {"rmse_A": float("inf"), "rmse_C": float("inf")}
-    )
-    row = [size]
-    for theirs, ours in zip(paper, (own.rmse_A, own.rmse_C), strict=True):
-        row += [f"{theirs:.1e}", f"{ours.median():.1e} ({ours.min():.1e} to {ours.max():.1e})"]
-    rows.append([*row, f"{own.seconds.median():.0f}"])
+
+def spread(errors: pd.Series) -> str:
+    errors = errors.fillna(float("inf"))
+    extremes = f" ({errors.min():.1e} to {errors.max():.1e})" * (len(errors) > 1)
+    return f"{errors.median():.1e}{extremes}"
+
+
+def row(name: str, own: pd.DataFrame, paper: list[str]) -> list[str]:
+    a, c = spread(own.rmse_A), spread(own.rmse_C)
+    return [name, paper[0], a, paper[1], c, f"{own.seconds.median():.0f}"]
+
+
+runs = pd.concat([pd.read_csv(Path(name) / "runs.csv") for name in sys.argv[1:]], ignore_index=True)
+recipe, standard = runs[runs.profile == "paper"], runs[runs.profile == "standard"]
+rows = [
+    row(size, standard[standard.settings == f"hidden={size}"], [f"{rmse:.1e}" for rmse in paper])
+    for size, paper in PAPER.items()
+]
+ranges = [f"{min(own):.1e} to {max(own):.1e}" for own in zip(*PAPER.values(), strict=True)]
+rows.append(row("120x4, the authors' recipe", recipe, ranges))
 
 print("# RMSE of Stiff-PINN on ROBER, by network size\n")
 print(markdown_table(HEADER, rows))
 print(
     "The paper's figures are from Table 1 of Ji et al. (2021). Ours are the median and range of\n"
-    f"{runs.seed.nunique()} seeds at the standard profile, on {runs.hardware[0]}.\n"
-    "They are [not strictly comparable](../../docs/sources.md#where-the-figures-do-not-compare)."
+    f"{standard.seed.nunique()} seeds at the standard profile, on {runs.hardware[0]}. The last row "
+    "is one run of\n[the authors' scripts' recipe](../../docs/sources.md#the-paper-profile), whose "
+    "size the paper's table lacks, beside the\nrange of that table. They are "
+    "[not strictly comparable](../../docs/sources.md#where-the-figures-do-not-compare)."
 )

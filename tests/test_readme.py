@@ -1,0 +1,92 @@
+"""Every number among the README's findings is that of the published runs."""
+
+import re
+
+import pytest
+from samples import ROOT
+
+from harness.report.leaderboard import current_runs, make_tables
+from harness.store import load_runs
+
+FINDINGS = (ROOT / "README.md").read_text("utf-8").split("## What the results show")[1]
+PROSE, TABLE = re.match(r"(.*?)\n(\| track .*?)\n\n", FINDINGS, re.DOTALL).groups()
+#: The problems of the table's columns; the step track has flows of the two gases.
+COLUMNS = ["rober", "pollu", "h2-ignition", "ch4-ignition"]
+
+
+@pytest.fixture(scope="module")
+def contests():
+    tables = make_tables(current_runs(load_runs(ROOT / "results" / "published")[0]))
+    return {(table.problem, table.track): table.contests[0] for table in tables}
+
+
+@pytest.fixture(scope="module")
+def rows(contests):
+    """By method and problem: the row, and the score that it is ranked by."""
+    found = {}
+    for (problem, _), contest in contests.items():
+        for row in (row for row in contest.rows if not row.is_skipped):
+            error = row.spread(contest.ranked_by).median
+            found.setdefault(row.name, {})[problem] = row, error
+    return found
+
+
+def written(error):
+    return f"{error:.1e}".replace("e-0", "e-").replace("e+00", "")
+
+
+def rounded(value):
+    return f"{float(f'{value:.2g}'):,.15g}"
+
+
+def table_rows():
+    for line in TABLE.splitlines()[2:]:
+        track, method, hints, *cells = (cell.strip(" `") for cell in line.split("|")[1:-1])
+        problems = [p.replace("ignition", "stirred") if track == "step" else p for p in COLUMNS]
+        yield track, method, hints, dict(zip(problems, cells, strict=True))
+
+
+def test_each_cell_is_the_score_that_ranks(rows):
+    for track, method, hints, cells in table_rows():
+        own = rows[method]
+        assert cells == {p: written(own[p][1]) if p in own else "" for p in cells}, method
+        records = [row.record for row, _ in own.values()]
+        assert {record.track for record in records} == {track}
+        if track == "solve":
+            assert {record.uses_hints for record in records} == {hints == "yes"}, method
+
+
+def test_the_table_has_each_winner(contests):
+    listed = {method for _, method, _, _ in table_rows()}
+    shown = {problem for *_, cells in table_rows() for problem in cells}
+    for (problem, _), contest in contests.items():
+        if problem in shown:
+            assert next(row.name for row in contest.rows if row.rank) in listed
+
+
+def test_the_text_has_no_other_numbers_than_these(rows):
+    def error(method, problem):
+        return written(rows[method][problem][1])
+
+    def speedup(method, problem):
+        return rows[method][problem][0].median("speedup")
+
+    slowdowns = [1 / speedup("elm-pinn", problem) for problem in rows["elm-pinn"]]
+    emulators = ("aligned-net", "deeponet", "flow-map", "interpolation", "mlp")
+    small = max(speedup(method, problem) for method in emulators for problem in ("rober", "pollu"))
+    claims = [
+        f"on ROBER, to {error('stiff-pinn', 'rober')}",
+        f"to {written(max(own for _, own in rows['marching-pinn'].values()))} or better",
+        f"{rounded(min(slowdowns))} to {rounded(max(slowdowns))} times as long",
+        f"{error('hybrid-node', 'inhibited-enzyme')}, where the best constant has "
+        f"{error('least-squares', 'inhibited-enzyme')}",
+        f"at most {rounded(small)} times as fast",
+        f"`aligned-net` is {rounded(speedup('aligned-net', 'ch4-ignition'))} times as fast",
+        f"`isat` is {rounded(speedup('isat', 'ch4-stirred'))} times and `step-net` "
+        f"{rounded(speedup('step-net', 'ch4-stirred'))} times",
+    ]
+    text = " ".join(re.sub(r"\]\(.*?\)", "]", PROSE).split())
+    for claim in claims:
+        assert claim in text
+        text = text.replace(claim, "")
+    assert not re.findall(r".{0,30}\d.{0,30}", text)
