@@ -113,7 +113,7 @@ def carry_out(
 
     If `runs` has only the first entries, `later_runs` makes the others once those are done.
     """
-    device = "cuda" if any(entry.device == "cuda" for entry in entries) else "cpu"
+    device = device_of(entries)
     limits = means.limits(max((entry.max_seconds or 0 for entry in entries), default=0))
     run_all: Callable[[Sequence[Run]], workers.Events]
     if means.scheduler and entries:
@@ -135,6 +135,11 @@ def carry_out(
     if entries:
         watch.console.print(f"{len(entries)} run(s) on {device}, {jobs} at a time")
     return watch, stack.enter_context(closing(watch.outcomes(events())))
+
+
+def device_of(entries: Sequence[Entry]) -> str:
+    """The one whose memory limits how many run at a time."""
+    return "cuda" if any(entry.device == "cuda" for entry in entries) else "cpu"
 
 
 def verdict(record: Record, folder: Path) -> str:

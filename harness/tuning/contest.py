@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from harness import store
-from harness.commands.running import Means, run_and_publish
+from harness.commands.running import Means, device_of, run_and_publish
 from harness.execution import environment, workers
 from harness.execution.processes import in_parallel
 from harness.execution.progress import Watch, stderr_console
@@ -43,7 +43,7 @@ def tune_and_publish(
     store.prepare(out)
     if earlier := sum(len(search.finished) for search in searches):
         trials.console.print(f"{earlier} trial(s) are done already.")
-    jobs = means.jobs or environment.default_jobs(_device(setups))
+    jobs = means.jobs or environment.default_jobs(device_of(setups))
     # Each pass finishes a trial, and a search has at most `MOST_TRIALS`.
     while wanted := [(own, proposal) for own in searches for proposal in own.next_trials(jobs)]:
         trials.carry_out(wanted, jobs)
@@ -133,10 +133,6 @@ def _tunable_methods(request: Request) -> Sequence[str]:
         [request.track.lower()] if request.track and request.track.lower() in TRACKS else TRACKS
     )
     return request.methods or [n for n, kind in kinds if kind.search_space and kind.track in tracks]
-
-
-def _device(entries: Sequence[Entry]) -> str:
-    return "cuda" if any(entry.device == "cuda" for entry in entries) else "cpu"
 
 
 def _timed(events: workers.Events, started: dict[int, float]) -> workers.Events:
