@@ -1,5 +1,6 @@
 """The command line. Each command imports its work when called, so that --help is instant."""
 
+import gc
 import sys
 
 import typer
@@ -37,6 +38,7 @@ for command in (
 def main() -> None:
     from problems.errors import InputError
 
+    gc.set_threshold(20_000)  # collections would take a quarter of the imports' time
     try:
         app(prog_name="stiffbench")
     except InputError as error:

@@ -9,12 +9,16 @@ from harness.tracks.track import Case, Order, Track
 
 Wanted = tuple[Track, Order]
 
+#: With so many cases for each core, whole cases keep all of them busy, and none need be split.
+ENOUGH_PER_CORE = 4
+
 
 def make_cases(wanted: Sequence[Wanted], jobs: int) -> list[Case]:
     distinct = dict.fromkeys(wanted)
-    light = [(t, order) for t, order in distinct if order.is_smoke or not t.spreads_its_work]
+    are_many = len(distinct) >= ENOUGH_PER_CORE * jobs
+    whole = [(t, o) for t, o in distinct if are_many or o.is_smoke or not t.spreads_its_work]
     # Those of one mechanism go together, as they share its reference and its generated solver.
-    by_mechanism = grouped(light, _mechanism)
+    by_mechanism = grouped(whole, _mechanism)
     groups = sorted(by_mechanism.values(), key=lambda group: -_size(group[0]))
     made = in_parallel(_one_by_one, [(group,) for group in groups], jobs)
     cases = {

@@ -13,6 +13,7 @@ from typing import Any
 
 from harness.execution import environment
 from harness.execution.code_hash import release_hash
+from harness.execution.packed import Packed
 from harness.execution.workers import Events, Limits, Worker
 from harness.report.text import message
 from harness.run import Outcome, Run
@@ -52,7 +53,7 @@ def _events(client: Any, runs: Sequence[Run], plugins: Sequence[Plugin], limits:
         while waiting and len(active) < room:
             index, run = waiting.popleft()
             with warnings.catch_warnings(action="ignore"):  # that example trajectories are large
-                parcel = pickle.dumps((pickle.dumps(run), run.device, shipped, limits))
+                parcel = pickle.dumps((Packed.of(run), run.device, shipped, limits))
                 active[client.submit(_on_worker, parcel, release_hash(), pure=False)] = index
             yield index, 0.0
         with suppress(TimeoutError):  # to see whether workers have joined

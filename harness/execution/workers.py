@@ -2,8 +2,8 @@
 
 import contextlib
 import os
-import pickle
 import signal
+import socket
 import time
 from collections import deque
 from collections.abc import Generator, Sequence
@@ -15,6 +15,7 @@ import psutil
 
 from harness.execution import processes
 from harness.execution.environment import usable_memory
+from harness.execution.packed import Packed
 from harness.run import Outcome, Run, execute
 from methods.plugins import Plugin
 
@@ -36,14 +37,15 @@ class Limits:
 
 
 class Worker:
-    def __init__(
-        self, packed_run: bytes, device: str, plugins: Sequence[Plugin], limits: Limits
-    ) -> None:
+    def __init__(self, run: Packed, device: str, plugins: Sequence[Plugin], limits: Limits) -> None:
         context = processes.context(device)
         self.receiver, sender = context.Pipe(duplex=False)
-        self.process = context.Process(target=_work, args=(plugins, packed_run, sender))
-        self.process.start()
-        sender.close()
+        ours, theirs = socket.socketpair()
+        with sender, theirs:
+            arguments = plugins, run.outline, run.sizes, theirs, sender
+            self.process = context.Process(target=_work, args=arguments)
+            self.process.start()
+        run.send_contents(ours)
         self.limits, self.deadline = limits, time.monotonic() + START_UP
 
     def news(self) -> float | Outcome | None:
@@ -103,7 +105,7 @@ def run_all(runs: Sequence[Run], jobs: int, plugins: Sequence[Plugin], limits: L
         while waiting or active:
             while waiting and len(active) < jobs:
                 index, run = waiting.popleft()
-                active[index] = Worker(pickle.dumps(run), run.device, plugins, limits)
+                active[index] = Worker(Packed.of(run), run.device, plugins, limits)
                 yield index, 0.0
             wait([worker.receiver for worker in active.values()], SECONDS_BETWEEN_CHECKS)
             for index, worker in list(active.items()):
@@ -117,8 +119,15 @@ def run_all(runs: Sequence[Run], jobs: int, plugins: Sequence[Plugin], limits: L
             worker.end()
 
 
-def _work(plugins: Sequence[Plugin], packed_run: bytes, sender: Connection) -> None:
+def _work(
+    plugins: Sequence[Plugin],
+    outline: bytes,
+    sizes: Sequence[int],
+    end: socket.socket,
+    sender: Connection,
+) -> None:
     processes.settle_in()
+    packed = Packed.received(outline, sizes, end)
     os.dup2(2, 1)  # stdout is for results, not for what a method prints
     with contextlib.suppress(OSError):  # out of memory, Linux should kill a run and not the command
         Path("/proc/self/oom_score_adj").write_text("1000")
@@ -129,6 +138,6 @@ def _work(plugins: Sequence[Plugin], packed_run: bytes, sender: Connection) -> N
     torch.set_flush_denormal(True)
     for plugin in plugins:
         plugin.load()
-    run = pickle.loads(packed_run)
+    run = packed.opened()
     sender.send(0.0)
     sender.send(execute(run, sender.send))
