@@ -35,8 +35,6 @@ class StepCase(Case):
     task: StepTask
     answer: CellAnswer
     truth: TrueFlow | None
-    #: Names the case in the cache.
-    key: str
 
 
 class StepTrack(Track[StepCase]):
@@ -62,7 +60,6 @@ class StepTrack(Track[StepCase]):
             stiffness=sets.stiffness(test),
             notes={} if flow else NO_FLOW,
             truth=TrueFlow.of(task, flow, sets.true_flow(), time_unit) if flow else None,
-            key=sets.key,
         )
 
     def validation_case(self, order: Order, mapper: Mapper = starmap) -> StepCase:
@@ -82,7 +79,6 @@ class StepTrack(Track[StepCase]):
             grid=problem.grid,
             answer=answer,
             truth=truth,
-            key=f"{sets.key} tuning",
         )
 
     def validation_error(
@@ -127,7 +123,7 @@ class StepTrack(Track[StepCase]):
             data_seconds = sum((part.seconds for part in examples), 0.0)
             yield {"data_seconds": data_seconds}
             investment = None if trial.method.is_baseline else data_seconds + trial.train_seconds
-        race = StepRace(case.task, case.answer, case.truth, case.key, trial.watch)
+        race = StepRace(case.task, case.answer, trial.watch)
         with as_fitted(trial.surrogate) as caller:
             if case.truth:
                 loop = Loop(case.truth, caller, trial.watch.keep_alive)

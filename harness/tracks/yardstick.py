@@ -2,11 +2,11 @@
 
 import math
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -31,7 +31,6 @@ LOOKS = (4, 12, 28)
 
 #: From a batch of inputs to states, with the species last.
 Solve = Callable[[np.ndarray], np.ndarray]
-Solver = TypeVar("Solver")
 
 
 class Match(NamedTuple):
@@ -93,57 +92,68 @@ class Race:
 
     def matches(self, predicted: np.ndarray) -> dict[str, Match]:
         judge = Judge(self.answer, self.sample, self.true, predicted)
-        floors = FLOORS[2:3] if self.watch.is_hasty else FLOORS
-        return best_matches(lambda kind: (self._match(kind, floor, judge) for floor in floors))
 
-    def _match(self, kind: type[Batches], floor: float, judge: Judge) -> Match | None:
+        def matches_of(kind: type[Batches]) -> list[Match]:
+            found: list[Match] = []
+            for floor in FLOORS[2:3] if self.watch.is_hasty else FLOORS:
+                with suppress(SolverError):
+                    found += self._match(kind, floor, judge, min(found, default=None))
+            return found
+
+        return best_matches(matches_of)
+
+    def _match(
+        self, kind: type[Batches], floor: float, judge: Judge, best: Match | None
+    ) -> list[Match]:
+        """`best` is of the looser floors."""
         sizes = typical_sizes(self.answer.model, self.answer.peak)
-        found = loosest(
-            lambda rtol: self.solver_for(kind, rtol, rtol * floor * sizes),
-            judge.error_of,
-            judge.target,
-            self.watch,
-        )
-        with suppress(SolverError):
-            return found and self._timed(*found)
-        return None
+        solver_at = cache(lambda rtol: self.solver_for(kind, rtol, rtol * floor * sizes))
+        seconds_at = cache(lambda rtol: self._seconds(solver_at(rtol)))
 
-    def _timed(self, solve: Solve, rtol: float, is_less_accurate: bool) -> Match:
+        def is_hopeless(rtol: float) -> bool:
+            """Tighter in both tolerances, and no faster. A timing costs less than the errors."""
+            if best is None or best.is_less_accurate or rtol > best.rtol:
+                return False
+            return seconds_at(rtol) >= best.seconds
+
+        found = loosest(
+            lambda rtol: judge.error_of(solver_at(rtol)), judge.target, self.watch, is_hopeless
+        )
+        return [Match(found.is_less_accurate, seconds_at(found.rtol), found.rtol)] if found else []
+
+    def _seconds(self, solve: Solve) -> float:
         draw, largest, model = self.draw, self.largest_batch, self.answer.model
         if model.system.switches.needed or model.events.search.needed or model.switching_species:
             # A user knows when the doses are, so our search for them must not slow the solver.
             # It keeps what it found for its last batch, and no result.
             draw, largest = cache(draw), min(largest, MOST_SEARCHED)
-        seconds = self.watch.seconds_each(solve, draw, largest)
-        return Match(is_less_accurate, seconds, rtol)
+        return self.watch.seconds_each(solve, draw, largest)
 
 
 def best_matches(
-    matches_of: Callable[[type[Batches]], Iterable[Match | None]],
+    matches_of: Callable[[type[Batches]], list[Match]],
 ) -> dict[str, Match]:
     """By the ending of the scores' names. A solver that fails throughout has none."""
     with silenced():
-        each = {ending: list(filter(None, matches_of(kind))) for ending, kind in SOLVERS.items()}
+        each = {ending: matches_of(kind) for ending, kind in SOLVERS.items()}
     found = {"": [match for own in each.values() for match in own], QUOTED: each.get(QUOTED, [])}
     return {ending: min(own) for ending, own in found.items() if own}
 
 
-class Tuned(NamedTuple, Generic[Solver]):
-    solver: Solver
+class Tuned(NamedTuple):
     rtol: float
     is_less_accurate: bool
 
 
 def loosest(
-    solver_at: Callable[[float], Solver],
-    error_of: Callable[[Solver], float],
+    error_at: Callable[[float], float],
     target: float,
     watch: Stopwatch,
-    is_hopeless: Callable[[Solver], bool] = lambda solver: False,
-) -> Tuned[Solver] | None:
-    """At the loosest tolerance that is as accurate as the target, or else at the tightest.
+    is_hopeless: Callable[[float], bool],
+) -> Tuned | None:
+    """The loosest tolerance that is as accurate as the target, or else the tightest.
 
-    The search ends before a solver that `is_hopeless`.
+    The search ends before one that `is_hopeless`.
     """
     tightest, next_rtol = None, 1.0
     for rtol in RTOLS[:: 4 if watch.is_hasty else 1].tolist():
@@ -151,11 +161,11 @@ def loosest(
             continue
         watch.keep_alive()
         with suppress(SolverError):  # as at some loose tolerances
-            if is_hopeless(solver := solver_at(rtol)):
+            if is_hopeless(rtol):
                 break
-            if (error := error_of(solver)) <= target:
-                return Tuned(solver, rtol, is_less_accurate=False)
-            tightest = Tuned(solver, rtol, is_less_accurate=True)
+            if (error := error_at(rtol)) <= target:
+                return Tuned(rtol, is_less_accurate=False)
+            tightest = Tuned(rtol, is_less_accurate=True)
             # An error falls more slowly than the tolerance's square, so none between will do.
             next_rtol = rtol * max(math.sqrt(target / error), 0.01)
     return tightest

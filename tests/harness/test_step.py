@@ -88,9 +88,20 @@ def test_heat_from_nowhere_shows_in_kelvin():
     assert scores["element_drift"] < 1e-12
 
 
+def test_a_solvers_flow_is_given_up_only_once_it_has_lost():
+    case = TRACKS["step"].case(Order(load_problem(STIRRED), is_smoke=True))
+    truth, solver = case.truth, case.task.solver(1e-2, 1e-2 * case.task.typical_size)
+    steps, calls = truth.flow.raced, []
+    whole = Loop(truth, solver, lambda: None).nrmse_until(steps)
+
+    assert truth.error_of(solver, steps, 1.001 * whole, lambda: None) == pytest.approx(whole)
+    assert whole / 100 < truth.error_of(solver, steps, whole / 100, lambda: calls.append(1)) < whole
+    assert len(calls) < steps
+
+
 def test_the_yardstick_is_as_accurate_in_the_loop_or_at_its_loosest():
     case = TRACKS["step"].case(Order(load_problem(STIRRED), is_smoke=True))
-    race = StepRace(case.task, case.answer, case.truth, case.key, Stopwatch(True, lambda: None))
+    race = StepRace(case.task, case.answer, Stopwatch(True, lambda: None))
 
     def matched(react):
         return race.matches_in_loop(Loop(case.truth, react, lambda: None))

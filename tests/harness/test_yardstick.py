@@ -129,6 +129,27 @@ def test_a_solver_that_fails_does_not_fail_the_run(monkeypatch, case):
     assert not hasattr(scores, "speedup")
 
 
+@pytest.mark.parametrize("is_faster", [False, True])
+def test_a_tighter_absolute_tolerance_is_judged_only_if_it_is_faster(monkeypatch, case, is_faster):
+    shares, judged = [], set()
+
+    def make(model, times, rtol, atol, **options):
+        shares.append(share := float(f"{atol[0] / rtol:.3g}"))
+        is_first = share == shares[0]
+        solve = solver(1e-5 if is_first else 1e-6 if is_faster else 1e-4)(model, times, rtol, atol)
+
+        def watched(initial, parameters):
+            if len(initial) == 12 and len(times) > 1:  # the last rows of the sample
+                judged.add(share)
+            return solve(initial, parameters)
+
+        return watched
+
+    scores = scores_against(monkeypatch, case, Emulates(), rodas=make)
+    assert scores.solver_seconds == pytest.approx(3.75 * (1e-6 if is_faster else 1e-5))
+    assert (len(judged) > 1) == is_faster
+
+
 def test_a_solver_that_is_far_off_is_judged_by_its_hardest_rows_alone(case):
     true, asked = case.answer.states.reshape(40, -1, 3), []
     judge = yardstick.Judge(case.answer, np.arange(40), true, true * (1 + ERROR))

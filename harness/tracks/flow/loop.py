@@ -15,6 +15,8 @@ from problems.tasks import Labelled, StepTask
 
 #: A flow has blown up when a major species passes its true peak by this factor.
 WILD = 100
+#: A solver's flow gets this many steps before it is given up, so that a poor one shows how poor.
+FEWEST_STEPS = 8
 #: Of the cells that a loop remembers, for timing.
 MOST_NUMBERS = 20_000_000
 
@@ -46,24 +48,35 @@ class TrueFlow:
         label = f"time ({self.time_unit})" if self.time_unit else "time"
         return (label, steps * low) if low == high else ("steps", steps)
 
+    def error_of(
+        self, react: React, steps: int, target: float, keep_alive: Callable[[], None]
+    ) -> float:
+        """As `Loop.nrmse_until`, or a lower bound, once that is above the target."""
+        squares, error = np.zeros(self.major.sum()), 0.0
+        try:
+            for step, (_, after) in enumerate(self.flow.run(react, steps)):
+                keep_alive()
+                shares = (after - self.states[step])[:, self.major] / self.peak[self.major]
+                squares += _rms(shares, axis=0) ** 2
+                error = float(np.sqrt(squares.max() / steps))
+                if error > target and step >= FEWEST_STEPS:
+                    break
+        except BlowUpError:
+            return np.inf
+        return error
+
 
 class Loop:
-    """The flow, or its first `steps`, with `react` in it. One that blows up ends there."""
+    """The flow with `react` in it. One that blows up ends there."""
 
-    def __init__(
-        self,
-        truth: TrueFlow,
-        react: React,
-        keep_alive: Callable[[], None],
-        steps: int | None = None,
-    ) -> None:
+    def __init__(self, truth: TrueFlow, react: React, keep_alive: Callable[[], None]) -> None:
         self.truth, self.task, self.keep_alive, self.fault = truth, truth.task, keep_alive, ""
         places = {step: place for place, step in enumerate(truth.flow.kept.tolist())}
         #: As the truth's. Where the flow did not get to, they are NaN.
         self.states = np.full(truth.states.shape, np.nan)
         self._met: list[Cells] = []
         try:
-            for step, (cells, after) in enumerate(truth.flow.run(react, steps)):
+            for step, (cells, after) in enumerate(truth.flow.run(react)):
                 keep_alive()
                 if step in places:
                     self.states[places[step]] = after

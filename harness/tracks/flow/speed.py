@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from harness.tracks.flow.loop import Loop, TrueFlow
+from harness.tracks.flow.loop import Loop
 from harness.tracks.flow.single_steps import CellAnswer, as_fitted
 from harness.tracks.stopwatch import Stopwatch
 from harness.tracks.track import Scores
-from harness.tracks.yardstick import Match, Tuned, best_matches, loosest, speed_scores
-from problems.cache import cached
+from harness.tracks.yardstick import Match, best_matches, loosest, speed_scores
 from problems.data.flows import SCORED_RTOL
 from problems.flow.cells import Cells
 from problems.flow.solver import CellSolver
@@ -29,8 +28,9 @@ BATCH, CVODE_BATCH = 2000, 200
 #: CVODE's error is compared on the beginning of the flow: so many cells, and steps at least.
 CVODE_CELLS, CVODE_STEPS = 5000, 20
 #: For the generated solver: the share of a species' peak below which its tolerance is absolute,
-#: and the first step as a share of dt. Its steps are counted on so many cells.
-RODAS_SETTINGS = ((1.0, 1.0), (1e-2, 1.0), (1.0, 0.3), (1.0, 0.1))
+#: and the first step as a share of dt. The best at small errors lead, which ends the other searches
+#: before their costly tolerances. Its steps are counted on so many cells.
+RODAS_SETTINGS = ((1.0, 0.1), (1.0, 0.3), (1e-2, 1.0), (1.0, 1.0))
 COUNTED_CELLS = 1000
 #: Cantera takes the least absolute tolerance for all species, so none is below this share of the
 #: largest amount.
@@ -42,31 +42,25 @@ LONG_ENOUGH, MOST_PASSES = 0.5, 7
 
 #: Of a solver, by the same measure as the stepper's.
 ErrorOf = Callable[[CellSolver], float]
+#: A solver, and whether it is less accurate than the stepper.
+Rival = tuple[CellSolver, bool]
 
 
 @dataclass(frozen=True)
 class StepRace:
     task: StepTask
     answer: CellAnswer
-    truth: TrueFlow | None
-    #: Names the problem in the cache.
-    key: str
     watch: Stopwatch
 
     def matches_in_loop(self, loop: Loop) -> dict[str, Match]:
         flow = loop.truth.flow
 
-        def error_of(steps: int, solver: CellSolver) -> float:
-            def run() -> np.ndarray:
-                own = Loop(loop.truth, solver, self.watch.keep_alive, steps)
-                return np.array(own.nrmse_until(steps))
-
-            settings = [solver.rtol, *solver.atol, solver.first_step, solver.only_cvode, steps]
-            return float(cached(f"{self.key} error in {flow.steps} steps", np.array(settings), run))
+        def job(steps: int) -> tuple[ErrorOf, float]:
+            target, keep_alive = loop.nrmse_until(steps), self.watch.keep_alive
+            return lambda solver: loop.truth.error_of(solver, steps, target, keep_alive), target
 
         few = min(max(CVODE_CELLS // flow.size, CVODE_STEPS), flow.raced)
-        jobs = ((partial(error_of, n), loop.nrmse_until(n)) for n in (flow.raced, few))
-        return self._matches(*jobs)
+        return self._matches(job(flow.raced), job(few))
 
     def matches_in_one_step(self, predicted: np.ndarray) -> dict[str, Match]:
         answer = self.answer
@@ -110,47 +104,61 @@ class StepRace:
         def matches_of(kind: type[Batches]) -> list[Match]:
             is_cvode = kind is CvodeBatches
             tuned = self._tuned_cvode(*by_cvode) if is_cvode else self._tuned_rodas(*by_rodas)
-            return self._timed(tuned) if tuned else []
+            return self._timed(*tuned) if tuned else []
 
         return best_matches(matches_of)
 
-    def _tuned_rodas(self, error_of: ErrorOf, target: float) -> Tuned[CellSolver] | None:
+    def _tuned_rodas(self, error_of: ErrorOf, target: float) -> Rival | None:
         """The one with the fewest steps. Unlike a time, that count is the same in every run."""
         cells, fewest = self.answer.cells[:: -(-len(self.answer.cells) // COUNTED_CELLS)], np.inf
-        best: Tuned[CellSolver] | None = None
+        best: Rival | None = None
 
         def is_hopeless(solver: CellSolver) -> bool:
-            return solver.rtol < TIGHTEST or not solver.code or solver.solved(cells)[1] >= fewest
+            return not solver.code or (fewest < np.inf and solver.solved(cells)[1] >= fewest)
 
-        for floor, first_step in RODAS_SETTINGS[: 1 if self.watch.is_hasty else None]:
+        for floor, first_step in RODAS_SETTINGS[-1 if self.watch.is_hasty else 0 :]:
             solver_at = partial(self._solver, floor * self.task.typical_size, first_step, False)
-            found = loosest(solver_at, error_of, target, self.watch, is_hopeless)
-            if found and not found.is_less_accurate:
-                best, fewest = found, found.solver.solved(cells)[1]
+            found = self._loosest(solver_at, error_of, target, is_hopeless)
+            if found and not found[1]:
+                best, fewest = found, found[0].solved(cells)[1]
             best = best or found
         return best
 
-    def _tuned_cvode(self, error_of: ErrorOf, target: float) -> Tuned[CellSolver] | None:
+    def _tuned_cvode(self, error_of: ErrorOf, target: float) -> Rival | None:
         task = self.task
         sizes = task.typical_size.clip(min=CVODE_FLOOR * largest_amount(task, task.peak))
-        solver_at = partial(self._solver, sizes, 1.0, True)
-        return loosest(solver_at, error_of, target, self.watch, lambda s: s.rtol < TIGHTEST)
+        return self._loosest(partial(self._solver, sizes, 1.0, True), error_of, target)
+
+    def _loosest(
+        self,
+        solver_at: Callable[[float], CellSolver],
+        error_of: ErrorOf,
+        target: float,
+        is_hopeless: Callable[[CellSolver], bool] = lambda solver: False,
+    ) -> Rival | None:
+        found = loosest(
+            lambda rtol: error_of(solver_at(rtol)),
+            target,
+            self.watch,
+            lambda rtol: rtol < TIGHTEST or is_hopeless(solver_at(rtol)),
+        )
+        return found and (solver_at(found.rtol), found.is_less_accurate)
 
     def _solver(
         self, sizes: np.ndarray, first_step: float, only_cvode: bool, rtol: float
     ) -> CellSolver:
         return CellSolver(self.task, self.task.varied, rtol, rtol * sizes, first_step, only_cvode)
 
-    def _timed(self, tuned: Tuned[CellSolver]) -> list[Match]:
+    def _timed(self, solver: CellSolver, is_less_accurate: bool) -> list[Match]:
         """On the solver's own states. It may take a tighter tolerance, where that rejects less."""
-        cells, solver, found = self.answer.cells, tuned.solver, []
+        cells, found = self.answer.cells, []
         size = min(CVODE_BATCH if solver.only_cvode else BATCH, len(cells))
         for share in (1.0,) if self.watch.is_hasty else (1.0, 0.1):
             own = replace(solver, rtol=share * solver.rtol, atol=share * solver.atol)
             own(cells[:1])
             draw = partial(_drawn, cells, np.random.default_rng(0))
             seconds = self.watch.seconds(own, draw, size) / size
-            found.append(Match(tuned.is_less_accurate, seconds, own.rtol))
+            found.append(Match(is_less_accurate, seconds, own.rtol))
         return found
 
 
