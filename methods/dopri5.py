@@ -26,7 +26,7 @@ class Dopri5(Classical):
 
     qss: str = "none"
     #: About as long as a PINN's training takes.
-    max_evaluations: PositiveInt = 250_000
+    max_evaluations: PositiveInt = 100_000
 
     def wants_auto_qss(self, listed: Sequence[str]) -> bool:
         return is_automatic(self.qss, listed)
@@ -74,5 +74,5 @@ class Dopri5(Classical):
                 jump_t=piece.times[-1:] if model.system.is_forced else np.empty(0),
             ).numpy()[1:]
 
-        with np.errstate(all="ignore"):  # trial steps may overflow
+        with torch.inference_mode(), np.errstate(all="ignore"):  # trial steps may overflow
             return follow(model, times, scanning(across))

@@ -81,7 +81,8 @@ class Problem:
         self.name = definition.name
         #: What messages call it.
         self.source = source or definition.name
-        self._declared = assemble(definition)
+        #: The model as the file states it, for which nothing is solved.
+        self.declared = assemble(definition)
         self.grid = self.spread(definition.points)
         self.tracks = self._tracks()
         if definition.learn:
@@ -92,18 +93,13 @@ class Problem:
                 self._check_emulate(definition.emulate)
         if definition.step:
             with located("step"):
-                FlowSetup(self._declared, definition.step).check(definition)
+                FlowSetup(self.declared, definition.step).check(definition)
 
     def __getstate__(self) -> dict[str, Any]:
         """The model is settled before it goes to the workers, or each would tell the user."""
         with suppress(InputError):  # the worker meets it again, and can report it
             return self.__dict__ | {"model": self.model}
         return self.__dict__
-
-    @property
-    def declared(self) -> Model:
-        """The model as the file states it, for which nothing is solved."""
-        return self._declared
 
     @cached_property
     def model(self) -> Model:
@@ -115,7 +111,7 @@ class Problem:
             corners = list(islice(product(*(r.range for r in table.vary.values())), MOST_CORNERS))
             corners.append(tuple(r.range[1] for r in table.vary.values()))
             cases += [dict(zip(table.vary, corner, strict=True)) for corner in corners]
-        return self._with_true_signs(self._declared, self.definition.t_end, cases)
+        return self._with_true_signs(self.declared, self.definition.t_end, cases)
 
     def changed(self, values: Conditions) -> "Problem":
         if not values:
@@ -247,7 +243,7 @@ class Problem:
         return tuple(track for track in definition.tracks or TRACKS if not needs[track])
 
     def _check_emulate(self, emulate: Emulate) -> None:
-        numbers = {*self._declared.species, *self._declared.system.parameter_names}
+        numbers = {*self.declared.species, *self.declared.system.parameter_names}
         with located("vary"):
             valid = [name for name in self.definition.changeable if name in numbers]
             require_known("species or numeric parameter", emulate.vary, valid)
@@ -258,7 +254,7 @@ class Problem:
         if len(self.grid) < 5:
             raise InputError("it needs at least 5 scored times; raise points.")
         count = emulate.train + emulate.validation + 1.5 * emulate.test
-        if count * len(self.grid) * len(self._declared.species) > MOST_NUMBERS:
+        if count * len(self.grid) * len(self.declared.species) > MOST_NUMBERS:
             raise InputError(
                 f"its trajectories would hold over {MOST_NUMBERS:,} numbers; lower train or points."
             )

@@ -40,7 +40,7 @@ def written(tmp_path):
 
 
 def rates(path, t=0.0, state=None):
-    own = load_problem(path)._declared
+    own = load_problem(path).declared
     return own.system.rhs(t, own.initial if state is None else np.array(state, float))
 
 
@@ -116,7 +116,7 @@ def test_rate_laws(written, rate, k):
 
 
 def test_the_sun_follows_kpps_curve_on_every_day(written):
-    system = load_problem(written(model("SUN")))._declared.system
+    system = load_problem(written(model("SUN"))).declared.system
     times = np.linspace(0, 3 * 86400, 101)
     found = system.rhs(times, np.ones((101, 3)))[:, 1]
     np.testing.assert_allclose(found, list(map(sun, times)), atol=1e-14)
@@ -138,7 +138,7 @@ def test_equations(written, equation, expected):
 
 def test_defaults_and_kinds_of_species_and_cfactor(written):
     text = model(rest="#setvar M; #SetFix b;\n#INITVALUES FIX_SPEC = 4e-13;")
-    own = load_problem(written(text), {"CFACTOR": 1e13})._declared
+    own = load_problem(written(text), {"CFACTOR": 1e13}).declared
     assert own.fixed == ("B",)
     assert own.initial == pytest.approx([0.5, 4, 1.5])
 
