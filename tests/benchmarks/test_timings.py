@@ -44,8 +44,9 @@ def test_reference_solve(timed, name):
 
 
 def pinn_steps(method, name):
-    trainer = method.trainer(method, method.build(task_for(method, name)), quiet_monitor())
-    steps = itertools.count(method.steps // 2)
+    monitor = quiet_monitor()
+    trainer = method.trainer(method, method.build(task_for(method, name)), monitor)
+    steps = itertools.islice(monitor.steps(method.steps, None), method.steps // 2, None)
 
     def hundred_steps():  # so that work done every so many steps is counted
         trainer.descent.resume(itertools.islice(steps, 100), trainer.loss_at)
@@ -96,6 +97,8 @@ def test_time_derivative(timed, monkeypatch, way):
 def test_prediction(timed, method):
     kind = find_method(method)
     method, grid = kind(**kind.profiles.get("smoke", {})), problem_named("pollu").grid
+    if method.track not in problem_named("pollu").tracks:
+        pytest.skip("pollu has no such track")
     if reason := method.declines(task_for(method, "pollu")):
         pytest.skip(reason)
     surrogate = method.fit(task_for(method, "pollu"), quiet_monitor())
