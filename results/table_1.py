@@ -15,7 +15,7 @@ PAPER = {
     "128x3": (1.3628e-3, 2.0699e-3),
     "256x1": (1.5961e-2, 4.5460e-2),
 }
-HEADER = ["neurons x layers", "A, paper", "A, ours", "C, paper", "C, ours", "seconds, ours"]
+HEADER = ["neurons x layers", "A, paper", "A, ours", "C, paper", "C, ours", "CPU seconds, ours"]
 
 
 def spread(errors: pd.Series) -> str:
@@ -26,7 +26,7 @@ def spread(errors: pd.Series) -> str:
 
 def row(name: str, own: pd.DataFrame, paper: list[str]) -> list[str]:
     a, c = spread(own.rmse_A), spread(own.rmse_C)
-    return [name, paper[0], a, paper[1], c, f"{own.seconds.median():.0f}"]
+    return [name, paper[0], a, paper[1], c, f"{own.cpu_seconds.median():.0f}"]
 
 
 runs = pd.concat([pd.read_csv(Path(name) / "runs.csv") for name in sys.argv[1:]], ignore_index=True)
