@@ -6,6 +6,7 @@ import pytest
 import torch
 from samples import quiet_monitor
 
+from harness.monitor import loss_history
 from harness.tracks.registry import TRACKS
 from methods.parts.descent import Descent
 from methods.parts.learning.shooting import MultipleShooting
@@ -50,6 +51,7 @@ def pinn_steps(method, name):
 
     def hundred_steps():  # so that work done every so many steps is counted
         trainer.descent.resume(itertools.islice(steps, 100), trainer.loss_at)
+        return loss_history(monitor)
 
     hundred_steps()
     return hundred_steps
