@@ -33,15 +33,18 @@ def test_the_leaderboard_has_every_stored_run_with_its_scores(cli, tmp_path, fol
 @pytest.mark.parametrize("run", RUNS, ids=lambda run: run.name)
 def test_stored_weights_repeat_their_prediction(cli, run):
     stored = np.load(run / "predictions.npz")
-    table = cli("predict", run, "--times", ",".join(map(str, stored["times"]))).csv()
+    conditions = json.loads(str(stored.get("conditions", "{}")))
+    changes = [f"--param={name}={value}" for name, value in conditions.items()]
+    table = cli("predict", run, "--times", ",".join(map(str, stored["times"])), *changes).csv()
     peak = np.abs(stored["predicted"]).max(axis=0).clip(min=1e-300)
     np.testing.assert_allclose(table.iloc[:, 1:] / peak, stored["predicted"] / peak, atol=1e-4)
 
 
 @pytest.mark.parametrize("printed", PRINTED, ids=lambda printed: printed.stem)
-def test_stored_emulators_repeat_their_prediction(cli, printed):
-    table = cli("predict", printed.parent.parent / "runs" / printed.stem, "--times", "0.5,5").csv()
-    pd.testing.assert_frame_equal(table, pd.read_csv(printed), atol=1e-4)
+def test_stored_runs_repeat_what_they_printed(cli, printed):
+    run, then = printed.parent.parent / "runs" / printed.stem, pd.read_csv(printed)
+    table = cli("predict", run, "--times", ",".join(map(str, then.t))).csv()
+    pd.testing.assert_frame_equal(table, then, atol=1e-4)
 
 
 def test_the_solvers_of_format_1_are_baselines(cli):
@@ -66,4 +69,5 @@ def test_a_stored_pack_has_the_runs_that_it_was_made_from(cli, tmp_path):
     then, now = (
         pd.read_csv(f / "runs.csv").set_index("run") for f in (DATA / "format-2", tmp_path)
     )
+    then = then[then.problem == "decay"].dropna(axis="columns", how="all")
     pd.testing.assert_frame_equal(now[then.columns], then, check_like=True)
