@@ -7,6 +7,7 @@ from typing import Any
 import casadi
 
 from problems.kinetics.symbolic import Linearised
+from problems.solvers.generated.growth import growth_rate
 from problems.solvers.generated.program import Program
 from problems.solvers.generated.sparse_lu import SparseLu, updated
 from problems.solvers.generated.update_table import UpdateTable
@@ -44,6 +45,9 @@ Q = (-0.6762803392801253, 6.087714651680015, 16.43084320892478, 24.7672251141838
 #: A larger factorisation runs from a table, about a tenth slower, and takes no time to make.
 MOST_UNROLLED = 15_000
 SAFETY, MOST_SHRINKING, MOST_GROWTH = 0.9, 0.2, 6.0
+#: Of a growing mode in one step, as powers of e: the most that is allowed, and what is aimed at.
+#: A longer step damps the mode, and no error estimate sees that while the mode is a trace.
+MOST_FOLDINGS, WANTED_FOLDINGS = 1.5, 1.0
 
 #: A job is one trajectory's way across one piece of time. Its row holds the state, the parameters,
 #: and then these. The piece: where it starts, its length, and the times just inside its ends.
@@ -96,6 +100,10 @@ def write_step(program: Program, system: Linearised, lu: SparseLu) -> Step:
             padded = updated(lu.substitution(), padded, factors.nonzeros())
         return casadi.vcat(padded)
 
+    def growth(factors: Any, progress: Any, y: Any, first_stage: Any) -> Any:
+        shift = 1 / (GAMMA * progress[PROGRESS.index("h")])
+        return growth_rate(factors[lu.pivots], shift, y, first_stage) / (GAMMA * shift)
+
     substitution = None if is_unrolled else UpdateTable(program, lu.substitution(), False)
 
     for i in range(len(NODES)):
@@ -112,7 +120,8 @@ def write_step(program: Program, system: Linearised, lu: SparseLu) -> Step:
         program.assign([solved[i]], solve, factors, side)
         if substitution:
             substitution.apply(solved[i], factors)
-    inputs = y, argument, piece, progress, tolerances, *k
+    program.assign([foldings := new(1)], growth, factors, progress, y, k[0])
+    inputs = y, argument, piece, progress, tolerances, foldings, *k
     program.assign([new_y, new_progress, dense], _judge, *inputs)
     program.assign([y, progress], lambda *values: values, new_y, new_progress)
     if system.watched:
@@ -138,7 +147,7 @@ def _side(i: int, depends_on_time: bool, f: Any, drift: Any, progress: Any, *k: 
 
 
 def _judge(
-    y: Any, argument: Any, piece: Any, progress: Any, tolerances: Any, *k: Any
+    y: Any, argument: Any, piece: Any, progress: Any, tolerances: Any, foldings: Any, *k: Any
 ) -> tuple[Any, ...]:
     """Takes or rejects the step, and picks the next one."""
     _, length, _, _, max_step = piece.nonzeros()
@@ -146,8 +155,9 @@ def _judge(
     new = argument + k[-1]
     allowed = tolerances[1:] + tolerances[0] * casadi.fmax(casadi.fabs(y), casadi.fabs(new))
     square = casadi.sumsqr(k[-1] / allowed) / y.numel()
-    is_taken = square <= 1  # and not NaN, which fmax ignores too
+    is_taken = (square <= 1) * (foldings <= MOST_FOLDINGS)  # and not NaN, which fmax ignores too
     change = SAFETY / casadi.sqrt(casadi.sqrt(casadi.sqrt(square)))
+    change = casadi.if_else(change * foldings > WANTED_FOLDINGS, WANTED_FOLDINGS / foldings, change)
     wanted = casadi.fmin(
         h * casadi.fmin(casadi.fmax(change, MOST_SHRINKING), most_growth), max_step
     )

@@ -53,6 +53,11 @@ class SparseLu:
     def _places(self) -> dict[Entry, int]:
         return {entry: place for place, entry in enumerate(self.entries)}
 
+    @property
+    def pivots(self) -> list[int]:
+        """The place of each row's pivot among the `entries`."""
+        return [self._places[row, row] for row in range(len(self.steps))]
+
     def factorisation(self) -> list[Update]:
         """From the matrix's `entries` to L and U in one, with the pivots inverted."""
         at, updates = self._places, []
