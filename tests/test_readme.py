@@ -82,8 +82,7 @@ def test_the_text_has_no_other_numbers_than_these(rows):
         f"{error('least-squares', 'inhibited-enzyme')}",
         f"at most {rounded(small)} times as fast",
         f"`aligned-net` is {rounded(speedup('aligned-net', 'ch4-ignition'))} times as fast",
-        f"`isat` is {rounded(speedup('isat', 'ch4-stirred'))} times and `step-net` "
-        f"{rounded(speedup('step-net', 'ch4-stirred'))} times",
+        f"`isat` is {rounded(speedup('isat', 'ch4-stirred'))} times as fast",
     ]
     text = " ".join(re.sub(r"\]\(.*?\)", "]", PROSE).split())
     for claim in claims:
