@@ -233,6 +233,82 @@ def test_what_we_do_not_model_is_refused_by_name(cli, model, extra, cause):
     assert cause in cli("reference", model(CHAIN, extra()), "--times", "1").refusal()
 
 
+@pytest.mark.parametrize("name", ["", 'id="yield"'])
+def test_a_rational_stoichiometry_keeps_its_denominator(cli, model, name):
+    document = libsbml.readSBMLFromFile(str(path := model(CHAIN)))
+    assert document.setLevelAndVersion(2, 4, False)
+    half = math("7").replace('"integer"> 7', '"rational">5<sep/>2')
+    written = f"{name}><stoichiometryMath>{half}</stoichiometryMath></speciesReference>"
+    text = libsbml.writeSBMLToString(document).replace('stoichiometry="2.5"/>', written)
+    assert "rational" in text
+    path.write_text(text)
+    assert list(cli("reference", path, "--times", "1").csv().iloc[0]) == pytest.approx(chain(1))
+
+
+@pytest.mark.parametrize(
+    ("markup", "cause"),
+    [
+        ('<cn type="integer">1e3</cn>', "'1e3' is no number of the type integer"),
+        ("<cn>1,5</cn>", "'1,5' is no number"),
+        ("<cn>1<sep/>2</cn>", "is no number of the type real"),
+        ('<cn type="rational">1.5<sep/>2</cn>', "is no number of the type rational"),
+        ('<cn type="e-notation">1<sep/>0.5</cn>', "is no number of the type e-notation"),
+        ('<cn type="integer" base="2">101</cn>', "is in base 2"),
+        ("<apply><log/><cn>8</cn><logbase><cn>2</cn></logbase></apply>", "after its operand"),
+        ("<piecewise><piece><pi/></piece></piecewise>", "a value and a condition"),
+        ("<piecewise><otherwise><pi/></otherwise><piece><pi/><true/></piece></piecewise>", "last"),
+    ],
+)
+def test_mathml_that_libsbml_would_misread_is_refused(cli, model, markup, cause):
+    start = listed("InitialAssignments", rule("initialAssignment", "C", "true"))
+    path = model(CHAIN, start.replace("<true/>", markup))
+    assert cause in cli("reference", path, "--times", "1").refusal()
+
+
+def test_an_attribute_that_is_no_number_is_refused(cli, model):
+    path = model(CHAIN)
+    path.write_text(path.read_text().replace('size="2"', 'size="1/2"'))
+    assert "line 3" in cli("reference", path, "--times", "1").refusal()
+
+
+SUBMODEL = '<p:listOfSubmodels><p:submodel p:id="s" p:modelRef="m"/></p:listOfSubmodels>'
+
+
+@pytest.mark.parametrize(
+    ("package", "required", "content", "has_effect"),
+    [
+        ("comp", "true", "", False),
+        ("comp", "true", '<p:listOfPorts><p:port p:id="a" p:idRef="A"/></p:listOfPorts>', False),
+        ("arrays", "true", "", False),
+        ("fbc", "false", '<p:listOfObjectives><p:objective p:id="o"/></p:listOfObjectives>', False),
+        ("comp", "false", SUBMODEL, True),
+        ("arrays", "true", "<p:listOfDimensions><p:dimension/></p:listOfDimensions>", True),
+    ],
+)
+def test_only_a_package_with_an_effect_is_refused(
+    cli, model, package, required, content, has_effect
+):
+    path = model(CHAIN, content)
+    space = f'xmlns:p="http://www.sbml.org/sbml/level3/version1/{package}/version1"'
+    path.write_text(path.read_text().replace("<sbml ", f'<sbml {space} p:required="{required}" '))
+    result = cli("reference", path, "--times", "1")
+    if has_effect:
+        assert f"the package {package}" in result.refusal()
+    else:
+        assert list(result.csv().iloc[0]) == pytest.approx(chain(1))
+
+
+def test_a_priority_is_any_formula_of_numbers(cli, model):
+    def path(*priorities):
+        marks = [f"<priority>{math(priority)}</priority>" for priority in priorities]
+        events = [event("time >= 1", "C", str(i), mark) for i, mark in enumerate(marks)]
+        return model(CHAIN, listed("Events", *events))
+
+    assert cli("reference", path("-1", "-pi / 2", "2^-1"), "--times", "1").csv().C[0] == 1
+    for priority in ("time", "A"):
+        assert "a priority that" in cli("reference", path(priority), "--times", "1").refusal()
+
+
 def test_fast_reactions_are_refused(cli, model):
     path = model(CHAIN.replace('reversible="false"', 'reversible="false" fast="true"'))
     path.write_text(

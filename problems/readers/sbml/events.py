@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from problems.errors import located
+from problems.formulas.expressions import parse_expression
 from problems.kinetics.events import WAITING
 from problems.readers.sbml.mathml import MathWriter, truth, unsupported
 
@@ -43,7 +44,7 @@ def event_entries(
                 *timers, entry = _delayed(entry, math.text(delay.getMath(), {}), name)
                 parameters |= dict.fromkeys(timers[0]["set"], 0.0)
                 ranked += [(float("inf"), timer) for timer in timers]
-            ranked.append((_priority(event), entry))
+            ranked.append((_priority(event, math), entry))
     return [entry for _, entry in sorted(ranked, key=lambda pair: -pair[0])]
 
 
@@ -61,12 +62,15 @@ def _delayed(entry: dict[str, Any], delay: str, name: str) -> list[dict[str, Any
     return [start, *cancel, finish]
 
 
-def _priority(event: Any) -> float:
+def _priority(event: Any, math: MathWriter) -> float:
     if not _has_math(priority := event.getPriority()):
         return 0.0
-    if not priority.getMath().isNumber():
-        raise unsupported("a priority that is a formula")
-    return priority.getMath().getValue()
+    if priority.getMath().isNumber():  # it may be infinite
+        return priority.getMath().getValue()
+    text = math.text(priority.getMath(), {})
+    if "[" in text or not (value := parse_expression(text, {})).is_number:
+        raise unsupported("a priority that depends on a name or on time")
+    return float(value)
 
 
 def _has_math(element: Any) -> bool:

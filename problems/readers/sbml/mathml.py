@@ -109,7 +109,7 @@ class MathWriter:
                 return _joined(" * ", arguments, "1")
             case "minus":
                 return f"({' - '.join(arguments)})" if arguments[1:] else f"(-{arguments[0]})"
-            case "max" | "min":
+            case "max" | "min" if arguments:
                 return f"{kind}({', '.join(arguments)})" if arguments[1:] else arguments[0]
             case "piecewise" if arguments:
                 return _piecewise(arguments)

@@ -58,7 +58,7 @@ class _Translation:
                 compartment.getSize() if compartment.isSetSize() else 1.0
             )
         references = [s for r in model.getListOfReactions() for s, _ in _participants(r)]
-        self.coefficients = {s.getId(): s.getStoichiometry() for s in references if s.isSetId()}
+        self.coefficients = {s.getId(): _stoichiometry(s) for s in references if s.isSetId()}
         self.values |= {i: v for i, v in self.coefficients.items() if i in self.ruled}
 
         functions = {
@@ -158,9 +158,9 @@ class _Translation:
             return 1.0, f" * {self.math.text(reference.getStoichiometryMath().getMath(), {})}"
         if reference.getId() in self.ruled:
             return 1.0, f" * {self._meaning(reference.getId())}"
-        if not math.isfinite(reference.getStoichiometry()):
+        if not math.isfinite(count := _stoichiometry(reference)):
             raise InputError(f"{reference.getSpecies()} has no stoichiometry; give it one.")
-        return reference.getStoichiometry(), ""
+        return count, ""
 
     def _settle_constants(self) -> None:
         """Refuses compartments that vary, and makes a formula of each initial assignment that
@@ -220,6 +220,12 @@ class _Translation:
 
 def _value(parameter: Any) -> float:
     return parameter.getValue() if parameter.isSetValue() else math.nan
+
+
+def _stoichiometry(reference: Any) -> float:
+    """Of a formula that is one rational number, libSBML keeps the two parts in its place."""
+    denominator = reference.getDenominator()
+    return reference.getStoichiometry() / denominator if denominator else math.nan
 
 
 def _participants(reaction: Any) -> list[tuple[Any, int]]:
