@@ -15,8 +15,8 @@ from cantera import ck2yaml
 from problems.errors import InputError, located
 from problems.readers.files import require_readable
 
-KEYWORDS = {"DUP", "DUPLICATE", "LOW", "HIGH", "TROE", "SRI", "REV", "FORD", "PLOG"}
-KEYWORDS |= {"CHEB", "TCHEB", "PCHEB"}
+KEYWORDS = {"DUP", "DUPLICATE", "LOW", "HIGH", "TROE", "SRI", "REV", "FORD", "RORD"}
+KEYWORDS |= {"PLOG", "CHEB", "TCHEB", "PCHEB"}
 #: Below a reaction: a keyword or a collider, and what stands between its slashes.
 _ITEM = re.compile(r"([^\s/]+)\s*(?:/([^/\n]*)/?)?")
 _FORTRAN_NUMBER = re.compile(r"(?<!\S)([+-]?[\d.]+)[dD]([+-]?\d+)(?!\S)")
@@ -56,25 +56,43 @@ class _Parser(ck2yaml.Parser):
         items = [(match[1], match[2]) for match in _ITEM.finditer(below)]
         keywords = {name.upper() for name, _ in items} & KEYWORDS
         colliders = [name for name, _ in items if name.upper() not in KEYWORDS]
-        for name in colliders:
-            if name.upper() not in map(str.upper, self.species_dict):
-                raise InputError(f"{name} is neither a declared species nor a supported keyword.")
+        if "RORD" in keywords and "REV" not in keywords:
+            raise InputError("RORD needs a reverse rate; add REV.")
         if "REV" in keywords and keywords & {"LOW", "HIGH", "PLOG", "CHEB"}:
             raise InputError("REV is not supported for a reaction that depends on pressure.")
         if keywords & {"TROE", "SRI"} and not keywords & {"LOW", "HIGH"}:
             raise InputError("TROE and SRI need LOW or HIGH; add it.")
-        lines = [
-            name if values is None else name + "/" + _FORTRAN_NUMBER.sub(r"\1e\2", values) + "/"
-            for name, values in items
-        ]
-        entry = "\n".join([equation, *lines])
-        forward, reverse = super().read_kinetics_entry(entry, surface)
+        lines, orders = [equation], {"FORD": dict[str, float](), "RORD": dict[str, float]()}
+        for name, values in items:
+            words = _FORTRAN_NUMBER.sub(r"\1e\2", values or "").split()
+            if name.upper() in orders:
+                if len(words) != 2:
+                    raise InputError(f"{name} takes a species and its order, as in /H2 1.5/.")
+                orders[name.upper()][self._declared(words[0])] = float(words[1])
+                continue
+            label = self._declared(name) if name in colliders else name
+            lines.append(label if values is None else f"{label}/{' '.join(words)}/")
+        forward, reverse = super().read_kinetics_entry("\n".join(lines), surface)
+        forward.forward_orders = orders["FORD"]
+        if reverse:
+            reverse.forward_orders = orders["RORD"]
         if forward.kinetics and not isinstance(forward.kinetics, ck2yaml.ThreeBody):
             if colliders:
                 raise InputError("it has efficiencies, but no third body that takes them.")
             if "PLOG" in keywords and re.search(r"\+\s*M\s*<?=", equation, re.IGNORECASE):
                 ck2yaml.logger.warning(self.entry("reaction", "Issue") + "PLOG leaves out the M.")
         return forward, reverse
+
+    def _declared(self, name: str) -> str:
+        """As SPECIES spells it. Cantera would give an order for h2 to a species beside H2."""
+        if name in self.species_dict:
+            return name
+        alike = [label for label in self.species_dict if label.upper() == name.upper()]
+        if len(alike) > 1:
+            raise InputError(f"{name} could be {' or '.join(alike)}; spell it as one of them.")
+        if not alike:
+            raise InputError(f"{name} is neither a declared species nor a supported keyword.")
+        return alike[0]
 
     def parse_transport_section(self, lines: Any) -> None:
         """A reactor needs none, so a fault there is no obstacle."""
@@ -101,8 +119,10 @@ def convert(mechanism: Path, thermo: Path | None) -> Conversion:
 
 def _load(parser: _Parser, path: Path, folder: Path) -> None:
     require_readable(path)
-    # Only comments can hold other characters than ASCII, in whatever encoding.
-    text = _without_trailer(path.read_text(encoding="utf-8-sig", errors="replace"), path.name)
+    # Only comments can hold other characters than ASCII, in whatever encoding. The converter
+    # would copy them into its YAML, which a tab or a control character then breaks.
+    text = re.sub("!.*", "", path.read_text(encoding="utf-8-sig", errors="replace"))
+    text = _without_trailer(text, path.name)
     text = _ABBREVIATED.sub(lambda word: word[0].strip()[:4], text)
     (folder / path.name).write_text(text, encoding="ascii", errors="replace")
     try:
@@ -116,7 +136,7 @@ def _without_trailer(text: str, name: str) -> str:
     """Remarks after the last END, which Chemkin never reads."""
     ends = list(re.finditer(r"^[ \t]*END\b.*", text, re.IGNORECASE | re.MULTILINE))
     kept = text[: ends[-1].end()] if ends else text
-    trailer = re.sub("!.*", "", text[len(kept) :])
+    trailer = text[len(kept) :]
     if not trailer.strip() or "=" in trailer or _SECTION.search(trailer):
         return text
     ck2yaml.logger.warning(f"The text after END on line {len(kept.splitlines())} of {name}.")

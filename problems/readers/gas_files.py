@@ -109,6 +109,7 @@ def _placed_in(path: Path | None) -> Iterator[None]:
 def _written_out(solution: Any, writer: Any) -> str:
     """Cantera's writer rounds stoichiometry to 6 digits, and leaves out a file's own elements."""
     writer.precision = 17
+    writer.skip_user_defined = True  # notes mean nothing here, and a blank one breaks the writer
     writer.add_solution(solution)
     # The header has the date, which would make every reading another problem.
     _, start, text = writer.to_string().partition("\nphases:\n")

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from problems.problem import load_problem
 from problems.readers.toml import to_toml
 
 cantera = pytest.importorskip("cantera")
@@ -13,11 +14,11 @@ ELEMENTS H O N AR END
 SPECIE H2 H O O2 OH H2O HO2 N2 END
 REACTIONS KCAL/MOLE
 H+O2=O+OH  1.0E14 0.0 15.3
-  REV / 1.2E11 0.4 -1.4 /
+  REV / 1.2E11 0.4 -1.4 / RORD/oh 1.3/
 H+O2(+M)=HO2(+M)  4.7E12 0.44 0.0
   LOW/ 6.4D20 -1.72 0.5 / TROE/ 0.5 1E-30 1E30 / H2O/14/ h2/2/
 2H2+O2=>2H2O  1.0E13 0.0 30.0
-  FORD/H2 1.1/ FORD/O2 0.7/
+  FORD/h2 1.1/ FORD/O2 0.7/
 O+H2=H+OH  1.0 0.0 0.0
   PLOG/ 0.1 3.8E12 0.0 7.9 /
   PLOG/ 10. 8.8E14 0.0 19.2 /
@@ -30,7 +31,7 @@ phases:
    species: [{h2o2.yaml/species: [H2, H, O, O2, OH, H2O, HO2, N2]}]}
 reactions:
 - {equation: H + O2 => O + OH, rate-constant: [1e14, 0, 15.3]}
-- {equation: O + OH => H + O2, rate-constant: [1.2e11, 0.4, -1.4]}
+- {equation: O + OH => H + O2, rate-constant: [1.2e11, 0.4, -1.4], orders: {OH: 1.3}}
 - {equation: H + O2 (+M) <=> HO2 (+M), type: falloff, high-P-rate-constant: [4.7e12, 0.44, 0],
    low-P-rate-constant: [6.4e20, -1.72, 0.5], Troe: {A: 0.5, T3: 1e-30, T1: 1e30},
    efficiencies: {H2O: 14, H2: 2}}
@@ -80,6 +81,23 @@ def test_a_chemkin_mechanism_is_read_whole(problem_from, write, caplog, encoding
     assert not caplog.text
 
 
+@pytest.mark.parametrize("remark", ["!\n! \t", "!\t\n!  a\n! b: \x0c c \x07"])
+def test_comments_change_nothing(problem_from, write, remark):
+    write(CHEMKIN.replace("\n", f" {remark}\n"))
+    assert_same_rates(problem_from(PROBLEM).model)
+
+
+def test_a_yaml_file_may_have_blank_notes_but_must_spell_its_orders(cli, problem_file, tmp_path):
+    path = problem_file(PROBLEM.replace('"chem.inp"\nthermo = "therm.dat"', '"gas.yaml"'))
+    text = YAML.replace("15.3]", '15.3], note: "\\n"')
+    (tmp_path / "gas.yaml").write_text(text)
+    assert_same_rates(load_problem(path).model)
+    (tmp_path / "gas.yaml").write_text(
+        text.replace("orders: {H2", "nonreactant-orders: true, orders: {h2")
+    )
+    assert "line 12: an order of 2 H2 + O2 => 2 H2O is for h2" in cli("inspect", path).refusal()
+
+
 def test_thermo_data_may_stand_in_the_mechanism(problem_from, write, thermo):
     write(CHEMKIN.replace("REACTIONS", f"{thermo}\nREACTIONS"), data="")
     assert_same_rates(problem_from(PROBLEM.replace('thermo = "therm.dat"', "")).model)
@@ -110,7 +128,10 @@ def test_the_user_is_told_what_was_passed_over(problem_from, write, thermo, capl
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ("REV /", "RORD /", "chem.inp: line 5 (H+O2=O+OH 1.0E14 0.0 15.3): RORD is neither"),
+        ("REV /", "RORD /", "chem.inp: line 5 (H+O2=O+OH 1.0E14 0.0 15.3): RORD needs a"),
+        ("RORD/", "LT/", "line 5 (H+O2=O+OH 1.0E14 0.0 15.3): LT is neither"),
+        ("FORD/O2", "FORD/O3", "line 9 (2H2+O2=>2H2O 1.0E13 0.0 30.0): O3 is neither"),
+        ("O2 0.7", "O2", "FORD takes a species and its order"),
         ("h2/2/", "REV/1 0 0/", "line 7 (H+O2(+M)=HO2(+M) 4.7E12 0.44 0.0): REV is not supported"),
         ("FORD/O2 0.7/", "H2O/6/", "line 9 (2H2+O2=>2H2O 1.0E13 0.0 30.0): it has efficiencies"),
         ("FORD/O2 0.7/", "TROE/1 2 3/", "need LOW or HIGH"),

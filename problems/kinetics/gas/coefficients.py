@@ -111,6 +111,12 @@ def require_supported(solution: Any) -> None:
             raise UnsupportedError(
                 fault, reaction.rate.type, *reaction.reactants, *reaction.products
             )
+        # Cantera would count such a species twice in the unit of the rate constant.
+        reactants = {solution.species_index(name): name for name in reaction.reactants}
+        for name in reaction.orders.keys() - reaction.reactants.keys():
+            if spelling := reactants.get(solution.species_index(name)):
+                fault = f"an order of {reaction.equation} is for {name}; spell it {spelling}."
+                raise UnsupportedError(fault, *reaction.reactants, *reaction.products)
 
 
 def _group(reaction: Any) -> tuple[str, bool]:
