@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from problems.answer import Answer
+from problems.data.readings_at_events import require_none_at_events, with_sides
 from problems.data.replay import on_grid
 from problems.errors import InputError, located
 from problems.kinetics.parameters import Parameters
@@ -37,16 +38,22 @@ class Observations:
 
 
 def learn_task(problem: Problem) -> LearnTask:
-    return observe(problem).task
+    """For a surrogate that is fitted already, so it asks nothing of the file."""
+    return (_measured(problem) if problem.learn.is_measured else _sampled(problem)).task
 
 
 def observe(problem: Problem) -> Observations:
-    return _measured(problem) if problem.learn.is_measured else _sampled(problem)
+    if not problem.learn.is_measured:
+        return _sampled(problem)
+    if not problem.learn.at_events:
+        with located(f"{problem.source}: learn: data"):
+            require_none_at_events(_all_readings(problem))
+    return _measured(problem)
 
 
 def validation_split(problem: Problem) -> tuple[LearnTask, Answer]:
     """The task less some of its readings, and those."""
-    task = learn_task(problem)
+    task = observe(problem).task
     with located(f"{problem.source}: learn"):
         if (count := len(np.unique(_moments(task)))) < FEWEST_MOMENTS:
             raise InputError(
@@ -139,10 +146,16 @@ def _with_seen_signs(task: LearnTask) -> LearnTask:
     return task.with_signed(np.array(task.species)[is_seen].tolist()) if is_seen.any() else task
 
 
-def _measured(problem: Problem) -> Observations:
+def _all_readings(problem: Problem) -> LearnTask:
     experiments = [_experiment(problem, e, *_in_order(problem, e)) for e in problem.learn.entries]
-    task = _task(problem, experiments)
+    return _task(problem, experiments)
+
+
+def _measured(problem: Problem) -> Observations:
+    task = _all_readings(problem)
     with located(f"{problem.source}: learn: data"):
+        if side := problem.learn.at_events:
+            task = with_sides(task, side == "before")
         if not task.needs and not (task.times > task.t_start).any():
             raise InputError("it needs a time after the start.")
         return _split(task, problem.definition.major, problem.learn.holdout)

@@ -181,6 +181,7 @@ class Learn(Table):
     data: Data = None
     holdout: Annotated[Number, Field(ge=0, lt=1)] = DEFAULT_HOLDOUT
     nominal: bool = False
+    at_events: Literal["before", "after"] | None = None
     time_column: str = ""
     sheet: str = ""
 
@@ -213,8 +214,11 @@ class Learn(Table):
         if not self.is_measured:
             if self.holdout not in (0, DEFAULT_HOLDOUT):
                 raise InputError("holdout is for measured data; without data, use unseen.")
-            if self.nominal or any(entry.preequilibration is not None for entry in self.entries):
-                raise InputError("nominal and preequilibration are for measured data; add data.")
+            has_before = any(entry.preequilibration is not None for entry in self.entries)
+            if self.nominal or self.at_events or has_before:
+                raise InputError(
+                    "at_events, nominal and preequilibration are for measured data; add data."
+                )
             return self
         sampling = [key for key in ("unseen", "times", "observed", "noise") if getattr(self, key)]
         for key in sampling + ["times" for entry in self.entries if entry.times]:

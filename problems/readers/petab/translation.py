@@ -49,6 +49,8 @@ def petab_table(path: Path) -> dict[str, Any]:
     needed = _needed(table, learn)
     if unused := [name for name in unknown if name not in needed]:
         say_once(f"{path.name}: nothing depends on {', '.join(unused)}, so that is not fitted.")
+    if table.get("events"):
+        learn["at_events"] = "after"  # as SBML has it
     if files.parameters.filter(like="initializationPrior").notna().any(axis=None):
         say_once(f"{path.name}: initialization priors are not used; starts lie within the bounds.")
     return table | {
