@@ -5,11 +5,10 @@ import hashlib
 import json
 import os
 import re
-import shutil
 import tempfile
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -17,6 +16,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from harness.migrations import MIGRATIONS
+from harness.outputs import Kind, removed_on_failure, replace_file, starts_with, writing
 from harness.record import FORMAT_VERSION, Record
 from problems.errors import InputError, located
 
@@ -34,6 +34,9 @@ PACK = "runs.jsonl"
 PACKED_PROBLEMS = "problems"
 #: The small files of a run. A pack leaves out the weights and the predictions.
 PACKED_FILES = (LOSS, ERRORS, PARAMETERS, TRACEBACK)
+TRIALS_KIND = Kind("a table of trials", starts_with(rb"\W?trial\W+seed\W+status\W"))
+PACK_KIND = Kind("a pack", starts_with(rb'(.*\n)?{"run": ?"[^"]*", ?"record"'))
+PACKED_PROBLEM_KIND = Kind("a stored problem", starts_with(rb'name = "'))
 
 
 class PackedRun(BaseModel):
@@ -82,28 +85,6 @@ def slug(text: str) -> str:
     return re.sub(r"[^a-z0-9]+", "-", text.lower())[:40].strip("-") or "unnamed"
 
 
-@contextmanager
-def writing(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InputError(
-            f"cannot write to {path}: {error.strerror}. Make room, or choose another --out."
-        ) from None
-
-
-@contextmanager
-def _removed_on_failure(draft: Path) -> Iterator[None]:
-    """On a full disk, a draft would take the room that is left."""
-    try:
-        yield
-    except BaseException:
-        shutil.rmtree(draft, ignore_errors=True)
-        with suppress(OSError):
-            draft.unlink()
-        raise
-
-
 def is_writable(folder: Path) -> bool:
     with suppress(OSError), tempfile.TemporaryFile(dir=folder):
         return True
@@ -122,7 +103,7 @@ def save_run(results: Path, record: Record, files: Mapping[str, bytes]) -> Store
     name = f"{slug(record.problem)}_{slug(record.method)}_s{record.seed}_{uuid.uuid4().hex[:8]}"
     draft, folder = results / "runs" / f".{name}", results / "runs" / name
     contents = {**files, RECORD: f"{record.model_dump_json(indent=1)}\n".encode()}
-    with writing(results), _removed_on_failure(draft):
+    with writing(results), removed_on_failure(draft):
         draft.mkdir(parents=True)
         for file_name, content in contents.items():
             with (draft / file_name).open("wb") as file:
@@ -133,28 +114,19 @@ def save_run(results: Path, record: Record, files: Mapping[str, bytes]) -> Store
     return StoredRun(folder, record)
 
 
-def replace_file(path: Path, content: bytes) -> None:
-    """A reader sees the old file or the new one, never a part."""
-    draft = path.with_name(f".{uuid.uuid4().hex}")
-    with writing(path.parent), _removed_on_failure(draft):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_bytes(content)
-        draft.replace(path)
-
-
 def pack(runs: Sequence[StoredRun], results: Path) -> None:
     """Adds the runs to the pack of `results`. Its lines stay as they are, readable or not."""
     names = {run.folder.name for run in _load_pack(results)[0]}
     lines = (_content(results / PACK) or b"").splitlines()
     lines += [_pack_run(run, results) for run in runs if run.folder.name not in names]
-    replace_file(results / PACK, b"".join(line + b"\n" for line in lines))
+    replace_file(results / PACK, b"".join(line + b"\n" for line in lines), PACK_KIND)
 
 
 def _pack_run(run: StoredRun, results: Path) -> bytes:
     problem = _content(run.problem_file) or b""
     name = f"{slug(run.record.problem)}_{hashlib.sha256(problem).hexdigest()[:12]}.toml"
     if problem:
-        replace_file(results / PACKED_PROBLEMS / name, problem)
+        replace_file(results / PACKED_PROBLEMS / name, problem, PACKED_PROBLEM_KIND)
     record = run.packed.record if run.packed else json.loads((run.folder / RECORD).read_bytes())
     files = {f: text.decode(errors="replace") for f in PACKED_FILES if (text := run.read(f))}
     line = PackedRun(run=run.folder.name, record=record, problem=name, files=files)

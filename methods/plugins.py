@@ -71,16 +71,20 @@ class Plugin:
         return sys.modules[name]
 
 
-def data_files_of(kind: type[Method]) -> dict[str, bytes]:
-    """The content of those that it declares, by their paths from the folder of its file."""
-    found = {}
+def data_paths_of(kind: type[Method]) -> dict[str, Path]:
+    """The files that it declares, by their paths from the folder of its own."""
     names = [kind.data_files] if isinstance(kind.data_files, str) else kind.data_files
-    for name in map(str, names):
+    return {name: Path(inspect.getfile(kind)).parent / name for name in map(str, names)}
+
+
+def data_files_of(kind: type[Method]) -> dict[str, bytes]:
+    found = {}
+    for name, path in data_paths_of(kind).items():
         with located(f"{kind.name}: data_files: {name}"):
             if Path(name).is_absolute() or ".." in Path(name).parts:
                 raise InputError("give a path inside the folder of the method's file, from there.")
             try:
-                found[name] = (Path(inspect.getfile(kind)).parent / name).read_bytes()
+                found[name] = path.read_bytes()
             except OSError as error:
                 raise InputError(f"cannot read it: {error.strerror}.") from None
     return found

@@ -5,10 +5,11 @@ import pkgutil
 from collections.abc import Iterable, Sequence
 from functools import cache
 from importlib import metadata
+from pathlib import Path
 
 import methods
 from methods.contract import Method
-from methods.plugins import Plugin, explained
+from methods.plugins import Plugin, data_paths_of, explained
 from problems.errors import InputError, located, require_known, unknown_name
 from problems.schema.definition import TRACKS
 
@@ -31,6 +32,11 @@ def find_method(name: str, plugins: Sequence[Plugin] = ()) -> type[Method]:
         error = unknown_name("method", name, kinds)
         raise InputError(f"{error} For a method of your own, add --plugin FILE.")
     return kinds[name.lower()]
+
+
+def data_paths(plugins: Sequence[Plugin]) -> list[Path]:
+    """The files that any method reads."""
+    return [path for kind in all_methods(plugins).values() for path in data_paths_of(kind).values()]
 
 
 def is_built_in(kind: type[Method]) -> bool:

@@ -5,6 +5,7 @@ import logging
 import re
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +13,12 @@ import torch
 
 from harness import store
 from harness.commands.loading import load_surrogate
+from harness.outputs import Kind, replace_file, require_replaceable
 from harness.report.text import message
+from harness.tracks.outside.registry import EXCHANGES
 from methods.parts.emulator import Emulator, Export
 from methods.plugins import Plugin
+from methods.registry import data_paths
 from problems.errors import InputError, import_extra, located
 from problems.problem import Problem
 
@@ -51,6 +55,8 @@ class _WithExactConstants(torch.nn.Module):
 def export_onnx(folder: Path, path: Path, plugins: Sequence[Plugin]) -> None:
     onnx = import_extra("onnx", "onnx")
     optimizer = import_extra("onnxscript.optimizer", "onnx")
+    kind = Kind("an exported model", _is_export)
+    require_replaceable(path, kind, data_paths(plugins))
     loaded = load_surrogate(folder, plugins)
     problem, surrogate, record = loaded.problem, loaded.surrogate, store.load_run(folder).record
     with located(folder):
@@ -87,8 +93,20 @@ def export_onnx(folder: Path, path: Path, plugins: Sequence[Plugin]) -> None:
     if isinstance(surrogate, Emulator):
         facts |= _range_of(problem)
     onnx.helper.set_model_props(model, {name: json.dumps(value) for name, value in facts.items()})
-    store.replace_file(path, model.SerializeToString())
+    replace_file(path, model.SerializeToString(), kind)
     message(f"Wrote {path}.")
+
+
+def _is_export(path: Path) -> bool:
+    """Not the copy that `score` keeps of one, which belongs to its run."""
+    from google.protobuf.message import DecodeError
+
+    with suppress(DecodeError):
+        model = import_extra("onnx", "onnx").load(path, "protobuf", load_external_data=False)
+        is_ours = {"method", "scores", "problem"} <= {own.key for own in model.metadata_props}
+        is_submitted = path.name in {own.file for own in EXCHANGES.values()}
+        return is_ours and not (is_submitted and store.is_run(path.parent))
+    return False
 
 
 def _about(problem: Problem) -> dict[str, object]:

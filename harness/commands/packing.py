@@ -3,8 +3,17 @@
 from pathlib import Path
 
 from harness import store
-from harness.commands.ranking import publish, runs_in
+from harness.commands.ranking import publish, require_room_for_tables, runs_in
+from harness.outputs import replace_file, require_replaceable
+from harness.report.figures import FIGURE, INDEX
 from problems.errors import InputError
+
+COPIED = {
+    "figures/.*.json": INDEX,
+    "figures/*.png": FIGURE,
+    "figures/*.pdf": FIGURE,
+    "tuning/*.csv": store.TRIALS_KIND,
+}
 
 
 def pack_results(folder: Path, out: Path) -> None:
@@ -12,7 +21,17 @@ def pack_results(folder: Path, out: Path) -> None:
     if out.resolve() == folder.resolve():
         raise InputError("--out: name another folder, as a pack is a copy.")
     runs = runs_in([folder])
+    copies = [
+        (path, out / path.relative_to(folder), kind)
+        for pattern, kind in COPIED.items()
+        for path in folder.glob(pattern)
+        if kind.recognises(path)
+    ]
+    require_room_for_tables(out)
+    require_replaceable(out / store.PACK, store.PACK_KIND, [folder / store.PACK])
+    for path, copy, kind in copies:
+        require_replaceable(copy, kind, [path])
     store.pack(runs, out)
-    for path in [*folder.glob("figures/*.*"), *folder.glob("tuning/*.csv")]:
-        store.replace_file(out / path.relative_to(folder), path.read_bytes())
+    for path, copy, kind in copies:
+        replace_file(copy, path.read_bytes(), kind)
     publish(runs_in([out]), out)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness import store
+from harness.outputs import Kind, replace_file, require_replaceable, starts_with
 from harness.report import tables as formats
 from harness.report.cells import COLUMNS, LABELS
 from harness.report.figures import write_figures
@@ -18,6 +19,15 @@ from problems.errors import InputError, located, require_known
 
 FORMATS = ("text", "markdown", "latex", "csv")
 PAPER_FORMATS = {"text": paper.plain, "markdown": paper.markdown, "latex": paper.latex}
+#: The tables of a results folder. A spreadsheet may have saved one again, with other separators.
+TABLE_FILES = {
+    "runs.csv": Kind("a table of runs", starts_with(rb"\W?run\W+problem\W+parameters\W+track\W")),
+    "leaderboard.csv": Kind(
+        "a leaderboard", starts_with(rb"\W?problem\W+track\W+parameters\W+rank\W")
+    ),
+    "leaderboard.md": Kind("a leaderboard", starts_with(rb"# Leaderboard\s+Scores are medians")),
+}
+REPORT = Kind("a report", starts_with(rb"<!doctype html>.*<title>stiffbench report</title>"))
 
 
 @dataclass(frozen=True)
@@ -45,6 +55,11 @@ class Selection:
         return kept
 
 
+def require_room_for_tables(out: Path, inputs: Collection[Path] = ()) -> None:
+    for name, kind in TABLE_FILES.items():
+        require_replaceable(out / name, kind, inputs)
+
+
 def publish(
     runs: Sequence[store.StoredRun],
     out: Path | None,
@@ -58,9 +73,11 @@ def publish(
         wanted = {(run.record.problem, run.record.track) for run in only}
         shown = [table for table in tables if (table.problem, table.track) in wanted]
     if out is not None:
-        store.replace_file(out / "runs.csv", csv_text(*formats.run_rows(runs, out)).encode())
-        store.replace_file(out / "leaderboard.csv", written(tables, "csv").encode())
-        store.replace_file(out / "leaderboard.md", written(tables, "markdown").encode())
+        require_room_for_tables(out)
+        rows = csv_text(*formats.run_rows(runs, out))
+        texts = rows, written(tables, "csv"), written(tables, "markdown")
+        for (name, kind), text in zip(TABLE_FILES.items(), texts, strict=True):
+            replace_file(out / name, text.encode(), kind)
         for suffix in figure_formats:
             write_figures(shown, out / "figures", suffix, across=tables)
         message(f"Results are in {out}.")
@@ -73,11 +90,12 @@ def write_report(folders: Sequence[Path], selection: Selection, out: Path | None
     if out is None and len(folders) > 1:
         raise InputError("say where the report of several folders goes, with --out DIR.")
     tables, path = make_tables(selection.of(runs_in(folders))), (out or folders[0]) / "report.html"
+    require_replaceable(path, REPORT)
     with tempfile.TemporaryDirectory() as scratch:
         is_whole = len(folders) == 1 and not selection.methods and store.is_writable(folders[0])
         figures = folders[0] / "figures" if is_whole else Path(scratch)
         write_figures(tables, figures, "png")
-        store.replace_file(path, html_page(tables, figures).encode())
+        replace_file(path, html_page(tables, figures).encode(), REPORT)
     return path
 
 

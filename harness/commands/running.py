@@ -10,7 +10,7 @@ from pathlib import Path
 
 from harness import store
 from harness.catalog import Unavailable
-from harness.commands.ranking import publish, runs_in
+from harness.commands.ranking import publish, require_room_for_tables, runs_in
 from harness.execution import cluster, environment, workers
 from harness.execution.code_hash import code_hash, plugins_of
 from harness.execution.progress import Watch, stderr_console
@@ -22,7 +22,7 @@ from harness.report.tables import terminal_text
 from harness.run import Outcome, Run
 from methods.contract import Method
 from methods.plugins import Plugin
-from methods.registry import all_methods
+from methods.registry import all_methods, data_paths
 from problems.readers.toml import to_toml
 
 HANG_SECONDS = 1800.0
@@ -49,6 +49,7 @@ def run_and_publish(
     request: Request, out: Path, means: Means, command: str, figures: bool
 ) -> tuple[list[store.StoredRun], list[Table]]:
     """The request's runs, and the tables that hold them."""
+    require_room_for_tables(out, data_paths(request.plugins))
     code_now = {
         name: code_hash(kind, request.plugins)
         for name, kind in all_methods(request.plugins).items()

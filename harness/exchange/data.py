@@ -2,15 +2,19 @@
 
 import io
 import json
+import zlib
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 
-from harness import store
+from harness.exchange.arrays import PREDICTED
 from harness.execution import environment
 from harness.execution.cases import make_cases
+from harness.outputs import Kind, replace_file, require_replaceable
 from harness.plan import PROFILES
 from harness.report.text import message
 from harness.tracks.outside.exchange import ABOUT, Exchange
@@ -79,8 +83,16 @@ def data_arrays(challenge: Challenge) -> Arrays:
 
 
 def write_data(challenge: Challenge, path: Path) -> None:
-    if path.is_dir():
-        raise InputError(f"--out: {path} is a folder; name a file, as in data.npz.")
+    kind, step = Kind("a data file", _is_data_file), challenge.problem.definition.step
+    require_replaceable(path, kind, [Path(step.states.file)] if step and step.states else [])
     np.savez(buffer := io.BytesIO(), **data_arrays(challenge))
-    store.replace_file(path, buffer.getvalue())
+    replace_file(path, buffer.getvalue(), kind)
     message(f"Wrote {path}.")
+
+
+def _is_data_file(path: Path) -> bool:
+    """Not if predictions have been added to it."""
+    with suppress(BadZipFile, KeyError, zlib.error), ZipFile(path) as archive:
+        is_ours = b'{\n "format": ' in archive.read(f"{ABOUT}.npy")
+        return is_ours and f"{PREDICTED}.npy" not in archive.namelist()
+    return False

@@ -9,7 +9,7 @@ from pathlib import Path
 import threadpoolctl
 
 from harness import store
-from harness.commands.ranking import publish, runs_in
+from harness.commands.ranking import publish, require_room_for_tables, runs_in
 from harness.exchange.data import Challenge
 from harness.execution import environment
 from harness.record import Record
@@ -35,6 +35,7 @@ def score_and_publish(
 ) -> tuple[store.StoredRun, list[Table]]:
     """The new run, and the table that holds it."""
     _require_free(name)
+    require_room_for_tables(out)
     exchange = challenge.exchange
     with located(path):
         content = _content(challenge, path)

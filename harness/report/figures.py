@@ -12,15 +12,26 @@ from typing import NamedTuple
 
 from harness import store
 from harness.execution.processes import in_parallel, usable_cores
+from harness.outputs import Kind, remove_file, replace_file, require_replaceable, starts_with
 from harness.record import FORMAT_VERSION
 from harness.report.leaderboard import Table
 from harness.tracks.registry import TRACKS
 
 SPEEDUP = "speedup"
 #: A smoke run only shows that things are wired, for which the first page of each is enough.
-NOT_AT_SMOKE = re.compile(r"error|states|worst_.*|(species|observables)(\d.*|-(?!1$).*)")
+NOT_AT_SMOKE = re.compile(r"error.*|states|worst_.*|(species|observables)(\d.*|-(?!1$).*)")
 
 Images = dict[str, bytes]
+
+
+def _is_figure(path: Path) -> bool:
+    """The others have names that nobody else would choose."""
+    is_named_by_us = path.stem != SPEEDUP or path.with_name(f".{path.name}.json").exists()
+    return is_named_by_us and starts_with(rb"\x89PNG|%PDF")(path)
+
+
+FIGURE = Kind("a figure", _is_figure)
+INDEX = Kind("an index of figures", starts_with(rb"{"))
 
 
 class Batch(NamedTuple):
@@ -40,18 +51,20 @@ def write_figures(
     if timed := timed_tables(across):
         batches.append(Batch(SPEEDUP, timed, partial(speedup_figure, timed)))
     elif across:
-        (folder / f"{SPEEDUP}.{suffix}").unlink(missing_ok=True)
+        remove_file(folder / f"{SPEEDUP}.{suffix}", FIGURE)
     due = [batch for batch in batches if _drawn(batch, folder, suffix) is None]
     drawn = in_parallel(call, [(batch.draw, suffix) for batch in due], usable_cores())
     for batch, images in zip(due, drawn, strict=True):
         index = _index(batch, folder, suffix)
+        for name in images:
+            require_replaceable(folder / name, FIGURE)
         for name in set(_read(index).get("files", [])) - images.keys():  # of superseded runs
-            (folder / Path(name).name).unlink(missing_ok=True)
+            remove_file(folder / Path(name).name, FIGURE)
+        listing = {"files": list(images)}
+        replace_file(index, json.dumps(listing).encode(), INDEX)  # ours from here on, if unfinished
         for name, image in images.items():
-            store.replace_file(folder / name, image)
-        store.replace_file(
-            index, json.dumps({"runs": _digest(batch), "files": list(images)}).encode()
-        )
+            replace_file(folder / name, image, FIGURE)
+        replace_file(index, json.dumps({"runs": _digest(batch)} | listing).encode(), INDEX)
 
 
 def drawn_figures(table: Table, folder: Path, suffix: str) -> list[Path]:

@@ -9,10 +9,12 @@ from functools import partial
 from pathlib import Path
 
 from harness import store
+from harness.commands.ranking import require_room_for_tables
 from harness.commands.running import Means, device_of, run_and_publish
 from harness.execution import environment, workers
 from harness.execution.processes import in_parallel
 from harness.execution.progress import Watch, stderr_console
+from harness.outputs import Kind, replace_file, starts_with
 from harness.plan import Entry, Request, make_plan
 from harness.record import label
 from harness.report.leaderboard import Table
@@ -22,8 +24,10 @@ from harness.tracks.registry import TRACKS
 from harness.tracks.track import Case, Order
 from harness.tuning.search import FIRST_SEED, Budget, Finished, Proposal, Search
 from methods.plugins import Plugin
-from methods.registry import all_methods, find_method
+from methods.registry import all_methods, data_paths, find_method
 from problems.errors import InputError, located
+
+TRACEBACK = Kind("a traceback", starts_with(rb".*Traceback \(most recent call last\)"))
 
 
 def tune_and_publish(
@@ -34,6 +38,7 @@ def tune_and_publish(
         raise InputError("say what to tune on, with --problem.")
     if max(request.seeds) >= FIRST_SEED:
         raise InputError(f"seeds from {FIRST_SEED} up belong to the trials; choose lower ones.")
+    require_room_for_tables(out, data_paths(request.plugins))
     request = replace(request, methods=_tunable_methods(request))
     setups = make_plan(replace(request, seeds=request.seeds[:1])).entries
     searches = [Search(entry, budget, out) for entry in setups]
@@ -113,7 +118,7 @@ class TrialRunner:
             verdict = f"validation_error {error:.1e} in {seconds:.3g} s"
         if trace := outcome.files.get(store.TRACEBACK):
             path = search.sheet.with_name(f"{search.sheet.stem}_{number}.txt")
-            store.replace_file(path, trace)
+            replace_file(path, trace, TRACEBACK)
             verdict += f" (see {path})"
         search.keep(proposal.number, trial)
         place = f"trial {number}" + f"/{search.budget.trials}" * bool(search.budget.trials)

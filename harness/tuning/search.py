@@ -8,6 +8,7 @@ from pathlib import Path
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
 from harness import store
+from harness.outputs import Kind, replace_file, starts_with
 from harness.plan import Entry, Tuned
 from harness.record import Status, label
 from harness.report.text import csv_text
@@ -60,6 +61,7 @@ class Proposal:
 
 
 TRIALS = TypeAdapter(dict[int, Finished])
+STATE = Kind("the state of a search", starts_with(rb'{\s*"\d+":'))
 
 
 class Search:
@@ -116,14 +118,16 @@ class Search:
 
     def keep(self, number: int, trial: Finished) -> None:
         self.finished[number] = trial
-        store.replace_file(self._file, TRIALS.dump_json(self.finished, indent=1))
+        replace_file(self._file, TRIALS.dump_json(self.finished, indent=1), STATE)
         header = ["trial", "seed", "status", "validation_error", "seconds", "reason"]
         rows = [
             [n + 1, FIRST_SEED + n, own.status, own.validation_error, own.seconds, own.reason]
             + [_cell(own.settings[name]) for name in self.space.ranges]
             for n, own in sorted(self.finished.items())
         ]
-        store.replace_file(self.sheet, csv_text([*header, *self.space.ranges], rows).encode())
+        replace_file(
+            self.sheet, csv_text([*header, *self.space.ranges], rows).encode(), store.TRIALS_KIND
+        )
 
     def result(self) -> Tuned:
         """Of equally good trials the first wins, which may be the defaults."""

@@ -15,7 +15,7 @@ def original(cli, tmp_path_factory):
     out = tmp_path_factory.mktemp("original")
     assert cli(*RUN, "--seeds", 2, "--out", out).code == 0
     (out / "figures").mkdir()
-    (out / "figures" / "drawn.png").write_bytes(b"pixels")
+    (out / "figures" / "drawn.png").write_bytes(b"\x89PNG")
     return out
 
 
