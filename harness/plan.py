@@ -198,7 +198,7 @@ def resolve_device(name: str, is_remote: bool = False) -> str:
     if device == "auto":
         return "cuda" if torch.cuda.is_available() else "cpu"
     if device == "cuda" and not torch.cuda.is_available():
-        raise InputError("--device cuda: this torch finds no CUDA device; use --device cpu.")
+        raise InputError("this torch finds no CUDA device; use --device cpu.")
     return device
 
 

@@ -118,6 +118,9 @@ def verify(
     track: Only = None,
     seed: Annotated[list[int] | None, Option(metavar="S", help="Only these.")] = None,
     rtol: Annotated[float, Option(min=0, help="How far a score may be off.")] = 0.01,
+    device: Annotated[
+        str | None, Option(metavar="auto|cpu|cuda", show_default="each run's own")
+    ] = None,
     jobs: Jobs = None,
     plugins: Plugins = None,
 ) -> None:
@@ -131,7 +134,7 @@ def verify(
     runs = ranking.Selection(problem or (), method or (), track or ()).of(runs)
     require_known("seed", map(str, seed or []), [str(run.record.seed) for run in runs])
     runs = [run for run in runs if not seed or run.record.seed in seed]
-    if not verifying.verify(runs, read_plugins(plugins), Means(jobs), rtol):
+    if not verifying.verify(runs, read_plugins(plugins), Means(jobs), rtol, device):
         raise typer.Exit(1)
 
 

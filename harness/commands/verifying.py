@@ -26,16 +26,21 @@ NEGLIGIBLE = 1e-10
 
 
 def verify(
-    runs: Sequence[store.StoredRun], plugins: Sequence[Plugin], means: Means, rtol: float
+    runs: Sequence[store.StoredRun],
+    plugins: Sequence[Plugin],
+    means: Means,
+    rtol: float,
+    device: str | None,
 ) -> bool:
     """Whether some were checked, and none differs. Nothing is stored."""
+    device = device and resolve_device(device)
     verdicts, entries, problems = {}, {}, dict[tuple[str, str], Problem]()
     for run in runs:
         try:
             if run.record.is_outside:
                 verdicts[run.folder] = _scored_again(run, rtol)
             else:
-                entries[run.folder] = _entry(run, plugins, problems)
+                entries[run.folder] = _entry(run, plugins, problems, device)
         except InputError as error:
             verdicts[run.folder] = f"not checked: {error}"
     records, folders, wanted = (
@@ -63,7 +68,10 @@ def verify(
 
 
 def _entry(
-    run: store.StoredRun, plugins: Sequence[Plugin], problems: dict[tuple[str, str], Problem]
+    run: store.StoredRun,
+    plugins: Sequence[Plugin],
+    problems: dict[tuple[str, str], Problem],
+    device: str | None,
 ) -> Entry:
     record = run.record
     if record.status == "skipped":
@@ -75,7 +83,8 @@ def _entry(
         method = kind(**record.settings)
     if (key := (record.problem, record.problem_hash)) not in problems:
         problems[key] = load_problem(run.problem_file)
-    setup = tuple(record.chosen), record.profile, record.seed, resolve_device(record.device), None
+    device = "cpu" if kind.cpu_only else device or resolve_device(record.device)
+    setup = tuple(record.chosen), record.profile, record.seed, device, None
     return Entry(problems[key], record.changes, method, *setup, code_hash(kind, plugins))
 
 

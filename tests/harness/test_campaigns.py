@@ -174,6 +174,15 @@ def test_verify_tells_whether_scores_reproduce(cli, tmp_path):
     assert len(folders(tmp_path)) == 2
 
 
+def test_a_run_from_a_gpu_is_verified_on_the_cpu_as_advised(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    cli("run", "--problem", CHAIN, "--method", "constant", "--no-figures", "--out", tmp_path)
+    (path,) = tmp_path.glob("runs/*/record.json")
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"device": "cuda"}))
+    assert "use --device cpu" in " ".join(cli("verify", tmp_path).out.split())
+    assert "1 reproduce" in cli("verify", tmp_path, "--device", "cpu").out
+
+
 def test_the_default_jobs_fit_a_containers_limits(tmp_path, monkeypatch):
     (tmp_path / "none").write_text("max\n")
     (tmp_path / "limit").write_text("3200000000\n")
