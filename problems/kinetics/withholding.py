@@ -43,8 +43,6 @@ class Withheld:
         self.sigmas = self._sigmas()
         self._settings, self._rules = self._experiments()
         self._check_unknowns()
-        if definition.events and learn.has_steady_states:
-            raise InputError("events do not go with preequilibration or readings at t = inf.")
         if not (kept := self._needed_constants()) <= self.driving:
             self.model = assemble_withheld(definition, self.parameters, kept)
         self.unknowns = {name: self._settled(name, guess) for name, guess in guesses.items()}

@@ -193,13 +193,6 @@ class Learn(Table):
     def is_measured(self) -> bool:
         return self.entries[0].data is not None
 
-    @property
-    def has_steady_states(self) -> bool:
-        return self.is_measured and any(
-            entry.preequilibration is not None or math.inf in entry.data["t"]
-            for entry in self.entries
-        )
-
     def scale_of(self, column: str) -> NoiseScale:
         return self.noise_scale.get(column) or self.noise_scale.get(ALL_COLUMNS, "linear")
 

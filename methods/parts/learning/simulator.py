@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from methods.parts.learning.steady_state import HORIZONS, Rest, prolonged
 from problems.formulas.functions import TIME, Exp
 from problems.formulas.switch_search import TooManySwitchesError
 from problems.kinetics.system import Model, System
@@ -16,13 +17,6 @@ from problems.solvers.work import SolverError
 from problems.tasks import Experiment, LearnTask
 
 RTOL = 1e-9
-#: A steady state is sought up to this many powers of ten past the span.
-STEADY_DECADES = 10
-#: It is reached when ten times the time changes each species by less than the first share. If that
-#: never happens, the stillest state must be within the second.
-STEADY, NEARLY_STEADY = 1e-7, 1e-4
-#: A species that runs out need not be followed below this share of its largest so far.
-RUN_OUT = 1e-3
 
 #: From a row of initial values and of parameters each, to (trajectories, times, species).
 Solve = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -53,12 +47,10 @@ class Trajectories:
         distinct, self.position = np.unique(times, return_inverse=True)
         self.count, finite = len(distinct), distinct[np.isfinite(distinct)]
         self.timed = RodasBatches(model, finite, rtol, atol) if len(finite) else None
-        self.lasting = None
+        self.lasting = []
         if len(finite) < len(distinct):
-            late = model.t_start + model.span * 10.0 ** np.arange(STEADY_DECADES + 1)
-            self.lasting = RodasBatches(
-                replace(model, t_end=late[-1], max_step=None), late, rtol, atol
-            )
+            self.rest = Rest(model, rtol, atol)
+            self.lasting = [RodasBatches(*prolonged(model, n), rtol, atol) for n in HORIZONS]
 
     def __call__(self, initial: np.ndarray, parameters: np.ndarray) -> np.ndarray:
         states = np.full((len(initial), self.count, initial.shape[1]), np.nan)
@@ -69,7 +61,7 @@ class Trajectories:
                 solve = self.timed if self.insists else partial(self._try, self.timed)
                 states[usable, : len(self.timed.times)] = solve(*starts)
             if self.lasting:
-                states[usable, -1] = self._steady(starts[0], self._try(self.lasting, *starts))
+                states[usable, -1] = self._steady(*starts)
         return states[:, self.position]
 
     def _try(self, solver: RodasBatches, initial: np.ndarray, parameters: np.ndarray) -> np.ndarray:
@@ -81,9 +73,9 @@ class Trajectories:
             if not self.is_generated:
                 return solver(initial, parameters)
             if solver.times[-1] > solver.model.t_start or solver.model.events:
-                failed = list(solver.first_try(initial, parameters, states))
-                if solver.model.events:  # its last step may have written beyond an event
-                    states[failed] = np.nan
+                failed = np.array(list(solver.first_try(initial, parameters, states)), int)
+                # One that has reached the end all the same went on from a wrong state.
+                states[failed[np.isfinite(states[failed, -1, 0])]] = np.nan
         except (SolverError, TooManySwitchesError):
             if len(initial) == 1:
                 return states * np.nan
@@ -91,15 +83,15 @@ class Trajectories:
             return np.concatenate(list(map(partial(self._try, solver), *halves)))
         return states
 
-    def _steady(self, initial: np.ndarray, late: np.ndarray) -> np.ndarray:
-        """The first that stays. Far later, rounding adds up in the conserved totals."""
-        largest = np.fmax(
-            np.abs(initial[:, None]), np.fmax.accumulate(np.abs(late[:, :-1]), axis=1)
-        )
-        sizes = np.abs(late[:, 1:]) + RUN_OUT * largest + self.atol / self.rtol
-        changes = np.nan_to_num((np.abs(np.diff(late, axis=1)) / sizes).max(axis=2), nan=np.inf)
-        stillest = late[np.arange(len(late)), 1 + changes.clip(min=STEADY).argmin(axis=1)]
-        return np.where(changes.min(axis=1, keepdims=True) < NEARLY_STEADY, stillest, np.nan)
+    def _steady(self, initial: np.ndarray, parameters: np.ndarray) -> np.ndarray:
+        found, rows = np.full(initial.shape, np.nan), np.arange(len(initial))
+        for solver in self.lasting:
+            starts = initial[rows], parameters[rows]
+            states = self._try(solver, *starts)
+            found[rows] = self.rest.among(solver.times, states, *starts)
+            if not len(rows := rows[np.isnan(found[rows, 0]) & np.isfinite(states[:, -1, 0])]):
+                break
+        return found
 
 
 class Simulator:
