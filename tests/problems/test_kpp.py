@@ -107,12 +107,65 @@ LIMITS = 3e-19 * 1.2**2 * 1e19, 5 * 1.2**0.5, 0.4
         ("FALL(1e-19, 250., -2., 5., 500., 1., .6)", troe(2.88 / np.e, 5 * exp(-2) / 1.2, 0.6)),
         ("k_3rd(temp, 1e19, 3e-19, 2., 5., .5, .4)", troe(*LIMITS)),
         ("k_3rd_iupac(temp, 1e19, 3e-19, 2., 5., .5, .4)", troe(*LIMITS, 0.75 - 1.27 * log10(0.4))),
+        ("k3rd_jpl(1e19, 3e-19, 2., 5., .5, .4)", troe(*LIMITS)),
+        ("k3rd_iupac_dp(1e19, 3e-19, 2., 5., .5, .4)", troe(*LIMITS, 0.75 - 1.27 * log10(0.4))),
         ("k_arr(2., 1000., TEMP)", 2 * exp(4 - 3.354)),
         ("C(ind_M) * FIX(indf_m) {a comment; with signs} + VAR(ind_A)", 10),
     ],
 )
 def test_rate_laws(written, rate, k):
     assert rates(written(model(rate)))[1] == pytest.approx(k, rel=1e-12)
+
+
+@pytest.mark.parametrize(
+    "start", ["k = k3rd_jpl_activation(", "k(:) = k_3rd_jpl_activation(TEMP, "]
+)
+def test_chemical_activation_has_two_channels(written, start):
+    code = inline("F90_RCONST", f"REAL(dp) :: k(2)\n{start}1d19, 3d-19, 2., 5., .5, 7., 250.)")
+    joined = troe(3 * (298 / 250) ** 2, high := 5 * (298 / 250) ** 0.5, 0.6)
+    for rate, k in {"k(ASSOC)": joined, "k(2)": 7 / np.e * (1 - joined / high)}.items():
+        assert rates(written(model(rate, rest=code)))[1] == pytest.approx(k, rel=1e-12)
+
+
+def test_a_quotient_of_integers_drops_its_fraction_along_the_solution(cli, written):
+    path = written(model("1.0d-5*(FLOOR(TIME/3600.0d0)/24)", "TEND = 1e5"))
+    assert list(cli("reference", path, "--times", "8e4,1e5").csv().A) == pytest.approx(
+        [1, exp(-0.136)]
+    )
+
+
+@pytest.mark.parametrize(
+    ("language", "code", "rate", "k"),
+    [
+        ("F90", "INTEGER n\nn = 7.9", "n / 2 - (-n) / 2 + n / 2.", 9.5),
+        ("F90", "INTEGER(4) :: n(2)\nn(1) = 49", "n(1) / 49 + MOD(n(1), 49) + 2**(-n(1))", 1),
+        ("F90", "x = -2.5", "MAX(NINT(x), -9) / (-2) + ABS(INT(x)) / 3 + CEILING(-x) / 2", 2),
+        ("F90", "x = -2.5", "MODULO(INT(x), 5) / 2 - MOD(x, 2.) + REAL(FLOOR(-x), dp) / 8", 1.75),
+        ("F77", "      INTEGER*4 N\n      PARAMETER (N = 7)", "N / 2", 3),
+        ("C", "unsigned long n = 7; double x = 7.5;", "n / 2 + n%4 + floor(x) / 2", 9.5),
+        ("C", "int n = 7; double x = 7.5;", "(double) n / 2 + (int) x / 2 + abs(-x)", 13.5),
+        ("MATLAB", "n = 7", "floor(n) / 2 + mod(-1, 3)", 5.5),
+    ],
+)
+def test_integers_are_those_of_the_language(written, language, code, rate, k):
+    assert rates(written(model(rate, code, language=language)))[1] == pytest.approx(k)
+
+
+def test_an_integer_stays_one_when_it_is_given_another_value(written):
+    text = model("n / 2", "INTEGER :: n = 4")
+    assert rates(written(text, "parameters.n = 7"))[1] == pytest.approx(3)
+    own = load_problem(written(text), {"n": 7}).declared
+    assert own.system.rhs(0, own.initial)[1] == pytest.approx(3)
+
+
+def test_c_counts_coefficients_from_zero(written):
+    more = "#EQUATIONS A = B : 5; A = B : 10 * RCONST[1];"
+    assert rates(written(model(rest=more, language="C")))[1] == pytest.approx(57)
+
+
+def test_stray_marks_between_entries_are_passed_over(written):
+    more = "#EQUATIONS A = B : 1; {one source},{another}.\nA = B : 4; {last}},"
+    assert rates(written(model(rest=more)))[1] == pytest.approx(7)
 
 
 def test_the_sun_follows_kpps_curve_on_every_day(written):
@@ -159,7 +212,20 @@ MATLAB = "global k % k = 9\nk = 1/2 + ...\n 2.5;"
 
 
 @pytest.mark.parametrize(
-    ("language", "code"), [("F90", F90), ("F77", F77), ("C", C), ("MATLAB", MATLAB)], ids=len
+    ("language", "code"),
+    [
+        ("F90", F90),
+        ("F90", "k = 3\nIF (k /= 2) PRINT *, k"),
+        ("F77", F77),
+        ("F77", "\tk = 1\n\t1 + 2"),
+        ("C", C),
+        ("C", "double j = 0, k = 0; j = k = 3;"),
+        ("C", "int n; k = n = 3.5;"),
+        ("C", "k = 1; j = 2, k = fmax(((((j)))), 3);"),
+        ("MATLAB", MATLAB),
+        ("MATLAB", "j = 1, k = 3\n%{\nk = 9\n%}"),
+    ],
+    ids=len,
 )
 def test_plain_assignments_are_read_in_every_language(written, language, code):
     assert rates(written(model("k", code, language=language)))[1] == pytest.approx(3)
@@ -185,6 +251,8 @@ def test_a_coefficient_may_use_an_earlier_one_and_a_name_like_its_own(written):
 
 
 OWN_LAW = inline("F90_RATES", "REAL FUNCTION ARR2(a, b)\n ARR2 = a\nEND FUNCTION")
+SETTER = inline("C_RATES", "int f() { k = 2; return 0; }")
+SAVED = inline("F90_RCONST", "REAL :: k = 0\nk = k + 1")
 WARMING = inline("F90_UTIL", "SUBROUTINE warm\n TEMP = 300\nEND SUBROUTINE")
 
 
@@ -198,6 +266,14 @@ WARMING = inline("F90_UTIL", "SUBROUTINE warm\n TEMP = 300\nEND SUBROUTINE")
         (model("k", "if (TEMP > 0) then\nk = 2\nendif"), "k", "line 9: k is set by code"),
         (model("k", "k = 1\nGO TO 5\nk = 2"), "k", "line 10: k is set by code"),
         (model("k", "k = 1;\nk *= 2;", language="C"), "k", "line 9: k is set by code"),
+        (model("k", "k = 1;\n++k;", language="C"), "k", "line 9: k is set by code"),
+        (model("k", "k = 1;\nj = 2 * (k = 3);", language="C"), "k", "line 9: k is set by code"),
+        (model("k", "k = 1;\nj = f();", SETTER, language="C"), "k", "line 9: k is set by code"),
+        (model("k", "k = 010;", language="C"), "k", "line 8: C takes 010 for an octal"),
+        (model("k", "k = 2^3;", language="C"), "k", "line 8: between integers, C's ^"),
+        (model("k", "k = 1\nCONTAINS\nk = 2"), "k", "line 10: k is set by code"),
+        (model("k", rest=SAVED), "k", "line 12: k is used before"),
+        (model("k3rd_jpl_activation(1, 2, 3, 4, 5, 6, 7)"), "k_R1", "use k(ASSOC) or k(DISSOC)"),
         (model("J(1)", "J(1) = 1\nJ(:) = 2"), "J(1)", "line 9: J(1) may be set"),
         (model("k", "k = 1", inline("F90_RCONST", "k = 2*k")), "k", "line 11: k is used before"),
         (model("TROE(1., 2.)"), "k_R1", "line 4: the function TROE is not one of KPP's"),
@@ -228,6 +304,9 @@ def test_a_problem_file_must_give_what_a_call_is_known_to_set(cli, written):
         ("IF (windy) CALL read_weather(1)", "F90", "read_weather"),
         ("READ (5, *) wind", "F90", "READ"),
         ("C(:) = 0", "F90", "C"),
+        ("C(ind_A:ind_B) = 0", "F90", "C"),
+        ("EQUIVALENCE (a, b)", "F90", "EQUIVALENCE"),
+        ("j = 1, blow(j == 1);", "C", "blow"),
         ("read_weather();", "C", "read_weather"),
     ],
 )
@@ -253,6 +332,7 @@ def test_a_call_is_skipped_only_by_its_name(cli, written, code, language, name):
         (model(rest="#INITVALUES B = 1"), "line 10: 'B = 1' has no semicolon"),
         (model(rest="{ never closed"), "line 10: this comment never ends"),
         (model(rest="#INLINE F90_INIT\n"), "line 10: #INLINE needs"),
+        (model(rest=inline("F90_INTI", "")), "line 10: unknown kind of #INLINE 'F90_INTI'"),
         (model(rest="#LUMP A + B : A;"), "line 10: #LUMP is not supported"),
         (model(rest="#EQUATION"), "Did you mean '#EQUATIONS'?"),
         (model(rest="#INCLUDE gone.eqn"), "line 10: #INCLUDE gone.eqn: there is no file"),

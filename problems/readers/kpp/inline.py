@@ -1,12 +1,16 @@
 """Finds the plain assignments in inline code, and what its other statements could change."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from problems.errors import InputError
-from problems.readers.kpp.expressions import NAME
-from problems.readers.kpp.sections import Item, Place, Sections
+from problems.errors import InputError, located, require_known
+from problems.formulas.expressions import MAX_DEPTH
+from problems.readers.kpp.expressions import INTEGER_TYPE, NAME, REAL_TYPE
+from problems.readers.kpp.rate_laws import ACTIVATION, CHANNELS
+from problems.readers.kpp.sections import Place, Sections
+from problems.readers.kpp.statements import listed, statements
 
 #: As #LANGUAGE and #INLINE write them. Without #LANGUAGE, the first that has code is read.
 _LANGUAGES = {
@@ -16,41 +20,45 @@ _LANGUAGES = {
     "C": "C",
     "MATLAB": "MATLAB",
 }
-_STRING = r"""'[^'\n]*'|"[^"\n]*\""""
-_COMMENTS = {
-    "F90": rf"{_STRING}|!.*",
-    "F77": rf"{_STRING}|!.*|^[cC*].*",
-    "C": rf"{_STRING}|//.*|/\*(?s:.*?)(?:\*/|\Z)",
-    "MATLAB": rf"{_STRING}|%.*",
-}
-#: A statement ends where this matches, unless the match is a continuation.
-_BREAKS = {
-    "F90": r"(?P<continuation>&\s*&?)|[;\n]",
-    "F77": r"(?P<continuation>\n(?:[ \t]{0,80}\n){0,20} {5}[^\s0])|[;\n]",
-    "C": r"(?P<kept>[{}]|#.*)|;",
-    "MATLAB": r"(?P<continuation>\.\.\..*\n)|[;\n]",
-}
+_KINDS = [
+    f"{language}_{part}"
+    for language in dict.fromkeys(_LANGUAGES.values())
+    for part in ("GLOBAL", "DATA", "INIT", "RCONST", "RCONST_USE", "RATES", "UTIL")
+]
 _BRACKETS = r"(?:\((?:[^()]|\([^()]*\)){0,200}\)|\[[^\]]{0,200}\])"
 _TARGET = rf"{NAME}(?: ?{_BRACKETS})?"
 _ASSIGNMENT = re.compile(rf"(?P<target>{_TARGET}) ?=(?!=)(?P<formula>.*)")
-_ANY_TARGET = re.compile(rf"(?<![\w%])({_TARGET}) ?(?:[-+*/]?=(?!=)|\+\+|--)")
+#: By family. Fortran's /= compares.
+_SETTERS = {"F90": "=(?!=)", "C": r"(?:[-+*/%&|^]|<<|>>)?=(?!=)|\+\+|--", "MATLAB": "=(?!=)"}
+_TYPE = rf"(?:{REAL_TYPE}|{INTEGER_TYPE})\b"
 _DECLARATION = re.compile(
-    r"(?:(?:real|double|integer|kpp_real)\b.*::|parameter ?\((?=\w+ ?=)"
-    r"|(?:(?:const|static|extern) )*(?:double|float|int|integer|kpp_real) )",
+    rf"{_TYPE}.*::|parameter ?\((?=\w+ ?=)|(?:(?:const|static|extern|register|volatile) )*"
+    rf"(?:{_TYPE}(?: precision| ?\* ?\d+| ?{_BRACKETS})? ?)+(?=[\w*])",
     re.IGNORECASE,
 )
-_ENTITY = re.compile(rf"(?:[^,()]|{_BRACKETS}|\((?:[^()]|{_BRACKETS})*+\))+")
+_HEADINGS = {
+    "F90": r"^(?!end).*?\b(?:function (?P<function>\w+)|subroutine )",
+    "C": r"^(?:# ?define |(?!return |else )(?:\w+[ *]+)+)(?P<function>\w+) ?\(",
+    "MATLAB": r"^function (?:[^=]*= ?)?(?P<function>\w+)",
+}
 _OPENS = {
     "F90": r"(?:\w+ ?: ?)?(?:if ?\(.*\) ?then$|do\b|select\b|type\b(?! ?\()|interface\b|block$"
-    r"|associate\b|(?:where|forall)\b[^=]*$)",
+    r"|associate\b|(?:where|forall) ?" + _BRACKETS + "$)",
     "C": r"\{",
     "MATLAB": r"(?:if|for|while|switch|try|function)\b(?!.*\bend$)",
 }
 _CLOSES = r"(?:\d+ )?end ?(?:if|do|select|where|forall|type|for|while)?\b|\d+ continue$|\}"
-_JUMPS = r"\b(?:go ?to|return|stop)\b"
+_JUMPS = r"\b(?:go ?to|return|stop|contains)\b|\) ?\d+ ?, ?\d+ ?, ?\d+$"
+#: After these, one name can set another.
+_ALIASES = {
+    "F90": r"^equivalence\b|^(?!use\b).*=>(?! ?null)",
+    "C": r"[(,=] ?&(?!&)|^[*(].*=",
+    "MATLAB": r"\b(?:eval|evalin|assignin)\b",
+}
 _CALLS = {
-    "F90": r"\b(?:call\b(?! update_(?:sun|rconst)\b)|read\b|include\b)",
-    "C": r"\binclude\b|\b(?!f?printf\b|puts\b|if\b|for\b|while\b|switch\b)\w+ ?\([^=]*\)$",
+    "F90": r"\b(?:call\b(?! update_(?:sun|rconst)\b)|read\b|include\b)|^[^\w#]",
+    "C": r"\binclude\b|\b(?!f?printf\b|puts\b|if\b|for\b|while\b|switch\b)"
+    r"\w+ ?\((?:[^=]|[=!<>]=)*\)$",
     "MATLAB": r"^(?!(?:global|disp|fprintf|if|elseif|else|for|while|switch|case|otherwise)\b)\S",
 }
 
@@ -61,7 +69,8 @@ class Assignment:
     #: None where only running the code would tell.
     formula: str | None
     place: Place
-    is_integer: bool = False
+    #: Fortran's initial values, and C's static ones, are set once wherever they stand.
+    is_saved: bool = False
 
 
 @dataclass(frozen=True)
@@ -81,53 +90,123 @@ class Call:
 class InlineCode:
     def __init__(self, sections: Sections) -> None:
         self._blocks = sections.inline
+        for kind, blocks in self._blocks.items():
+            with located(blocks[0].place):
+                require_known("kind of #INLINE", [kind], _KINDS)
         self.language = _language(sections)
         self._family = "F90" if self.language == "F77" else self.language
-        routines = list(self._statements("RATES", "UTIL"))
-        heading = r"(?i)\bfunction (?:\w+ ?= ?)?(\w+)|^(?:static )?(?:double|float) (\w+) ?\("
-        found = (re.search(heading, text) for text, _ in routines)
-        self.functions = {(match[1] or match[2]).upper() for match in found if match}
-        self._set_by_routines = sorted(
-            {n for text, _ in routines for n in _ANY_TARGET.findall(text)}
-        )
-        self._integers: set[str] = set()
-        declared = self._steps("GLOBAL", "DATA")
+        #: Whether each declaration of a name makes it an integer.
+        self._types: dict[str, set[bool]] = defaultdict(set)
+        self._set_by = self._routines()
+        self._set_by_any = set[str]().union(*self._set_by.values())
+        self.functions = self._set_by.keys() - {""}
+        declared = self._steps("GLOBAL", "DATA", "RCONST_USE")
+        first = [s for s in declared if isinstance(s, Assignment) or self._aliases(s.text)]
+        init, rconst = list(self._steps("INIT")), list(self._steps("RCONST"))
         #: What happens once, at the start, and what happens whenever the rates are needed.
-        self.at_start = [*(s for s in declared if isinstance(s, Assignment)), *self._steps("INIT")]
-        self.at_all_times = list(self._steps("RCONST"))
+        self.at_start = [*first, *init, *filter(_is_saved, rconst)]
+        self.at_all_times = [step for step in rconst if not _is_saved(step)]
+
+    def is_integer(self, name: str) -> bool:
+        types = self._types.get(self._bare(name), set())
+        if len(types) > 1:
+            raise InputError(f"{name} is declared both as an integer and as a real number.")
+        return True in types
+
+    def _bare(self, name: str) -> str:
+        """Of an array, or of a structure's component."""
+        words = re.findall(r"\w+", re.sub(_BRACKETS, "", name.partition("=")[0])) or [""]
+        word = words[-1 if "%" in name.partition("=")[0] else 0]
+        return word if self.language == "C" else word.upper()
+
+    def _routines(self) -> dict[str, set[str]]:
+        """What each function sets besides its own variables. Subroutines share the name ''."""
+        found, routine = {"": set[str]()}, ""
+        local, shared = set[str](), set[str]()
+        for text, _ in self._statements("RATES", "UTIL"):
+            if heading := re.match(_HEADINGS[self._family], text, re.IGNORECASE):
+                routine = (heading["function"] or "").upper()
+                found.setdefault(routine, set())
+                local = {routine}
+            elif re.match(r"(?i)(?:common|extern)\b", text):
+                shared.update(map(self._bare, re.findall(NAME, text)))
+            elif head := _DECLARATION.match(text):
+                local.update(map(self._bare, listed(text[head.end() :])))
+            else:
+                private = local - shared
+                found[routine] |= {n for n in self._targets(text) if self._bare(n) not in private}
+        return found
 
     def _steps(self, *kinds: str) -> Iterator[Assignment | Call]:
         depth, has_jumped = 0, False
         for text, place in self._statements(*kinds):
             is_plain = depth == 0 and not has_jumped
-            if found := [*filter(None, map(_ASSIGNMENT.fullmatch, self._entities(text)))]:
-                for match in found:
-                    target, formula = match["target"], match["formula"] if is_plain else None
-                    yield Assignment(target, formula, place, target.upper() in self._integers)
+            head = _DECLARATION.match(text)
+            if head:
+                self._declare(head[0], text[head.end() :])
+            if not self._aliases(text) and (head or _ASSIGNMENT.fullmatch(text)):
+                is_saved = bool(head and (self._family == "F90" or "static" in head[0]))
+                for entity in listed(text[head.end() :]) if head else [text]:
+                    for target, formula in self._assignments(entity):
+                        yield Assignment(target, formula if is_plain else None, place, is_saved)
             elif re.match(rf"(?i){_CLOSES}|# ?endif", text):
                 depth = max(depth - 1, 0)
             else:
                 depth += bool(re.match(rf"(?i){_OPENS[self._family]}|# ?if", text))
                 has_jumped |= bool(re.search(rf"(?i){_JUMPS}", text))
-                targets = _ANY_TARGET.findall(text)
-                if re.search(rf"(?i){_CALLS[self._family]}", text):
+                targets = self._targets(text)
+                if self._aliases(text) or re.search(rf"(?i){_CALLS[self._family]}", text):
                     yield Call(text, place)
-                    targets += [*re.findall(NAME, text), *self._set_by_routines]
+                    targets += [*re.findall(NAME, text), *sorted(self._set_by_any)]
                 yield from (Assignment(target, None, place) for target in targets)
 
-    def _entities(self, text: str) -> list[str]:
-        """What a declaration lists; any other statement stays whole."""
-        if not (head := _DECLARATION.match(text)):
-            return [text]
-        entities = [entity.strip() for entity in _ENTITY.findall(text[head.end() :])]
-        if re.search(r"(?i)\bint(?:eger)?\b", head[0]):
-            self._integers |= {entity.partition("=")[0].strip().upper() for entity in entities}
-        return entities
+    def _declare(self, head: str, entities: str) -> None:
+        if found := re.search(rf"(?i)\b(?:(?:long )?({REAL_TYPE})|{INTEGER_TYPE})\b", head):
+            for entity in listed(entities):
+                self._types[self._bare(entity)].add(not found[1])
+
+    def _assignments(self, text: str) -> Iterator[tuple[str, str | None]]:
+        """In the order in which they take effect; C has a = b = 1, and a = 2 * (b = 1)."""
+        chain: list[str] = []
+        while len(chain) < MAX_DEPTH and (link := _ASSIGNMENT.fullmatch(text)):
+            chain, text = [link["target"], *chain], link["formula"].strip()
+        changed = self._targets(text) if self.language == "C" else []
+        for function in re.findall(r"\b(\w+) ?\(", text.upper()) if chain else ():
+            changed += self._set_by.get(function, ())
+        yield from ((target, None) for target in sorted(changed))
+        for target, formula in zip(chain, [text, *chain], strict=False):
+            yield from self._elementwise(target, formula)
+
+    def _elementwise(self, target: str, formula: str) -> Iterator[tuple[str, str]]:
+        """One of KPP's rate laws gives an array."""
+        found = ACTIVATION.search(formula)
+        array = re.fullmatch(rf"({NAME})(?: ?\( ?1? ?: ?2? ?\))?", target)
+        if not (found and array) or found[0].strip("( ").upper() in self.functions:
+            yield target, formula
+            return
+        for channel, index in CHANNELS.items():
+            start = f"_{channel}(" + ("" if found["old"] else "TEMP, ")
+            yield f"{array[1]}({index})", ACTIVATION.sub(start, formula)
+
+    def _targets(self, text: str) -> list[str]:
+        after = rf"(?<!\w)({_TARGET}) ?(?:{_SETTERS[self._family]})"
+        before = re.findall(rf"(?:\+\+|--) ?({_TARGET})", text) if self.language == "C" else []
+        return [*re.findall(after, text), *before]
+
+    def _aliases(self, text: str) -> bool:
+        return bool(re.search(_ALIASES[self._family], text, re.IGNORECASE))
 
     def _statements(self, *kinds: str) -> Iterator[tuple[str, Place]]:
         for kind in kinds:
             for block in self._blocks.get(f"{self.language}_{kind}", []):
-                yield from _split(block, self.language)
+                for text, place in statements(block, self.language):
+                    is_setter = self.language == "C" and _ASSIGNMENT.fullmatch(text)
+                    has_parts = is_setter or self.language == "MATLAB"  # as in a = 1, b = 2
+                    yield from ((part, place) for part in (listed(text) if has_parts else [text]))
+
+
+def _is_saved(step: Assignment | Call) -> bool:
+    return isinstance(step, Assignment) and step.is_saved
 
 
 def _language(sections: Sections) -> str:
@@ -137,21 +216,3 @@ def _language(sections: Sections) -> str:
         return _LANGUAGES[given.text.upper()]
     used = {kind.partition("_")[0] for kind in sections.inline if kind.endswith(("INIT", "RCONST"))}
     return next((language for language in _LANGUAGES.values() if language in used), "F90")
-
-
-def _split(block: Item, language: str) -> Iterable[tuple[str, Place]]:
-    """Statements, each on one line and without comments or strings."""
-    code = re.sub(f"(?m){_COMMENTS[language]}", lambda m: "\n" * m[0].count("\n"), block.text)
-    line, start, position, parts = block.place.line, 0, 0, list[str]()
-    for end in re.finditer(rf"{_BREAKS[language]}|\Z", code):
-        part, position = code[position : end.start()], end.end()
-        if words := part.lstrip():
-            start = start if parts else line + part[: -len(words)].count("\n")
-            parts.append(part)
-        line += part.count("\n")
-        if parts and end.lastgroup != "continuation":
-            yield " ".join(" ".join(parts).split()), Place(block.place.file, start)
-            parts = []
-        if end.lastgroup == "kept":
-            yield end[0], Place(block.place.file, line)
-        line += end[0].count("\n")

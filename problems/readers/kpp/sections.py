@@ -23,6 +23,8 @@ _WITH_ARGUMENT = ("INCLUDE", "MODEL", "LANGUAGE", "USE")
 _UNSUPPORTED = ("LUMP", "INITIALIZE", "XGRID", "YGRID", "ZGRID")
 #: KPP's own table of atoms, which only its check of the mass balance needs.
 _ATOM_TABLES = ("atoms", "atoms.kpp")
+#: KPP's scanner passes over such marks between entries, as in {one source},{another}.
+_STRAY = re.compile(r"\A(?:[\s,)}]|\.(?!\d))*")
 
 _PIECE = re.compile(
     r"(?P<comment>\{[^}]*\}|//[^\n]*)"
@@ -92,7 +94,7 @@ class Sections:
             self._pending = []
         elif self._pending:
             self._pending.append(text)
-        elif words := text.lstrip():
+        elif words := _STRAY.sub("", text):
             self._start = Place(place.file, place.line + text[: -len(words)].count("\n"))
             self._pending = [words]
             if not self._section:

@@ -78,9 +78,8 @@ def _follow(
         is_tagged = re.fullmatch(r"\w+", equation.tag, re.ASCII) and tags[equation.tag.upper()] == 1
         name = f"k_{equation.tag if is_tagged else position}"
         name += "_" * (name.upper() in in_use)
-        rates.append(
-            variables.assign(f"RCONST({position})", equation.rate, equation.place, name=name)
-        )
+        target = f"RCONST({position - (code.language == 'C')})"  # C counts from 0
+        rates.append(variables.assign(target, equation.rate, equation.place, name))
     return rates, calls
 
 
@@ -91,14 +90,14 @@ def _assign(steps: Sequence[Assignment | Call], variables: Variables) -> list[Ca
             calls.append(step)
             continue
         key = key_of(step.target)
-        is_amount = key.startswith("C(IND_")
+        is_amount = variables.is_amount(step.target)
         if not is_amount and key.partition("(")[0] in _ARRAYS:
             if not calls or calls[-1].place != step.place:
                 calls.append(Call(f"{step.target} = ...", step.place))
         else:
             is_plain = variables.is_set_once or not is_amount
             formula = step.formula if is_plain else None
-            variables.assign(step.target, formula, step.place, step.is_integer)
+            variables.assign(step.target, formula, step.place)
     return calls
 
 

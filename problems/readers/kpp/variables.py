@@ -12,6 +12,7 @@ from problems.errors import InputError, located
 from problems.formulas.expressions import parse_expression
 from problems.readers.kpp.expressions import Translator, Value
 from problems.readers.kpp.inline import InlineCode
+from problems.readers.kpp.rate_laws import CHANNELS
 from problems.readers.kpp.sections import Place
 
 #: In a formula, [#7] stands for variable 7, whose name is only settled at the end.
@@ -58,19 +59,13 @@ class Variables:
         self._supplied = supplied
         self._supplied_names = {key_of(name): name for name in supplied if name not in self._taken}
         self._minds_case = code.language in ("C", "MATLAB")
-        self._translate = Translator(self._look_up, code.functions, code.language != "MATLAB")
+        self._translate = Translator(self._look_up, code.functions, code.language)
+        self._is_integer = code.is_integer
         self._place: Place | None = None
         #: The keys of each array's elements.
         self._elements: dict[str, set[str]] = defaultdict(set)
 
-    def assign(
-        self,
-        target: str,
-        formula: str | None,
-        place: Place | None,
-        is_integer: bool = False,
-        name: str = "",
-    ) -> int:
+    def assign(self, target: str, formula: str | None, place: Place | None, name: str = "") -> int:
         """Without a formula, the target takes a value that only running the code would give."""
         self._place = place
         self._forget_elements(target, is_plain=formula is not None)
@@ -79,10 +74,11 @@ class Variables:
             if formula is None:
                 raise InputError(f"{target} is set by code that is no plain assignment.")
             value = self._translate(formula.strip())
-            if is_integer and value.integer is None:
-                raise InputError(f"{target} is an integer, but its value is not.")
+            if self._is_integer(target):
+                value = self._translate.truncated(value)
+                variable.integer = value.integer
             self._require_same_spelling(target, variable)
-            variable.formula, variable.integer = value.text, value.integer if is_integer else None
+            variable.formula = value.text
         except InputError as error:
             variable.fault = str(error)
         return self._bind(target, variable)
@@ -94,6 +90,9 @@ class Variables:
         variable = self._new(target, place or self._place)
         variable.formula, variable.fault = formula, fault
         return self._bind(target, variable)
+
+    def is_amount(self, name: str) -> bool:
+        return key_of(name) in self._species
 
     def needed_by(self, roots: Iterable[int]) -> list[int]:
         """With the roots; each needs only those before it."""
@@ -140,12 +139,15 @@ class Variables:
             is_species = f"C(IND_{key})" in self._species
             hint = f" The species is C(ind_{name})." if is_species else ""
             self.define(name, fault=f"no plain assignment gives {name} a value.{hint}")
-        return Value(f"[#{self.current[key]}]", self.all[self.current[key]].integer)
+        index = self.current[key]
+        return Value(f"[#{index}]", self._is_integer(name), self.all[index].integer)
 
     def _key(self, name: str) -> str:
         """An element has one key, whether its index is a number or an integer's name."""
         array, bracket, index = key_of(name).partition("(")
-        known = self.current.get(index.removesuffix(")"))
+        known = self.current.get(index := index.removesuffix(")"))
+        if known is None and index in CHANNELS:
+            return f"{array}({CHANNELS[index]})"
         if bracket and known is not None and self.all[known].integer is not None:
             return f"{array}({self.all[known].integer})"
         return key_of(name)
@@ -153,7 +155,8 @@ class Variables:
     def _forget_elements(self, target: str, is_plain: bool) -> None:
         """J = 0, J(:) = 0 and J(i) = 0 in a loop may each set any element of J."""
         array, _, index = self._key(target).removesuffix(")").partition("(")
-        if index.isdigit() or index.startswith("IND_") or (is_plain and index.isidentifier()):
+        is_label = is_plain and index.isidentifier() and index not in self.current
+        if index.isdigit() or is_label or re.fullmatch(r"IND_\w+", index):
             return
         for key in sorted(self._elements.pop(array, ())):
             self.define(key, fault=f"{key} may be set by this assignment to {target}.")
