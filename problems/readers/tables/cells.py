@@ -2,13 +2,17 @@
 
 import math
 import re
-from collections.abc import Collection, Mapping
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from itertools import accumulate, pairwise
 
 from problems.errors import InputError
 
 NUMBER = re.compile(r"[-+]?(?:[0-9]+(?:[.,][0-9]*)?|[.,][0-9]+)(?:[eEdD][-+]?[0-9]+)?")
 CLOCK = re.compile(r"([0-9]{1,6}):([0-5][0-9])(?::([0-5][0-9]))?([.,][0-9]+)?")
 EMPTY = {"", "-", "--", "na", "n/a", "#n/a", "nan", "null", "none", "nd", "n.d."}
+#: In place of a cell that is merged with the one above it.
+DITTO = "\N{DITTO MARK}"
 #: <LOD, <0.01, BLQ, >ULOQ: a reading that the instrument could not give.
 BEYOND_LIMIT = re.compile(
     r"[<>≤≥]=? ?[\w.,].{0,30}|(?:below |b)?(?:l?lo[dq]|[dq]l|lq|detection(?: limit)?)"
@@ -22,6 +26,16 @@ _HUNDREDS = re.compile(r"[-+]?[0-9]{3}")
 
 #: By line.
 Cells = Mapping[int, str]
+
+
+def filled(cells: Cells) -> dict[int, str]:
+    """Those that are not empty."""
+    return {line: cell for line, cell in cells.items() if cell.lower() not in EMPTY}
+
+
+def carried_down(cells: Cells, gap: str) -> dict[int, str]:
+    above = accumulate(cells.values(), lambda last, cell: last if cell == gap else cell)
+    return dict(zip(cells, above, strict=True))
 
 
 def numbers(cells: Cells, heading: str, may_be_censored: bool = False) -> list[float]:
@@ -61,6 +75,21 @@ def seconds(cells: Cells, heading: str, form: str) -> list[float]:
         size = 1 if third else stated[0] / 60
         values.append((last + float(f"0.{fraction[1:]}")) * size)
     return values
+
+
+def require_durations(cells: Cells, values: Sequence[float], start: float) -> None:
+    """Times of day begin long after the start, or fall back at midnight. All are in seconds."""
+    hours = {n: value / 3600 for n, value in zip(cells, values, strict=True) if value >= 0}
+    line, first = next(iter(hours.items()))
+    wait, span = first - start / 3600, max(hours.values()) - min(hours.values())
+    is_late = wait >= 5 or (wait >= 1 and wait > 2 * span > 0)
+    counts = Counter(hours.values())  # a replicate goes back to times that it shares
+    wraps = wait > 0 and any(a - b > 12 and counts[b] < 2 for a, b in pairwise(hours.values()))
+    if (is_late or wraps) and max(hours.values()) <= 24:
+        raise InputError(
+            f"line {line}: '{cells[line]}' may be a time of day. Write the time since the start, "
+            "or head the column elapsed time if it is that."
+        )
 
 
 def require_clear_decimals(columns: Collection[Cells], usual_mark: str | None) -> None:

@@ -3,59 +3,81 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from statistics import fmean
 from typing import NamedTuple
 
 from problems.errors import InputError
-from problems.readers.tables.cells import CLOCK, EMPTY, NUMBER, Cells, require_clear_decimals
-from problems.readers.tables.grid import Grid
-from problems.readers.tables.headers import SPREADS, Headers, Heading
-
-_REPLICATE = re.compile(r"(rep(l|licate|eat)?|trial)[ _.]*(id|no\.?|number|#)?", re.IGNORECASE)
-_EXPERIMENT = re.compile(
-    r"(\w*condition|experiment|exp|treatment|group|dose)[ _]?(id|name)?", re.IGNORECASE
+from problems.readers.tables.cells import (
+    CLOCK,
+    DITTO,
+    NUMBER,
+    Cells,
+    carried_down,
+    filled,
+    require_clear_decimals,
 )
-_UNIT = re.compile("units?", re.IGNORECASE)
+from problems.readers.tables.grid import Column, Grid
+from problems.readers.tables.headers import SPREADS, Headers, Heading, miscased_twins
+from problems.readers.tables.remarks import Remark, may_hold_numbers, names_samples
+from problems.readers.tables.stated_units import holds_units, with_stated_units, with_units
+
 _PLUS_MINUS = re.compile(r" ?(?:±|\+/-) ?")
-
-
-class Column(NamedTuple):
-    heading: Heading
-    cells: Cells
+_SPECIES = re.compile(r"(species|analyte|compound|substance|metabolite)s?", re.IGNORECASE)
+#: Beside a column of species, these head their values, though one species has the same name.
+_VALUE_SYMBOL = re.compile(r"\[?[cy]\]?(?![^\W_])", re.IGNORECASE)
 
 
 class Sorted(NamedTuple):
     columns: list[Column]
     #: Whether it has a reading to a row, with its species in a cell.
     is_long: bool
+    #: The columns that are put to no use.
+    remarks: list[Remark]
 
 
 def sort_columns(grid: Grid, headers: Headers) -> Sorted:
-    columns, remarks = [], []
-    for index, (text, cells) in enumerate(grid.columns):
-        if heading := headers.resolve(text):
-            columns.append(Column(heading, cells))
-        elif headers.has_roles and _REPLICATE.fullmatch(text):
-            continue
-        elif not any(_holds_a_number(cell) for cell in cells.values()):
-            remarks.append((text, cells))
-        elif index or text or not all(map(str.isdigit, cells.values())):  # or it counts the rows
-            _require_time(grid, headers)
+    _require_time(grid, headers)
+    others = {
+        index: Remark(text, carried_down(cells, DITTO))
+        for index, (text, cells) in enumerate(grid.columns)
+    }
+    headings = {index: headers.resolve(text) for index, (text, _) in others.items()}
+    labels = _labels(others, headings, headers)
+    columns = {}
+    for index, (text, cells) in others.items():
+        heading = (labels and _as_value(text, headers)) or headings[index]
+        has_numbers = any(map(_holds_a_number, cells.values()))
+        if heading and (heading.name or has_numbers):
+            is_reading = headers.has_roles and heading.name != "t" and heading.role not in SPREADS
+            if is_reading:  # a merged one was still read only once
+                cells = {n: cell.replace(DITTO, "") for n, cell in grid.columns[index][1].items()}
+            columns[index] = Column(heading, cells)
+        elif has_numbers and not may_hold_numbers(others[index], is_first=not index):
             raise headers.unknown(text)
-    labels = None
+    for twin in miscased_twins([column.heading for column in columns.values()]):
+        raise headers.unknown(twin.text)
+    others = {i: one for i, one in others.items() if i not in columns and one is not labels}
+    of_units = {i: one for i, one in others.items() if holds_units(one, columns.get(i - 1))}
+    found = with_stated_units(columns, of_units, grid, headers)
     if headers.has_roles:
-        _require_time(grid, headers)
-        columns = [own for column in columns for own in _split_at_plus_minus(column)]
-        labels = _labels(columns, remarks, headers)
-        _require_harmless([(t, cells) for t, cells in remarks if cells is not labels], bool(labels))
-    require_clear_decimals([cells for _, cells in columns], grid.decimal_mark)
-    if labels:
-        units = next((cells for text, cells in remarks if _UNIT.fullmatch(text)), {})
-        return Sorted(list(_by_label(columns, labels, units, headers)), True)
-    return Sorted(list(_with_names(columns, headers)), False)
+        found = [part for column in found for part in _split_at_plus_minus(column)]
+    require_clear_decimals([column.cells for column in found], grid.decimal_mark)
+    named = _by_label(found, labels.cells, headers) if labels else _with_names(found, headers)
+    remarks = [one for i, one in others.items() if i not in of_units and filled(one.cells)]
+    return Sorted(list(named), bool(labels), remarks)
+
+
+def _as_value(text: str, headers: Headers) -> Heading | None:
+    """In long format, of a heading such as "C (mM)" or "C_sd"."""
+    if not (symbol := _VALUE_SYMBOL.match(text)) or text == headers.time_column:
+        return None
+    rest = text[symbol.end() :]
+    heading = headers.resolve(f"value{rest}") or headers.resolve(rest.lstrip("_ "))
+    return heading._replace(text=text) if heading and not heading.name else None
 
 
 def _holds_a_number(cell: str) -> bool:
-    return bool(NUMBER.fullmatch(_PLUS_MINUS.split(cell)[0]))
+    return bool(NUMBER.fullmatch(_PLUS_MINUS.split(cell)[0].removesuffix("%").strip()))
 
 
 def _require_time(grid: Grid, headers: Headers) -> None:
@@ -77,82 +99,84 @@ def _require_time(grid: Grid, headers: Headers) -> None:
 
 def _split_at_plus_minus(column: Column) -> Iterator[Column]:
     """A cell such as "0.74 ± 0.01" is a value and its standard deviation."""
-    heading, cells = column
+    heading, cells, units = column
     pairs = {line: _PLUS_MINUS.split(cell, maxsplit=1) for line, cell in cells.items()}
     if heading.name == "t" or not any(pair[0] and pair[1:] for pair in pairs.values()):
         yield column
         return
     is_spread = heading.role in SPREADS  # headed "A ± SD"
     values = {line: pair[0] for line, pair in pairs.items()}
-    yield Column(heading._replace(role="") if is_spread else heading, values)
+    yield Column(heading._replace(role="") if is_spread else heading, values, units)
     spreads = {line: "".join(pair[1:]) for line, pair in pairs.items()}
-    yield Column(heading if is_spread else heading._replace(role="sd"), spreads)
+    yield Column(heading if is_spread else heading._replace(role="sd"), spreads, units)
 
 
 def _labels(
-    columns: Sequence[Column], remarks: Sequence[tuple[str, Cells]], headers: Headers
-) -> Cells | None:
+    columns: dict[int, Remark], headings: dict[int, Heading | None], headers: Headers
+) -> Remark | None:
     """In long format, the column that says what each row measures."""
-    if any(heading.name not in ("t", "") for heading, _ in columns):
+
+    def merit(column: Remark) -> float:
+        """The share of its words that are names, and more if its heading says that they are."""
+        meanings = map(headers.recognised, ([word] for word in {*filled(column.cells).values()}))
+        return fmean([any(set(names) - {"t"}) for names in meanings] or [0]) + is_headed(column)
+
+    def is_headed(column: Remark) -> bool:
+        return bool(_SPECIES.fullmatch(column.text))
+
+    named = {index: one for index, one in headings.items() if one and one.name}
+    candidates = [column for index, column in columns.items() if index not in named]
+    readings = [one for one in named.values() if one.name != "t"]
+    if not headers.has_roles or len({one.name for one in readings}) > 1:
         return None
-
-    def count_names(cells: Cells) -> int:
-        return sum(name not in ("t", "") for name in headers.recognised(list({*cells.values()})))
-
-    candidates = [cells for text, cells in remarks if not _UNIT.fullmatch(text)]
-    return max(candidates, key=count_names, default=None)
-
-
-def _require_harmless(remarks: Sequence[tuple[str, Cells]], is_long: bool) -> None:
-    """Columns of words are skipped, but for those that change what the numbers mean."""
-    for text, cells in remarks:
-        words = sorted(set(cells.values()) - EMPTY)
-        if _EXPERIMENT.fullmatch(text) and len(words) > 1:
+    if not readings:
+        return max(filter(merit, candidates), key=merit, default=None)
+    for column in (column for column in candidates if not names_samples(column)):
+        words = {*filled(column.cells).values()} - {readings[0].name}
+        is_symbol = all(_VALUE_SYMBOL.match(one.text) for one in readings)
+        if words and is_symbol and (is_headed(column) or words <= headers.valid.keys()):
+            return column
+        if words and words <= headers.valid.keys():
             raise InputError(
-                f"the column '{text}' tells {words[0]:.30} from {words[1]:.30}. Give each "
-                "experiment its own file or sheet, or remove the column if they are replicates."
+                f"'{readings[0].text}' heads readings of {readings[0].name}, but {column.title} "
+                f"names {min(words)}. Head the readings value, or those names sample."
             )
-        if _UNIT.fullmatch(text) and words and not is_long:
-            raise InputError(f"the column '{text}' holds units; put them in the headings.")
+    return None
 
 
-def _by_label(
-    columns: Sequence[Column], labels: Cells, units: Cells, headers: Headers
-) -> Iterator[Column]:
-    """Long format, as a column for each label and unit that has only the lines of those."""
+def _by_label(columns: Sequence[Column], labels: Cells, headers: Headers) -> Iterator[Column]:
+    """Long format, as a column for each label that has only the lines of that."""
     values = [column for column in columns if column.heading.name != "t"]
     yield from (column for column in columns if column.heading.name == "t")
-    groups = defaultdict[tuple[str, str], list[int]](list)
-    for line, label in labels.items():
-        if any(cells[line].lower() not in EMPTY for _, cells in values):
-            unit = units.get(line, "")
-            groups[label, "" if unit.lower() in EMPTY else unit].append(line)
-    for (label, unit), lines in groups.items():
-        named = headers.resolve(label)
-        if not named or named.name in ("t", "") or named.role or named.replicate is not None:
+    groups = defaultdict[str, list[int]](list)
+    for line in sorted({line for column in values for line in filled(column.cells)}):
+        groups[labels[line]].append(line)
+    meanings = {label: headers.resolve(label) for label in groups}
+    twins = miscased_twins(list(filter(None, meanings.values())))
+    for label, lines in groups.items():
+        named = meanings[label]
+        is_species = named and named.name not in ("t", "") and named not in twins
+        if not named or not is_species or named.role or named.replicate is not None:
             raise headers.unknown_label(label, lines[0])
-        for heading, cells in values:
-            stated = {unit, named.unit, heading.unit} - {""}
-            if len(stated) > 1:
-                raise InputError(f"line {lines[0]} is in {' and in '.join(sorted(stated))}.")
-            own = heading._replace(text=f"{heading.text} of {label}", name=named.name)
-            yield Column(own._replace(unit="".join(stated)), {n: cells[n] for n in lines})
+        for column in values:
+            text = f"{column.heading.text} of {label}"
+            heading = column.heading._replace(text=text, name=named.name)
+            part = Column(heading, {line: column.cells[line] for line in lines}, column.units)
+            yield with_units(part, dict.fromkeys(lines, named.unit))
 
 
 def _with_names(columns: Sequence[Column], headers: Headers) -> Iterator[Column]:
     """A column that is headed only "sd" or "mean" is of the species to its left."""
-    names = {heading.name for heading, _ in columns} - {"t", ""}
-    spreads = [heading for heading, _ in columns if heading.role in SPREADS]
+    names = {column.heading.name for column in columns} - {"t", ""}
+    spreads = [column.heading for column in columns if column.heading.role in SPREADS]
     if len(names) > 1 and spreads == [columns[-1].heading] and not spreads[0].name:
         raise InputError(
             f"'{spreads[0].text}' may be of one species or of all. Head it as in {min(names)}_sd, "
             "and repeat it for each species that it is of."
         )
     name = "t"
-    for heading, cells in columns:
+    for heading, cells, units in columns:
         if not heading.name and (name == "t" or heading.role == "value"):
-            if any(map(_holds_a_number, cells.values())):
-                raise headers.unknown(heading.text)
-            continue
+            raise headers.unknown(heading.text)
         name = heading.name or name
-        yield Column(heading._replace(name=name), cells)
+        yield Column(heading._replace(name=name), cells, units)

@@ -3,16 +3,19 @@
 import re
 from contextlib import suppress
 from pathlib import Path
+from types import MappingProxyType
 from typing import NamedTuple
 
 from problems.errors import InputError, located
 from problems.readers.files import read_spreadsheet_text
-from problems.readers.tables.cells import EMPTY, Cells
-from problems.readers.tables.headers import Headers
-from problems.readers.tables.layout import Layout, find_header, find_layout
+from problems.readers.tables.cells import DITTO, EMPTY, Cells
+from problems.readers.tables.headers import Headers, Heading
+from problems.readers.tables.layout import Layout, Row, find_header, find_layout
+from problems.readers.tables.units import is_time_unit, is_unit
 from problems.readers.tables.workbook import SEPARATOR, WORKBOOK_SUFFIXES, read_sheets
 
 MAX_CELLS = 300_000
+MOST_LINES_IN_HEADER = 3
 
 #: The decimal mark that goes with a separator. Tabs and bars go with either.
 _USUAL_MARK = {",": ".", " ": ".", ";": ","}
@@ -25,6 +28,21 @@ AS_TYPED = str.maketrans("\N{NO-BREAK SPACE}\N{MINUS SIGN}\N{EN DASH}", " --") |
 class Grid(NamedTuple):
     columns: list[tuple[str, Cells]]
     decimal_mark: str | None
+    separator: str
+    titles: list[Row]
+    comments: list[Row]
+    #: The lines under the header that went into the headings.
+    subheadings: list[list[str]]
+
+
+class Column(NamedTuple):
+    heading: Heading
+    cells: Cells
+    #: Of the cells that have theirs from elsewhere than the heading.
+    units: Cells = MappingProxyType({})
+
+    def unit_at(self, line: int) -> str:
+        return self.units.get(line) or self.heading.unit
 
 
 def read_grid(path: Path, headers: Headers, sheet: str = "") -> Grid:
@@ -38,12 +56,22 @@ def read_grid(path: Path, headers: Headers, sheet: str = "") -> Grid:
 
 
 def grid_of(layout: Layout) -> Grid:
-    header, rows = _with_second_header(layout.header, _rectangle(layout))
+    header, rows, subheadings = layout.header, _rectangle(layout), []
+    first = min(rows, default=0)
+    of_units = [row for row in layout.comments if row.line < first and _are_units(row, header)]
+    rows = {row.line: row.cells for row in of_units} | rows
+    for line in list(rows)[: MOST_LINES_IN_HEADER - 1]:
+        if any(map(_LIKE_A_NUMBER.match, rows[line])) or "inf" in map(str.lower, rows[line]):
+            break
+        subheadings.append(rows.pop(line))
+        header = _joined(header, subheadings[-1])
     columns: list[tuple[str, Cells]] = [
         (text, {line: cells[index] for line, cells in rows.items()})
         for index, text in enumerate(header)
     ]
-    return Grid(columns, _USUAL_MARK.get(layout.separator) if len(header) > 1 else ".")
+    mark = _USUAL_MARK.get(layout.separator) if len(header) > 1 else "."
+    comments = [row for row in layout.comments if row not in of_units]
+    return Grid(columns, mark, layout.separator, layout.titles, comments, subheadings)
 
 
 def _sheet_layout(sheets: dict[str, str], headers: Headers) -> Layout:
@@ -79,17 +107,18 @@ def _rectangle(layout: Layout) -> dict[int, list[str]]:
     return {row.line: (row.cells + [""] * width)[:width] for row in layout.rows}
 
 
-def _with_second_header(
-    header: list[str], rows: dict[int, list[str]]
-) -> tuple[list[str], dict[int, list[str]]]:
+def _are_units(comment: Row, header: list[str]) -> bool:
+    stated = (cell.strip("()[]") for cell in comment.cells if cell.lower() not in EMPTY)
+    return len(comment.cells) == len(header) and all(is_unit(u) or is_time_unit(u) for u in stated)
+
+
+def _joined(header: list[str], cells: list[str]) -> list[str]:
     """Units, or words such as "mean" and "sd", on a line of their own move into the headings."""
-    first = min(rows, default=0)
-    if not rows or any(map(_LIKE_A_NUMBER.match, rows[first])):
-        return header, rows
     joined, above = [], ""
-    for text, cell in zip(header, rows[first], strict=True):
-        below = "" if cell.lower() in EMPTY else cell.strip("()[]")
+    for text, cell in zip(header, cells, strict=True):
+        below = "" if cell.lower() in {*EMPTY, DITTO} else re.sub(r"^[(\[](.*)[)\]]$", r"\1", cell)
         above = text or (above if below else "")  # a merged cell spans the columns to its right
-        is_new = above and below and not above.endswith(f"({below})")
-        joined.append(f"{above} ({below})" if is_new else above)
-    return joined, {line: cells for line, cells in rows.items() if line != first}
+        name, bracket, rest = above.partition(" (")
+        is_new = above and below and f"({below})" not in above
+        joined.append(f"{name} ({below}){bracket}{rest}" if is_new else above)
+    return joined

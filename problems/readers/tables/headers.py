@@ -7,7 +7,7 @@ from functools import cache
 from typing import NamedTuple
 
 from problems.errors import InputError, unknown_name
-from problems.readers.tables.units import is_unit
+from problems.readers.tables.units import is_time_unit, is_unit
 from problems.schema.definition import Definition
 from problems.schema.learn import column_kinds
 
@@ -52,6 +52,8 @@ class Heading(NamedTuple):
     #: A key of `ROLES`, if the heading has such a word.
     role: str = ""
     replicate: int | None = None
+    #: Whether it spells the name in another letter case than the problem does.
+    is_miscased: bool = False
 
 
 class Headers:
@@ -117,7 +119,9 @@ class Headers:
                 if names == ["t"] and not unit:
                     unit = self._unit_in_name(name)
                 replicate = int(number[0]) if number else None
-                return [Heading(text, own, unit.strip("- "), role, replicate) for own in names]
+                is_miscased = names != ["t"] and _joined(names[0]) not in _joined(name)
+                unit = unit.strip("- ")
+                return [Heading(text, own, unit, role, replicate, is_miscased) for own in names]
         return []
 
     def _splits(self, parts: dict[str, str]) -> Iterator[dict[str, str]]:
@@ -136,7 +140,7 @@ class Headers:
         if maybe_unit is None or maybe_unit in (self.definition.unit, self.definition.time_unit):
             return maybe_unit != ""
         if names == ["t"]:
-            return ":" in maybe_unit or is_unit(maybe_unit.lower())
+            return ":" in maybe_unit or is_time_unit(maybe_unit)
         return maybe_unit not in self.valid and is_unit(maybe_unit)
 
     def _unit_in_name(self, name: str) -> str:
@@ -150,6 +154,8 @@ class Headers:
         for name in (text, text.removeprefix("[").removesuffix("]")):
             if name in self.valid and name != "t":
                 return [name]
+            if name in self.definition.parameters:  # p is not P, if the problem has a p
+                return []
             if names := self.by_folded.get(_folded(name)):
                 return names[:1] if name == "t" else names
         is_time = "t" in self.valid and not self.time_column and _TIME_UNITS.fullmatch(text)
@@ -168,10 +174,20 @@ class ConditionHeaders(Headers):
         )
 
 
+def miscased_twins(headings: Sequence[Heading]) -> list[Heading]:
+    """Beside P, a column p is something else."""
+    exact = {(one.name, one.role in SPREADS) for one in headings if not one.is_miscased}
+    return [one for one in headings if one.is_miscased and (one.name, one.role in SPREADS) in exact]
+
+
 def _role(word: str) -> str:
     return next((role for role, words in ROLES.items() if re.fullmatch(words, word, re.I)), "")
 
 
 def _folded(name: str) -> str:
+    return _joined(name.casefold())
+
+
+def _joined(name: str) -> str:
     """A minus at the end is a charge; inside a name it is as good as a space or an underscore."""
-    return re.sub(r"[ _-](?=\w)", "_", name.casefold())
+    return re.sub(r"[ _-](?=\w)", "_", name)

@@ -31,13 +31,17 @@ class Layout(NamedTuple):
     separator: str
     header: list[str]
     rows: list[Row]
+    #: Above the header.
+    titles: list[Row]
+    #: Below it.
+    comments: list[Row]
 
 
 def find_layout(text: str, headers: Headers, separators: Sequence[str] = SEPARATORS) -> Layout:
     lines = list(_lines(text))
     separator, header = find_header(text, headers, separators)
     has_labels = not headers.recognised(header.cells[:1])
-    rows: list[Row] = []
+    rows, titles, comments = list[Row](), list[Row](), list[Row]()
     for row in _rows(lines, separator):
         if any(_holds_numbers(line, separator) for line in row.quoted_lines):
             raise _refusal(row, "opens a quote that takes in rows of numbers; close it.")
@@ -46,6 +50,7 @@ def find_layout(text: str, headers: Headers, separators: Sequence[str] = SEPARAT
             if is_title and _holds_numbers(lines[row.line - 1], separator):
                 fix = "Move it below, or start it with #."
                 raise _refusal(row, f"holds numbers, above the header in line {header.line}. {fix}")
+            titles += [row] * (row.line < header.line)
         elif _is_header(row.cells, separator, headers):
             # A comment may keep an old header beside the real one, but not head rows of its own.
             if not row.is_comment or header.is_comment or rows:
@@ -54,7 +59,9 @@ def find_layout(text: str, headers: Headers, separators: Sequence[str] = SEPARAT
             rows.append(row)
         elif has_labels and row.cells[0].isdigit():
             raise _refusal(row, "may be a comment or a numbered row; remove the line or the #.")
-    return Layout(separator, header.cells, rows)
+        else:
+            comments.append(row)
+    return Layout(separator, header.cells, rows, titles, comments)
 
 
 def is_comment(line: str) -> bool:
@@ -77,7 +84,8 @@ def find_header(text: str, headers: Headers, separators: Sequence[str]) -> tuple
         separator, (line, cells, is_hidden, _) = candidate
         names = _names(cells, separator, headers)
         counts = sum(map(bool, names)), len(names)  # of names, and with words such as "sd"
-        return not is_hidden, "t" in names, separator != " ", *counts, len(cells) > 1, -line
+        form = not is_hidden, "t" in names, separator != " ", not any(map(_is_numeric, cells))
+        return *form, *counts, len(cells) > 1, -line
 
     candidates = [
         (separator, row)

@@ -8,10 +8,19 @@ from typing import Any, NamedTuple
 
 from problems.errors import InputError, located
 from problems.readers.files import say_once
-from problems.readers.tables.cells import BEYOND_LIMIT, CLOCK, numbers, seconds
-from problems.readers.tables.columns import Column, sort_columns
-from problems.readers.tables.grid import read_grid
+from problems.readers.tables.cells import (
+    BEYOND_LIMIT,
+    CLOCK,
+    filled,
+    numbers,
+    require_durations,
+    seconds,
+)
+from problems.readers.tables.columns import sort_columns
+from problems.readers.tables.grid import Column, read_grid
+from problems.readers.tables.groups import require_one_experiment
 from problems.readers.tables.headers import SPREADS, ConditionHeaders, Headers
+from problems.readers.tables.remarks import pass_over
 from problems.readers.tables.replicates import with_spreads
 from problems.readers.tables.units import Units
 from problems.schema.definition import Definition
@@ -30,7 +39,8 @@ def read_measurements(
 ) -> Columns:
     """`units` is shared by all the files of a problem."""
     headers = Headers(definition, time_column)
-    columns, is_long = sort_columns(read_grid(path, headers, sheet), headers)
+    grid = read_grid(path, headers, sheet)
+    columns, is_long, remarks = sort_columns(grid, headers)
     source = f"{path.name}, sheet {sheet}" if sheet else path.name
     times = _times([own for own in columns if own.heading.name == "t"], units, source)
     pairs, means = with_spreads([own for own in columns if own.heading.name != "t"], headers)
@@ -39,6 +49,8 @@ def read_measurements(
         raise InputError("it holds no readings; add them below the header.")
     for line in (reading.line for reading in readings if math.isnan(times[reading.line])):
         raise InputError(f"line {line} has readings but no time; add it.")
+    require_one_experiment(grid, remarks, columns, times)
+    pass_over(grid, remarks, columns, definition, source)
     with located("time column"):
         check_times([times[own.line] for own in readings], definition.t_start, definition.t_end)
     _say_what_is_left_out(source, [values for values, _ in pairs], means)
@@ -48,7 +60,8 @@ def read_measurements(
 def read_conditions(path: Path, definition: Definition) -> dict[int, dict[str, float]]:
     """By line."""
     headers, units = ConditionHeaders(definition), Units(definition)
-    columns = sort_columns(read_grid(path, headers), headers).columns
+    grid = read_grid(path, headers)
+    columns, _, remarks = sort_columns(grid, headers)
     rows = defaultdict[int, dict[str, float]](dict)
     for column in columns:
         name = column.heading.name
@@ -59,6 +72,7 @@ def read_conditions(path: Path, definition: Definition) -> dict[int, dict[str, f
             rows[line][name] = value
     if not rows:
         raise InputError("it holds no conditions; add them below the header.")
+    pass_over(grid, remarks, columns, definition, path.name)
     return dict(rows)
 
 
@@ -73,29 +87,37 @@ def _require_one(columns: Sequence[Column]) -> None:
 def _converted(
     column: Column, units: Units, source: str, is_reading: bool = False
 ) -> dict[int, float]:
-    (text, name, unit, role, _), cells = column
-    if unit == "%":  # as a spreadsheet shows them
-        cells = {line: cell.removesuffix("%").strip() for line, cell in cells.items()}
-    values = numbers(cells, text, may_be_censored=is_reading)
-    values = units.converted(values, name, unit, f"'{text}' in {source}", role in SPREADS)
-    return dict(zip(cells, values, strict=True))
+    heading, by_unit = column.heading, defaultdict[str, dict[int, str]](dict)
+    for line, cell in column.cells.items():
+        unit = column.unit_at(line)
+        # A spreadsheet shows per cents with their sign.
+        by_unit[unit][line] = cell.removesuffix("%").strip() if unit == "%" else cell
+    place, converted = f"'{heading.text}' in {source}", dict[int, float]()
+    for unit, cells in by_unit.items():
+        values = numbers(cells, heading.text, may_be_censored=is_reading)
+        values = units.converted(values, heading.name, unit, place, heading.role in SPREADS)
+        converted.update(zip(cells, values, strict=True))
+    return dict(sorted(converted.items()))
 
 
 def _times(columns: Sequence[Column], units: Units, source: str) -> dict[int, float]:
     _require_one(columns)
-    heading, cells = columns[0]
+    heading, cells, stated = columns[0]
     if not any(map(CLOCK.fullmatch, cells.values())):
         if ":" in heading.unit:
             raise InputError(f"'{heading.text}' heads plain numbers; give their unit in its place.")
         steady = {line: math.inf for line, cell in cells.items() if cell.lower() == "inf"}
         finite = {line: cell for line, cell in cells.items() if line not in steady}
-        return _converted(Column(heading, finite), units, source) | steady
+        return _converted(Column(heading, finite, stated), units, source) | steady
     if not units.definition.time_unit:
         raise InputError(
             f"'{heading.text}' holds clock times. State what the rates are per, above the first "
             'table, as in time_unit = "min".'
         )
-    values = seconds(cells, heading.text, heading.unit)
+    values = seconds(cells, heading.text, columns[0].unit_at(min(filled(cells))))
+    if "elapsed" not in heading.text.lower():
+        (per_second,) = units.converted([1.0], "t", "s", "a clock time")
+        require_durations(cells, values, units.definition.t_start / per_second)
     return dict(zip(cells, units.converted(values, "t", "s", "a clock time"), strict=True))
 
 
@@ -142,7 +164,7 @@ def _in_rows(
 def _say_what_is_left_out(source: str, values: Sequence[Column], means: Sequence[Column]) -> None:
     censored = Counter(
         heading.name
-        for heading, cells in values
+        for heading, cells, _ in values
         for cell in cells.values()
         if BEYOND_LIMIT.fullmatch(cell)
     )
@@ -152,5 +174,5 @@ def _say_what_is_left_out(source: str, values: Sequence[Column], means: Sequence
         say_once(
             f"{source}: {subject} beyond a detection limit, and left out as missing ({counts})."
         )
-    for heading, _ in means:
+    for heading, *_ in means:
         say_once(f"{source}: '{heading.text}' is left out, as its replicates are fitted.")

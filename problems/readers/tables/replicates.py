@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from problems.errors import InputError
-from problems.readers.tables.columns import Column
+from problems.readers.tables.grid import Column
 from problems.readers.tables.headers import SPREADS, Headers
 
 #: A column of readings, and the column of their standard deviations.
@@ -14,7 +14,7 @@ Pair = tuple[Column, Column | None]
 def with_spreads(columns: Sequence[Column], headers: Headers) -> tuple[list[Pair], list[Column]]:
     """And the means that stand beside their replicates, which would count those twice."""
     groups = defaultdict[tuple[str, int], list[Column]](list)
-    for column in columns:  # in long format, a species has a column for each unit
+    for column in columns:  # in long format, a species has a column for each of its labels
         groups[column.heading.name, min(column.cells, default=0)].append(column)
     pairs: list[Pair] = []
     left_out = []
@@ -77,7 +77,10 @@ def _paired(values: Sequence[Column], spreads: Sequence[Column]) -> list[Pair]:
 
 def _in_unit(spreads: Column, values: Column) -> Column:
     """A standard deviation with no unit has that of its readings."""
-    heading, unit = spreads.heading, values.heading.unit
-    if "%" in heading.unit and "%" not in unit:
-        raise InputError(f"'{heading.text}' is relative; give it in the unit of the readings.")
-    return Column(heading._replace(unit=heading.unit or unit), spreads.cells)
+    if spreads.heading.unit or spreads.units:
+        for line in spreads.cells:
+            if "%" in spreads.unit_at(line) and "%" not in values.unit_at(line):
+                text = spreads.heading.text
+                raise InputError(f"'{text}' is relative; give it in the unit of the readings.")
+        return spreads
+    return spreads._replace(units={line: values.unit_at(line) for line in values.cells})

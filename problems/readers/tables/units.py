@@ -25,7 +25,7 @@ _DEFINITIONS = (
     "water = [solvent]",
 )
 #: From how people write a unit to how pint reads it.
-_RESPELLINGS = (
+_RESPELLINGS: tuple[tuple[str, Any], ...] = (
     (r"(?i)^a\.?u\.?$", "arbitrary_unit"),
     (r"^(?:(?i:°|o|deg(?:rees?)?)[ _]?(?i:c)|C|(?i:(?:degrees? )?celsius|centigrade))$", "degC"),
     (r"^(?:(?i:°|o|deg(?:rees?)?)[ _]?(?i:f)|F|(?i:(?:degrees? )?fahrenheit))$", "degF"),
@@ -33,22 +33,50 @@ _RESPELLINGS = (
     (r"(?<=[^\W\d])(-?[1-9])\b", r"^\1"),  # cm3, L-1
     (r"(?<=\w)[.·](?=[^\W\d])", " "),
     (r"\.$", ""),
+    (r"(?<=/)[SH]\b", lambda match: match[0].lower()),
 )
 _IN_ASCII = str.maketrans("μ\N{GREEK CAPITAL LETTER MU}\N{MINUS SIGN}", "uu-")
-#: No laboratory means megamolar by MM, or megalitres by ML.
-_IN_CAPITALS = re.compile(r"\b[FPNUM](?=M\b)|\b[PNUMDK][GLgl]\b")
+#: To the letter, MM is megamolar and Mg a tonne, which is seldom what was meant.
+_CAPITAL_PREFIX = re.compile(
+    r"\b(?:[FPNUM](?=M\b)|[FPNUMDK](?i:mol(?:es?|ar)?|[gl])\b|[PNUM]S(?:ECS?)?\b|MBAR|KP(?=[Aa]))"
+)
 #: pint works out any arithmetic in a unit, however long that takes.
 _PLAIN_UNIT = re.compile(r"%|1?(?:[ */()]{0,3}[^\W\d]{1,30}\b(?:\^-?[1-9])?\)?){1,6}")
+AMOUNTS = ("M", "g/L", "1/L", "mol", "%")
 #: A heading such as "A / x" has a unit if x measures what one of these does.
-_USUAL = ("s", "1/s", "K", "Pa", "%", "mol", "M", "M/s", "g", "g/L", "1/L", "L", "m", "V", "a.u.")
+_USUAL = (*AMOUNTS, "s", "1/s", "K", "Pa", "M/s", "g", "L", "m", "V", "a.u.")
 
 #: A value in the problem's unit is the first times the heading's, plus the second.
 Conversion = tuple[float, float]
 _AS_IT_IS = (1.0, 0.0)
 
 
-def is_unit(text: str) -> bool:
-    return _parsed(text) is not None and any(_conversion(text, usual) for usual in _USUAL)
+def is_unit(text: str, *like: str) -> bool:
+    """Whether it measures what one of `like` does, or else anything usual."""
+    text = _small_prefixes(text)
+    return _parsed(text) is not None and any(_conversion(text, usual) for usual in like or _USUAL)
+
+
+def is_time_unit(text: str) -> bool:
+    return is_unit(_of_time(text), "s")
+
+
+@cache
+def are_same(unit: str, other: str) -> bool:
+    return _conversion(_of_time(unit), _of_time(other)) == _AS_IT_IS
+
+
+def would_rescale(unit: str, name: str, definition: Definition) -> bool:
+    """Whether readings of `name` mean something else in `unit` than they do with none."""
+    if name == "t":
+        unit, stated = _of_time(unit), _of_time(definition.time_unit)
+    elif name == definition.temperature:
+        stated = "K"
+    else:
+        stated = definition.unit
+        if is_unit(unit, *AMOUNTS) and is_unit(stated, *AMOUNTS):  # such as g/L for mM
+            return _conversion(_small_prefixes(unit), stated) != _AS_IT_IS
+    return _conversion(_small_prefixes(unit), stated) not in (None, _AS_IT_IS) and bool(stated)
 
 
 class Units:
@@ -76,7 +104,13 @@ class Units:
         if name in ("t", END):
             if _is_temperature(unit) and _standard(unit) != _standard(self.definition.time_unit):
                 raise InputError(f"the time column is in {unit}, which is a temperature.")
-            unit = unit.lower()  # H and S are henry and siemens
+            unit = _of_time(unit)
+        meant = _small_prefixes(unit)
+        if meant != unit and unit not in (self.definition.unit, self.definition.time_unit):
+            raise InputError(
+                f"{place} is in {unit}, but letter case matters in a prefix: M is mega, and m is "
+                f"milli. Write {meant} if that is meant, or spell the prefix out."
+            )
         quantity, stated, source = self._quantity(name, unit)
         if stated:
             if conversion := _conversion(unit, stated):
@@ -98,7 +132,7 @@ class Units:
         time_unit, amount = definition.time_unit, definition.unit
         if name in ("t", END):
             fix = "State the problem's time_unit, and both are converted to it."
-            return "time", time_unit.lower(), "the problem's time_unit" if time_unit else fix
+            return "time", _of_time(time_unit), "the problem's time_unit" if time_unit else fix
         is_temperature = name in (definition.temperature, "temperature")
         if name in definition.species and not is_temperature and _are_alike(unit, amount):
             return "amounts", amount, ""
@@ -114,7 +148,7 @@ class Units:
 
     def _derived(self, unit: str) -> str:
         """For a rate or a constant: the same quantity in the problem's amounts and time, if any."""
-        time_unit, amount = self.definition.time_unit.lower(), self.definition.unit
+        time_unit, amount = _of_time(self.definition.time_unit), self.definition.unit
         is_ratio = not amount or _conversion(amount, "%")  # any power of it is a ratio too
         for a, b in product([0] if is_ratio else range(-2, 3), (-1, 0, 1) if time_unit else [0]):
             powers = [(_parsed(text), n) for text, n in ((amount, a), (time_unit, b)) if n]
@@ -139,8 +173,17 @@ class Units:
                 )
 
 
+def _of_time(unit: str) -> str:
+    """H and S are henry and siemens."""
+    return unit.lower() if unit.lower() in ("s", "h", "d", "y", "hr", "yr", "wk") else unit
+
+
+def _small_prefixes(unit: str) -> str:
+    return _CAPITAL_PREFIX.sub(lambda match: match[0].lower(), unit).replace("kp", "kP")
+
+
 def _is_temperature(unit: str) -> bool:
-    return _standard(unit).lower().removesuffix("s") in ("k", "kelvin", "degc", "degf")
+    return _standard(unit).lower() in ("k", "kelvin", "kelvins", "degc", "degf")
 
 
 def _are_alike(unit: str, other: str) -> bool:
@@ -153,7 +196,8 @@ def _conversion(unit: str, target: str) -> Conversion | None:
     if _are_alike(unit, target):
         return _AS_IT_IS
     if _parsed(unit) is None or _parsed(target) is None:  # such as OD600
-        return _AS_IT_IS if unit.casefold() == target.casefold() else None
+        ours = {re.sub(r"(?!\b[MP])\w", lambda m: m[0].lower(), text) for text in (unit, target)}
+        return _AS_IT_IS if len(ours) == 1 else None
     return _between(_parsed(unit), _parsed(target))
 
 
@@ -171,20 +215,26 @@ def _between(unit: Any, target: Any) -> Conversion | None:
 
 @cache
 def _parsed(text: str) -> Any:
-    """None for what is no unit. Words go in lower case first, as Min would be a megainch."""
+    """None for what is no unit."""
     standard = _standard(text)
     if _PLAIN_UNIT.fullmatch(standard):
-        for spelling in (re.sub(r"\w{3,}", lambda word: word[0].lower(), standard), standard):
-            # pint's parser lets the errors of Python's tokenizer and arithmetic through.
-            with suppress(Exception):
-                return _registry().parse_units(spelling)
+        # pint's parser lets the errors of Python's tokenizer and arithmetic through.
+        with suppress(Exception):
+            return _registry().parse_units(re.sub(r"\w{3,}", _in_known_case, standard))
     return None
+
+
+def _in_known_case(match: re.Match[str]) -> str:
+    """Min is a minute, not a megainch, and mMOL a millimole; but Myr is not myr."""
+    word, meanings = match[0], _registry().parse_unit_name
+    if any(word.lower().startswith(prefix) for prefix, *_ in meanings(word.lower())):
+        return word.lower()  # it has no prefix, or one that is spelled out
+    return word if meanings(word) else word[0] + word[1:].lower()
 
 
 def _standard(text: str) -> str:
     text = unicodedata.normalize("NFKC", text).translate(_IN_ASCII)
     text = " ".join(text.replace("**", "^").split())
-    text = _IN_CAPITALS.sub(lambda match: match[0].lower(), text)
     for pattern, replacement in _RESPELLINGS:
         text = re.sub(pattern, replacement, text)
     return text

@@ -3,21 +3,25 @@
 import csv
 import datetime
 import io
+import re
 import warnings
 import zipfile
 from collections.abc import Iterator
 from contextlib import closing
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 from problems.errors import InputError, located, require_known
 from problems.readers.files import require_readable
+from problems.readers.tables.cells import DITTO
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
 SEPARATOR = "\t"
 MAX_UNPACKED_BYTES = 50_000_000
 #: Of a sheet, with the empty ones that were only formatted.
 MAX_STORED_CELLS = 2_000_000
+_MERGED = re.compile(rb"""<(?:\w+:)?mergeCell\s+ref=["']([A-Z]+[0-9]+:[A-Z]+[0-9]+)""")
 
 
 def read_sheets(path: Path, wanted: str = "") -> dict[str, str]:
@@ -51,8 +55,31 @@ def read_sheets(path: Path, wanted: str = "") -> dict[str, str]:
 def _text(values: Any, formulas: Any) -> str:
     text = io.StringIO()
     with located(f"sheet {values.title}"):
-        csv.writer(text, delimiter=SEPARATOR).writerows(_rows(values, formulas))
+        rows = list(_rows(values, formulas))
+        _fill_merged(rows, values)
+    csv.writer(text, delimiter=SEPARATOR).writerows(rows)
     return text.getvalue()
+
+
+def _fill_merged(rows: list[list[str]], sheet: Any) -> None:
+    """Only the first cell of a merged range is stored, but it stands for them all."""
+    from openpyxl.utils.cell import range_boundaries
+
+    with sheet._get_source() as source:  # a read-only sheet does not list its merged ranges
+        ranges = [range_boundaries(text.decode()) for text in _MERGED.findall(source.read())]
+    width, count = max(map(len, rows), default=0), 0
+    for left, top, right, bottom in ranges:
+        lines, columns = range(top - 1, min(bottom, len(rows))), range(left - 1, min(right, width))
+        _require_small(count := count + len(lines) * (columns.stop + 1))
+        for line, column in product(lines, columns):
+            rows[line] += [""] * (columns.stop - len(rows[line]))
+            first = rows[top - 1][left - 1]
+            rows[line][column] = DITTO if first and line >= top else first
+
+
+def _require_small(count: int) -> None:
+    if count > MAX_STORED_CELLS:
+        raise InputError(f"it has over {MAX_STORED_CELLS:,} cells; copy the table to a new one.")
 
 
 def _rows(values: Any, formulas: Any) -> Iterator[list[str]]:
@@ -60,10 +87,7 @@ def _rows(values: Any, formulas: Any) -> Iterator[list[str]]:
     formulas.reset_dimensions()
     count = 0
     for row, written in zip(values.rows, formulas.rows, strict=True):
-        if (count := count + max(len(row), 1)) > MAX_STORED_CELLS:
-            raise InputError(
-                f"it has over {MAX_STORED_CELLS:,} cells; copy the table to a new one."
-            )
+        _require_small(count := count + max(len(row), 1))
         for cell, source in zip(row, written, strict=True):
             if source.data_type == "f" and cell.value is None and cell.data_type == "n":
                 raise InputError(
