@@ -1,5 +1,7 @@
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from itertools import compress
 from typing import Annotated, ClassVar
 
 import numpy as np
@@ -7,12 +9,13 @@ import torch
 from pydantic import Field, PositiveInt
 
 from methods.contract import Between, DivergedError, Method, Monitor, Profiles, SearchSpace
+from methods.parts.constants.uncertainty import uncertainty_at
 from methods.parts.crnn.balances import Balances
 from methods.parts.crnn.fits import Fit, standard_errors
 from methods.parts.crnn.misfit import Misfit, rtol_for
 from methods.parts.crnn.network import Network
 from methods.parts.crnn.search import Search
-from methods.parts.learning.constants_fit import BudgetSpentError
+from methods.parts.learning.constants_fit import BudgetSpentError, ConstantsFit
 from methods.parts.learning.fitted_mechanism import FittedMechanism
 from methods.parts.learning.simulator import RTOL, tolerances
 from problems.solvers.batches import generate_solver
@@ -117,5 +120,22 @@ def _search(model: CompletedMechanism, misfit: Misfit, monitor: Monitor) -> None
     if rivals := search.rivals():
         monitor.note("the data also allow", " or ".join(rivals))
     with suppress(BudgetSpentError):
-        sizes = np.where(model.task.is_linear, model.task.sizes, model.values.numpy())
-        model.std_errors = torch.tensor(sizes * standard_errors(misfit, best))
+        if (task.priors or task.laplace_columns) and best.is_free.any():
+            _refit(model, best.is_free, misfit.tries)
+        else:
+            sizes = np.where(model.task.is_linear, model.task.sizes, model.values.numpy())
+            model.std_errors = torch.tensor(sizes * standard_errors(misfit, best))
+
+
+def _refit(model: CompletedMechanism, is_free: np.ndarray, tries: Iterator[int]) -> None:
+    """The search goes by sums of squares, which priors and Laplace noise are not."""
+    values = dict(zip(model.task.unknowns, model.values.tolist(), strict=True))
+    unknowns = {
+        name: unknown.model_copy(update={"guess": values[name]})
+        for name, unknown in compress(model.task.unknowns.items(), is_free)
+    }
+    fit = ConstantsFit(replace(model.task.under(values), unknowns=unknowns), tries)
+    x = fit.descend(fit.best)
+    x = fit.misfit().completed(x)[0]
+    model.values[is_free] = torch.tensor(fit.task.values_at(x))
+    model.std_errors[is_free] = torch.tensor(uncertainty_at(fit.misfit(), x).std_errors)

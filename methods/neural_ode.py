@@ -134,7 +134,7 @@ class NeuralOde(Method):
 
     name = "neural-ode"
     track = "learn"
-    copes_with = frozenset({Need.UNKNOWN_STARTS, Need.LINEAR_UNKNOWNS, Need.NOISE_MODEL})
+    copes_with = frozenset(Need) - {Need.OBSERVABLES, Need.LINKED_CONDITIONS, Need.STEADY_STATES}
     profiles: ClassVar[Profiles] = {"smoke": {"steps": 10}}
     search_space: ClassVar[SearchSpace] = {
         "hidden": ["16x2", "32x2", "32x3", "64x2"],

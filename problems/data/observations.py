@@ -78,6 +78,7 @@ def _task(problem: Problem, experiments: Sequence[Experiment]) -> LearnTask:
         observables=withheld.observables,
         sigma_formulas=withheld.sigmas,
         noise_scales={n: s for n in withheld.columns if (s := learn.scale_of(n)) != "linear"},
+        laplace_columns=tuple(filter(learn.is_laplace, withheld.columns)),
         passive=frozenset(model.system.parameter_names) - withheld.driving,
     )
     if learn.sigma:
@@ -101,7 +102,7 @@ def _experiment(
         _set_up(problem, entry.conditions, times, observations),
         signals={name: columns[name] for name in withheld.observables if name in columns},
         sigmas={n: columns[sigma_column(n)] for n in columns if sigma_column(n) in columns},
-        row_parameters={n: columns[n] for n in columns if n in withheld.parameters.constants},
+        row_parameters={n: columns[n] for n in columns if n in withheld.set_by_row},
         before=before,
         name=entry.name,
     )
@@ -179,8 +180,8 @@ def _split(task: LearnTask, major: Sequence[str], share: float) -> Observations:
 
 def _in_order(problem: Problem, entry: ExperimentEntry) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """The times and columns of the rows that have readings, whatever their order in the file."""
-    constants = problem.withheld.parameters.constants
-    columns = {n: np.array(c, object if n in constants else float) for n, c in entry.data.items()}
+    by_row = problem.withheld.set_by_row
+    columns = {n: np.array(c, object if n in by_row else float) for n, c in entry.data.items()}
     times = columns.pop("t")
     names = [*problem.definition.species, *problem.withheld.observables]
     readings = [columns[name] for name in names if name in columns]

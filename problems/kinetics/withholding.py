@@ -33,10 +33,10 @@ class Withheld:
         self.driving = frozenset(self.model.system.parameter_names)
 
         #: The names of the columns of readings, and what each column of settings has in its cells.
-        self.columns, self._cells = dict[str, None](), dict[str, set[str]]()
+        self.columns, self.set_by_row = dict[str, None](), dict[str, set[str]]()
         self._sort_columns()
         self.observables = {
-            name: self.parameters.formulas[sympy.Symbol(name)]
+            name: sympy.Symbol(name).xreplace(self.parameters.formulas)
             for name in self.columns
             if name not in self._species
         }
@@ -57,7 +57,14 @@ class Withheld:
     def _sort_columns(self) -> None:
         learn = self._learn
         readable = [*self._species, *(symbol.name for symbol in self.parameters.formulas)]
-        for key in ("observed", "sigma", "noise_scale"):
+        if learn.is_measured:  # a number with a sigma is read, as a blank is, and not set
+            columns = {name for entry in learn.entries for name in entry.data}
+            readable += [
+                name
+                for name in self.parameters.constants
+                if name in columns and (name in learn.sigma or sigma_column(name) in columns)
+            ]
+        for key in ("observed", "sigma", "noise_scale", "noise_distribution"):
             with located(key):
                 names = (name for name in getattr(learn, key) if name != ALL_COLUMNS)
                 require_known("species or observable", names, readable)
@@ -72,7 +79,7 @@ class Withheld:
         constants, sigmas = self.parameters.constants, set(map(sigma_column, data))
         for name, cells in data.items():
             texts = {cell for cell in cells if isinstance(cell, str)}
-            if name in constants:
+            if name in constants and name not in readable:
                 if name in self.driving:
                     raise InputError(
                         f"{name} is a constant of the equations, so it cannot be a column. Set it "
@@ -80,7 +87,7 @@ class Withheld:
                     )
                 with located(name):
                     require_known("numeric parameter", sorted(texts), constants)
-                self._cells.setdefault(name, set()).update(texts)
+                self.set_by_row.setdefault(name, set()).update(texts)
             elif texts:
                 raise InputError(f"{name}: expected numbers, not '{min(texts):.60}'.")
             elif name in sigmas:
@@ -134,12 +141,12 @@ class Withheld:
         """The names that are used where a constant is needed."""
         inputs = (user.inputs for user in (*self._rules, *self.model.events))
         return set(self._species).union(
-            self.model.start_rules.inputs, *inputs, *self._cells.values()
+            self.model.start_rules.inputs, *inputs, *self.set_by_row.values()
         )
 
     def _needed_constants(self) -> set[str]:
         formulas = _names([*self.observables.values(), *self.sigmas.values()])
-        names = self._fixed_uses().union(formulas, self._cells, *self._settings)
+        names = self._fixed_uses().union(formulas, self.set_by_row, *self._settings)
         return names & self.parameters.constants.keys()
 
     def _check_unknowns(self) -> None:
@@ -175,7 +182,7 @@ class Withheld:
     def _standing_for(self, name: str) -> set[str]:
         """Itself, and what an experiment or a row sets to it."""
         set_to_it = {n for settings in self._settings for n in settings if settings[n] == name}
-        return {name, *set_to_it, *(n for n, cells in self._cells.items() if name in cells)}
+        return {name, *set_to_it, *(n for n, cells in self.set_by_row.items() if name in cells)}
 
 
 def _names(formulas: Iterable[sympy.Expr]) -> set[str]:

@@ -13,7 +13,7 @@ from problems.schema.values import MAX_POINTS, Count, Expression, Names, Number,
 
 MAX_EXPERIMENTS = 1_000
 DEFAULT_HOLDOUT = 0.2
-#: In `noise_scale`. No species or parameter has this name.
+#: In `noise_scale` and `noise_distribution`. No species or parameter has this name.
 ALL_COLUMNS = ""
 
 #: Measurements by column, with NaN for an empty cell: `t`; readings; their `sigma_column`; and
@@ -24,6 +24,7 @@ Settings = Mapping[str, float | str]
 DependsOn = Literal["nothing", "time", "state"]
 Scale = Literal["log", "linear"]
 NoiseScale = Literal["linear", "log", "log10"]
+Distribution = Literal["normal", "laplace"]
 
 
 def sigma_column(name: str) -> str:
@@ -42,6 +43,24 @@ def column_kinds(
     return [*species, *formulas], numbers
 
 
+class Prior(Table):
+    distribution: Literal["normal", "laplace", "log-normal", "log-laplace"] = "normal"
+    mean: Number
+    sigma: Annotated[Number, Field(gt=0)]
+    scale: NoiseScale = "linear"
+
+    @property
+    def stated_scale(self) -> NoiseScale:
+        """That of `mean` and `sigma`."""
+        return "log" if self.distribution.startswith("log-") else self.scale
+
+    @model_validator(mode="after")
+    def _takes_one_logarithm(self) -> Self:
+        if self.scale != "linear" and self.distribution.startswith("log-"):
+            raise InputError(f"{self.distribution} is of the value itself; remove scale.")
+        return self
+
+
 class Unknown(Table):
     """As a method gets it, with nothing left open."""
 
@@ -49,6 +68,7 @@ class Unknown(Table):
     depends_on: DependsOn = "nothing"
     bounds: tuple[float, float] = (0.0, math.inf)
     scale: Scale = "log"
+    prior: Prior | None = None
 
     @model_validator(mode="after")
     def _guess_is_within_bounds(self) -> Self:
@@ -57,6 +77,10 @@ class Unknown(Table):
             raise InputError("write bounds = [low, high], with the guess between the two.")
         if self.scale == "log" and (self.guess <= 0 or low < 0):
             raise InputError("a log scale needs a guess greater than 0, and no bound below 0.")
+        if self.prior and self.depends_on != "nothing":
+            raise InputError(f"a prior is for a constant, and this depends on {self.depends_on}.")
+        if self.prior and self.prior.stated_scale != "linear" and (self.guess <= 0 or low < 0):
+            raise InputError("its prior needs a guess greater than 0, and no bound below 0.")
         return self
 
 
@@ -67,9 +91,12 @@ class UnknownEntry(Table):
     depends_on: DependsOn = "nothing"
     bounds: tuple[float, float] | None = None
     scale: Scale | None = None
+    prior: Prior | None = None
 
     def settled(self, is_offset: bool = False, is_never_negative: bool = False) -> Unknown:
         """What the file leaves open follows from the unknown's role in the model."""
+        if self.prior and self.prior.stated_scale != "linear":
+            is_offset, is_never_negative = False, True
         low, high = self.bounds or (-math.inf if is_offset else 0.0, math.inf)
         guess = self.guess
         if guess is None:
@@ -80,7 +107,7 @@ class UnknownEntry(Table):
         scale = self.scale or ("log" if guess > 0 and low >= 0 else "linear")
         if self.bounds is None:
             low = 0.0 if scale == "log" or (is_never_negative and guess >= 0) else -math.inf
-        return Unknown(guess=guess, depends_on=self.depends_on, bounds=(low, high), scale=scale)
+        return Unknown(**dict(self) | {"guess": guess, "bounds": (low, high), "scale": scale})
 
     @model_validator(mode="after")
     def _can_be_settled(self) -> Self:
@@ -134,7 +161,7 @@ def _is_cell(column: str, cell: Any) -> bool:
     return is_steady_state or (type(cell) in (int, float) and not abs(cell) >= 1e308)
 
 
-def _scale_for_all(value: Any) -> Any:
+def _one_for_all(value: Any) -> Any:
     return {ALL_COLUMNS: value} if isinstance(value, str) else value
 
 
@@ -168,7 +195,8 @@ class Learn(Table):
     missing_reactions: Annotated[Any, PlainValidator(_reactions_or_flag)] = False
     experiments: list[ExperimentEntry] = Field([], max_length=MAX_EXPERIMENTS)
     sigma: dict[str, Expression] = {}
-    noise_scale: Annotated[dict[str, NoiseScale], BeforeValidator(_scale_for_all)] = {}
+    noise_scale: Annotated[dict[str, NoiseScale], BeforeValidator(_one_for_all)] = {}
+    noise_distribution: Annotated[dict[str, Distribution], BeforeValidator(_one_for_all)] = {}
 
     # For observations sampled from the reference.
     unseen: dict[str, Number] = {}
@@ -195,6 +223,10 @@ class Learn(Table):
 
     def scale_of(self, column: str) -> NoiseScale:
         return self.noise_scale.get(column) or self.noise_scale.get(ALL_COLUMNS, "linear")
+
+    def is_laplace(self, column: str) -> bool:
+        stated = self.noise_distribution
+        return stated.get(column, stated.get(ALL_COLUMNS)) == "laplace"
 
     @model_validator(mode="after")
     def _keys_fit_together(self) -> Self:

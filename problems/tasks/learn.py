@@ -14,6 +14,7 @@ from problems.schema.learn import NoiseScale, Unknown
 from problems.schema.values import Conditions
 from problems.tasks.experiment import Experiment
 from problems.tasks.likelihood import Likelihood, library_of, like
+from problems.tasks.priors import Priors
 
 
 class Need(Enum):
@@ -24,6 +25,8 @@ class Need(Enum):
     LINEAR_UNKNOWNS = "unknowns that may be zero or negative"
     LINKED_CONDITIONS = "conditions that follow from unknowns"
     NOISE_MODEL = "noise other than one given sigma per species"
+    LAPLACE_NOISE = "Laplace noise"
+    PRIORS = "priors"
     STEADY_STATES = "steady states"
 
 
@@ -43,6 +46,8 @@ class LearnTask(Model):
     sigma_formulas: Mapping[str, sympy.Expr] = field(default_factory=dict)
     #: For the columns whose noise is not on a linear scale.
     noise_scales: Mapping[str, NoiseScale] = field(default_factory=dict)
+    #: The columns whose noise has a Laplace distribution, and not a normal one.
+    laplace_columns: tuple[str, ...] = ()
     #: The parameters on which no state depends.
     passive: frozenset[str] = frozenset()
 
@@ -57,15 +62,20 @@ class LearnTask(Model):
             Need.NOISE_MODEL: self.noise_scales
             or self.likelihood.sigma_varies
             or any(e.sigmas for e in experiments),
+            Need.LAPLACE_NOISE: self.laplace_columns,
+            Need.PRIORS: self.priors,
             Need.STEADY_STATES: any(np.isinf(e.times).any() for e in experiments),
         }
         return frozenset(need for need, found in has.items() if found)
 
     @cached_property
     def likelihood(self) -> Likelihood:
-        return Likelihood(
-            self, self.experiments, self.observables, self.sigma_formulas, self.noise_scales
-        )
+        noise = self.sigma_formulas, self.noise_scales, self.laplace_columns
+        return Likelihood(self, self.experiments, self.observables, *noise)
+
+    @cached_property
+    def priors(self) -> Priors:
+        return Priors(self.unknowns.values())
 
     @property
     def times(self) -> np.ndarray:
@@ -144,31 +154,36 @@ class LearnTask(Model):
     ) -> tuple[Array, Array]:
         """Its initial values and parameters, for `values` of the shape (..., unknowns).
 
-        `steady_state` is that of `experiment.before`.
+        `steady_state` is that of `experiment.before`. The start rules do not see it.
         """
         count, places = len(self.species), self._places
         stated = np.concatenate([self.initial, self.system.parameter_values])
         table = like(values, np.tile(stated, (*values.shape[:-1], 1)))
         table[..., [places[name] for name in self.unknowns]] = values
-        given = set(experiment.conditions)
-        if steady_state is not None:
-            table[..., :count] = steady_state
-            given |= set(self.species) - set(experiment.linked)
         for name, value in experiment.conditions.items():
             table[..., places[name]] = value
         rules = experiment.rules or self.start_rules
         # Copies, as torch cannot differentiate through what is then overwritten.
         inputs = {name: 1 * table[..., places[name]] for name in rules.inputs}
-        for name, value in rules.derive(inputs, given, library_of(values).__name__).items():
+        derived = rules.derive(inputs, experiment.conditions, library_of(values).__name__)
+        for name, value in derived.items():
             table[..., places[name]] = value
+        if steady_state is not None:
+            carried = [places[name] for name in self.carried_over(experiment)]
+            table[..., carried] = steady_state[..., carried]
         return table[..., :count], table[..., count:]
+
+    def carried_over(self, experiment: Experiment) -> list[str]:
+        """The species that keep their values from `experiment.before`."""
+        stated = {*experiment.conditions, *experiment.linked}
+        return [name for name in self.species if name not in stated]
 
     def conditions_of(
         self, experiment: Experiment, values: np.ndarray, steady_state: np.ndarray | None = None
     ) -> dict[str, float]:
         """All that sets it apart, in numbers, as `predict` takes it."""
         names = [*experiment.conditions, *experiment.linked]
-        names += [] if steady_state is None else self.species
+        names += [] if steady_state is None else [*self.species, *self.start_rules.formulas]
         table = np.concatenate(self.setup(experiment, values, steady_state))
         return {name: float(table[self._places[name]]) for name in names}
 

@@ -1,7 +1,7 @@
 """From states to readings, their residuals and their likelihood, in NumPy and torch alike."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -30,8 +30,25 @@ def like(array: Array, values: np.ndarray) -> Array:
     return values if isinstance(array, np.ndarray) else array.new_tensor(values)
 
 
+def on_scale(values: Array, log_of_base: np.ndarray) -> Array:
+    """Their logarithms to these bases. A 0 stands for a linear scale."""
+    if not log_of_base.any():
+        return values
+    library, bases = library_of(values), like(values, log_of_base)
+    logs = library.log(values.clip(min=TINY)) / bases.clip(min=1)
+    return library.where(bases > 0, logs, values)
+
+
+def costs(residuals: Array, is_laplace: np.ndarray) -> Array:
+    """What each adds to the negative logarithm of a density."""
+    if not is_laplace.any():
+        return residuals**2 / 2
+    is_chosen = like(residuals, is_laplace * 1.0) > 0
+    return library_of(residuals).where(is_chosen, abs(residuals), residuals**2 / 2)
+
+
 class Likelihood:
-    """Of independent readings with normal noise.
+    """Of independent readings with normal or Laplace noise.
 
     Rows are the experiments' times, one below the other. `states` has the shape (..., rows,
     species) and `parameters` (..., rows, parameters). Results have the shape (..., readings).
@@ -44,6 +61,7 @@ class Likelihood:
         observables: Mapping[str, sympy.Expr],
         sigmas: Mapping[str, sympy.Expr],
         scales: Mapping[str, NoiseScale],
+        laplace: Collection[str],
     ) -> None:
         self.names = (*model.species, *observables)
         #: All readings, with a column per name, and NaN where there is none.
@@ -72,7 +90,8 @@ class Likelihood:
         self.is_unstated = np.isnan(self._given) & ~by_reading([n in sigmas for n in self.names])
         self._log_of_base = by_reading([LOG_OF_BASE.get(scales.get(n, ""), 0) for n in self.names])
         self._is_log = self._log_of_base > 0
-        #: Whether a sigma is a formula. If not, the least squares are the likeliest.
+        self.is_laplace = by_reading([name in laplace for name in self.names])
+        #: Whether a sigma is a formula.
         self.sigma_varies = not all(sigma.is_number for sigma in sigmas.values())
 
     def predicted(self, states: Array, parameters: Array) -> Array:
@@ -85,7 +104,7 @@ class Likelihood:
         if not (lacks := np.isnan(self._given)).all():
             is_own = like(states, lacks * 1.0) > 0
             sigmas = library_of(states).where(is_own, sigmas, like(states, self._given))
-        return errors, sigmas
+        return errors, abs(sigmas)  # a share of a negative signal is a sigma too
 
     def residuals(self, states: Array, parameters: Array) -> Array:
         errors, sigmas = self.errors_and_sigmas(states, parameters)
@@ -94,19 +113,28 @@ class Likelihood:
     def negative_log(self, states: Array, parameters: Array) -> Any:
         """With all constant terms, and as a density of the readings themselves, as in PEtab."""
         errors, sigmas = self.errors_and_sigmas(states, parameters)
-        log, squares = library_of(states).log, (errors / sigmas) ** 2
-        total = (squares / 2 + log(sigmas))[..., ~self.is_unstated].sum(-1)
-        if count := int(self.is_unstated.sum()):
-            total = total + count / 2 * (1 + log(squares[..., self.is_unstated].mean(-1)))
+        sigmas = self.with_shared_sigma(errors, sigmas)
+        total = (costs(errors / sigmas, self.is_laplace) + library_of(states).log(sigmas)).sum(-1)
+        widths = np.where(self.is_laplace, 2, math.sqrt(2 * math.pi))
         slopes = (self.measured * self._log_of_base)[self._is_log]
-        return total + len(self.row) / 2 * math.log(2 * math.pi) + float(np.log(slopes).sum())
+        return total + float(np.log(widths).sum() + np.log(slopes).sum())
+
+    def with_shared_sigma(self, errors: Array, sigmas: Array) -> Array:
+        """With the likeliest one for the readings that have none."""
+        if not self.is_unstated.any():
+            return sigmas
+        shared = self.likeliest_factors(errors, self.is_unstated[None] * 1.0)
+        return library_of(errors).where(like(errors, self.is_unstated * 1.0) > 0, shared, sigmas)
+
+    def likeliest_factors(self, residuals: Array, groups: np.ndarray) -> Array:
+        """For the sigmas of each group of readings, which is a row of ones and zeros."""
+        shares = groups / groups.sum(axis=1, keepdims=True).clip(min=1)
+        square = residuals**2 @ like(residuals, shares * ~self.is_laplace).T
+        half = abs(residuals) @ like(residuals, shares * self.is_laplace).T / 2
+        return half + (half**2 + square).clip(min=TINY) ** 0.5
 
     def on_noise_scale(self, values: Array) -> Array:
-        if not self._is_log.any():
-            return values
-        library, bases = library_of(values), like(values, self._log_of_base)
-        logs = library.log(values.clip(min=TINY)) / bases.clip(min=1)
-        return library.where(bases > 0, logs, values)
+        return on_scale(values, self._log_of_base)
 
     def _evaluate(self, states: Array, parameters: Array) -> tuple[Array, Array]:
         if not self._columns:

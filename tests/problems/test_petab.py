@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from samples import ROOT
+from scipy import optimize
 
 from methods.parts.learning.fitted_mechanism import FittedMechanism
 from problems.data.observations import learn_task
@@ -22,7 +23,8 @@ from problems.readers.load import read_definition
 from problems.readers.toml import to_toml
 
 libsbml = pytest.importorskip("libsbml")
-pytest.importorskip("petab")
+Prior = pytest.importorskip("petab.v1.priors").Prior
+calculate_single_llh = pytest.importorskip("petab.v1.calculate").calculate_single_llh
 
 YAML = """format_version: 1
 parameter_file: parameters.tsv
@@ -253,10 +255,10 @@ def observing(formula):
         ({"yaml": YAML.replace("parameters.tsv", "file:///parameters.tsv")}, "is a URL"),
         ({"yaml": YAML.replace("conditions.tsv", "none.tsv")}, "none.tsv: there is no such file"),
         ({"yaml": YAML + "  ]"}, "not valid YAML"),
-        ({"observables": f"{OBSERVABLES},noiseDistribution|y,A,1,laplace"}, "laplace noise"),
+        ({"observables": f"{OBSERVABLES},noiseDistribution|y,A,1,cauchy"}, "cauchy"),
         ({"observables": f"{OBSERVABLES},NoiseDistribution|y,A,1,laplace"}, "would be ignored"),
-        (prior("normal", "1;2"), "normal objective prior (parameter k1)"),
-        (prior("parameterScaleUniform", "-1;1"), "parameterScaleUniform objective prior"),
+        (prior("normal", "1;0"), "k1: prior: sigma"),
+        (prior("uniform", "20;30"), "parameter k1: its uniform prior leaves no room"),
         (observing("__import__('os').getcwd()"), "observable y: observableFormula"),
         (observing("A * 9^9^9^9^9^9"), "not a finite real number"),
         (observing("A * 1e99999999"), "not a finite real number"),
@@ -277,8 +279,88 @@ def test_the_rest_is_refused_by_name(petab, files, cause):
         load_problem(petab(**files))
 
 
-def test_a_prior_that_is_uniform_over_the_bounds_is_no_prior(petab):
-    assert list(read_definition(petab(**prior("parameterScaleUniform", "-3;1"))).learn.unknown)
+@pytest.mark.parametrize(
+    ("kind", "ends", "bounds"),
+    [("parameterScaleUniform", "-1;3", (0.1, 10)), ("uniform", "-1;3", (1e-3, 3))],
+)
+def test_a_uniform_prior_narrows_the_bounds(petab, kind, ends, bounds):
+    task = learn_task(load_problem(petab(**prior(kind, ends))))
+    assert task.unknowns["k1"].bounds == bounds
+    assert not task.priors
+
+
+@pytest.mark.parametrize("scale", ["lin", "log", "log10"])
+@pytest.mark.parametrize("kind", ["", "log", "parameterScale"])
+def test_priors_are_the_librarys(petab, kind, scale):
+    kinds = {"k1": f"{kind}Normal" if kind else "normal"}
+    kinds["a0"] = f"{kind}Laplace" if kind else "laplace"
+    rows = "".join(f"|{name},{scale},1e-3,10,1,1,{kinds[name]},0.3;0.7" for name in kinds)
+    path = petab(parameters=f"{PARAMETERS},objectivePriorType,objectivePriorParameters{rows}")
+    values = np.array([[0.01, 4], [0.5, 0.2], [7, 1.5]])
+    theirs = 0
+    for name, column in zip(kinds, values.T, strict=True):
+        density = Prior(kinds[name], (0.3, 0.7), (1e-3, 10), scale).pdf
+        scaled = {"lin": column, "log": np.log(column), "log10": np.log10(column)}[scale]
+        theirs -= np.log(density(scaled, x_scaled=True, rescale=kind == "parameterScale"))
+    ours = learn_task(load_problem(path)).priors.negative_log(values)
+    np.testing.assert_allclose(np.diff(ours), np.diff(theirs), rtol=1e-9)
+
+
+def test_the_fit_honours_a_prior_and_the_score_leaves_it_out(petab, cli, tmp_path):
+    path = petab(**prior("parameterScaleNormal", "-1;0.2"))
+    result = cli("run", "--problem", path, "--method", "least-squares", "--out", tmp_path / "out")
+    assert result.code == 0, result.err
+    best = optimize.minimize_scalar(
+        lambda u: normal(0.5, a_at(1, k1=10**u), 0.1) + normal(-1, u, 0.2), bounds=(-3, 1)
+    )
+    (fitted,) = (tmp_path / "out").glob("runs/*/parameters.csv")
+    assert pd.read_csv(fitted).value[0] == pytest.approx(10**best.x, rel=1e-3)
+    score = pd.read_csv(tmp_path / "out/runs.csv").negative_log_likelihood[0]
+    assert score == pytest.approx(normal(0.5, a_at(1, k1=10**best.x), 0.1), rel=1e-3)
+
+
+def test_laplace_noise_blanks_and_negative_sigmas_are_the_librarys(petab):
+    a = a_at(1)
+    readings = [  # formula, noise, scale, distribution; measured, predicted, sigma
+        ("A", "0.1", "lin", "laplace", 0.4, a, 0.1),
+        ("A", "0.2", "log", "laplace", 0.4, a, 0.2),
+        ("A", "0.3", "log10", "laplace", 0.7, a, 0.3),
+        ("B - 3 * A", "0.1 * y3", "lin", "normal", -1.2, 1 - 4 * a, 0.1 - 0.4 * a),
+        ("0", "0.01", "lin", "normal", 0.02, 0, 0.01),
+        ("A - A + 2", "spare", "lin", "laplace", 2.5, 2, 1),
+    ]
+    observables = "".join(f"|y{i},{','.join(row[:4])}" for i, row in enumerate(readings))
+    measurements = "".join(f"|y{i},c0,1,{row[4]}," for i, row in enumerate(readings))
+    path = petab(
+        observables=f"{OBSERVABLES},observableTransformation,noiseDistribution{observables}"
+        "|blank,1,noiseParameter1_blank,,",
+        measurements=f"{MEASUREMENTS},noiseParameters{measurements}"
+        "|blank,c0,1,1.1,0.1|blank,c0,2,0.7,0.2",
+    )
+    theirs = normal(1.1, 1, 0.1) + normal(0.7, 1, 0.2)
+    theirs -= sum(calculate_single_llh(*row[4:6], *row[2:4], row[6]) for row in readings)
+    assert at_nominal(path).negative_log_likelihood == pytest.approx(theirs, rel=1e-7)
+
+
+@pytest.mark.parametrize("in_amounts", [True, False])
+def test_what_a_species_stands_for_carries_over_into_a_new_volume(petab, in_amounts):
+    path = petab(
+        model=sbml(in_amounts),
+        conditions="conditionId,cell,B|rest,2,2|c0,8,",
+        measurements=f"{MEASUREMENTS},preequilibrationConditionId|y,c0,0,2,rest|y,c0,1,2,rest",
+    )
+    assert at_nominal(path).table[:, -1] == pytest.approx([1, 1])
+
+
+def test_an_initial_assignment_does_not_see_the_equilibrated_state(petab):
+    document = libsbml.readSBMLFromString(sbml())
+    document.getModel().getInitialAssignment("k2").setMath(libsbml.parseL3Formula("0.4 * A"))
+    path = petab(
+        model=libsbml.writeSBMLToString(document),
+        observables=f"{OBSERVABLES}|y,A / k2,1",
+        measurements=f"{MEASUREMENTS},preequilibrationConditionId|y,c0,0,2,c0|y,c0,1,2,c0",
+    )
+    assert at_nominal(path).table[:, -1] == pytest.approx([a_at(inf) / 0.4] * 2)
 
 
 def test_without_the_library_the_message_names_the_extra(cli, petab):

@@ -6,6 +6,7 @@ import numpy as np
 
 from methods.parts.learning.simulator import Simulator
 from problems.tasks import LearnTask
+from problems.tasks.likelihood import costs
 
 #: Errors below this share of the readings are the solver's own.
 PERFECT = 1e-7
@@ -17,13 +18,15 @@ NEAR_ZERO = 1e-2
 
 @dataclass(frozen=True)
 class Slopes:
-    """At several points. The cost's gradient is A^T b, and its curvature about A^T A."""
+    """At several points. The cost's gradient is A^T b, and its curvature about A^T W A."""
 
     cost: np.ndarray
     #: A, as (points, terms, unknowns), per unit. The first terms are the residuals.
     matrix: np.ndarray
     #: b, as (points, terms).
     vector: np.ndarray
+    #: The diagonal of W. It makes a parabola of the kink in a Laplace distribution.
+    weights: np.ndarray
     #: A step in x that changes an unknown, or what it adds to the readings, by about its own size.
     units: np.ndarray
     #: The norms of the residuals, and of the readings in the same unit.
@@ -32,7 +35,8 @@ class Slopes:
 
 
 class Misfit:
-    """The cost is the negative log-likelihood but for a constant, at x as in `task.values_at`.
+    """The cost is the negative logarithm of the likelihood times the priors, but for a constant, at
+    x as in `task.values_at`.
 
     An unknown that only multiplies some sigmas has its best value in closed form, as has the sigma
     of the readings with none. So the cost ignores its x, which `completed` fills in.
@@ -58,7 +62,7 @@ class Misfit:
 
     def cost(self, x: np.ndarray) -> np.ndarray:
         """For x of the shape (..., unknowns). It is infinite where there is no solution."""
-        return self._judged(*self._errors_and_sigmas(x * ~self.is_noise))[0]
+        return self._judged(x, *self._errors_and_sigmas(x * ~self.is_noise))[0]
 
     def completed(self, x: np.ndarray) -> tuple[np.ndarray, float]:
         """One x with the best noise, and the sum of its squared errors."""
@@ -81,15 +85,18 @@ class Misfit:
         else:
             sides = [np.where(here + steps <= high, steps, -steps)]
         moves = [side[:, :, None] * np.eye(len(free))[free] for side in sides]
-        errors, sigmas = self._errors_and_sigmas(x[:, None] + np.hstack([0 * x[:, None], *moves]))
-        cost, factors = self._judged(errors[:, 0], sigmas[:, 0])
+        nudged = x[:, None] + np.hstack([0 * x[:, None], *moves])
+        errors, sigmas = self._errors_and_sigmas(nudged)
+        cost, factors = self._judged(x, errors[:, 0], sigmas[:, 0])
         with np.errstate(all="ignore"):
             sigmas = sigmas * factors[:, None]
-            terms = errors / sigmas
-            vector = residuals = terms[:, 0]
+            residuals = errors / sigmas
+            terms = np.concatenate([residuals, task.priors.residuals(task.values_at(nudged))], -1)
+            vector, weights = self._pulls_and_weights(terms[:, 0], nudge)
             if self.likelihood.sigma_varies:
                 terms = np.concatenate([terms, np.log(sigmas)], axis=-1)
-                vector = np.hstack([residuals, np.ones_like(residuals)])
+                ones = np.ones_like(sigmas[:, 0])
+                vector, weights = np.hstack([vector, ones]), np.hstack([weights, ones])
             ahead, *behind = np.split(terms[:, 1:], len(sides), axis=1)
             widths = sides[0] - sides[1] if is_central else sides[0]
             matrix = (ahead - (behind[0] if behind else terms[:, :1])) / widths[:, :, None]
@@ -99,11 +106,25 @@ class Misfit:
             filling = np.minimum(signal[:, None] / np.linalg.norm(matrix, axis=1), high - low)
             is_offset = (task.is_linear & self.is_passive)[free] & np.isfinite(filling)
             units = np.where(is_offset & (filling > 0), filling, units)
-            misfit = np.linalg.norm(residuals, axis=1)
-        return Slopes(cost, matrix * units[:, None], vector, units, misfit, signal)
+            # Laplace noise has a variance of twice its sigma squared.
+            misfit = np.sqrt(residuals[:, 0] ** 2 @ np.where(self.likelihood.is_laplace, 0.5, 1))
+        return Slopes(cost, matrix * units[:, None], vector, weights, units, misfit, signal)
 
     def is_perfect(self, squares: float) -> bool:
-        return squares < (10 * PERFECT) ** 2 * float(self._sizes @ self._sizes)
+        """Priors may prefer another fit that is as close."""
+        limit = (10 * PERFECT) ** 2 * float(self._sizes @ self._sizes)
+        return squares < limit and not self.task.priors
+
+    def _pulls_and_weights(
+        self, residuals: np.ndarray, nudge: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The cost's slope by each residual of a reading or a prior, and its weight in W."""
+        priors, sizes = self.task.priors, np.abs(residuals)
+        # One that lies on its kink must not weigh so much that it could never leave.
+        least = nudge * sizes.mean(axis=1, keepdims=True).clip(PERFECT, 1)
+        is_laplace = np.append(self.likelihood.is_laplace, priors.is_laplace)
+        weights = np.where(is_laplace, 1 / np.maximum(sizes, least), 1.0)
+        return weights * residuals + np.pad(priors.tilts, (len(self._sizes), 0)), weights
 
     def _errors_and_sigmas(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         task = self.task
@@ -116,20 +137,25 @@ class Misfit:
         with np.errstate(all="ignore"):
             return self.likelihood.errors_and_sigmas(*self._simulator(task.values_at(x)))
 
-    def _judged(self, errors: np.ndarray, sigmas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _judged(
+        self, x: np.ndarray, errors: np.ndarray, sigmas: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The cost, and the best factor of each sigma."""
         with np.errstate(all="ignore"):
             factors = self._factors(errors, sigmas) @ self._groups + (1 - self._groups.sum(axis=0))
             logs = np.log(factors * sigmas if self.likelihood.sigma_varies else factors)
-            cost = ((errors / (factors * sigmas)) ** 2 / 2 + logs).sum(axis=-1)
+            cost = (costs(errors / (factors * sigmas), self.likelihood.is_laplace) + logs).sum(-1)
+            cost += self.task.priors.negative_log(self.task.values_at(x))
         return np.where(np.isfinite(cost), cost, np.inf), factors
 
     def _factors(self, errors: np.ndarray, sigmas: np.ndarray) -> np.ndarray:
-        squares = (errors / sigmas) ** 2 @ self._groups.T
-        least = (PERFECT * self._sizes / sigmas) ** 2 @ self._groups.T
-        counts = self._groups.sum(axis=1)
-        mean = np.where(counts > 0, np.maximum(squares, least) / counts.clip(min=1), 1)
-        return np.sqrt(mean.clip(min=1e-300)).clip(*self._limits)
+        likeliest, least = (
+            self.likelihood.likeliest_factors(sizes / sigmas, self._groups)
+            for sizes in (errors, PERFECT * self._sizes)
+        )
+        return np.where(self._groups.any(axis=1), np.maximum(likeliest, least), 1).clip(
+            *self._limits
+        )
 
     def _sigma_factors(self) -> dict[int, np.ndarray]:
         """The unknowns that only multiply sigmas, with those readings. Any states will show it."""
@@ -147,7 +173,8 @@ class Misfit:
         with np.errstate(all="ignore"):
             errors, sigmas = read(task.guesses)
             is_taken = np.zeros(len(errors), bool)
-            for index in np.flatnonzero(self.is_passive & (task.guesses > 0)).tolist():
+            candidates = np.flatnonzero(self.is_passive & (task.guesses > 0))
+            for index in np.setdiff1d(candidates, task.priors.places).tolist():
                 own, doubled = read(task.guesses * (1 + (np.arange(len(self.low)) == index)))
                 is_doubled = np.isclose(doubled, 2 * sigmas, 1e-12, 0)
                 is_factor = (is_doubled & ~is_taken | (doubled == sigmas)).all()

@@ -67,7 +67,8 @@ def _steps(
     gradient = np.einsum("ptu,pt->pu", slopes.matrix, slopes.vector)
     moves = ~(at_low & (gradient > 0) | at_high & (gradient < 0))
     matrix = slopes.matrix * moves[:, None]
-    curvature = np.nan_to_num(matrix.swapaxes(1, 2) @ matrix, nan=0, posinf=0, neginf=0)
+    weighted = matrix * slopes.weights[:, :, None]
+    curvature = np.nan_to_num(matrix.swapaxes(1, 2) @ weighted, nan=0, posinf=0, neginf=0)
     values, directions = np.linalg.eigh(curvature)
     # Below this, a curvature is rounding.
     values = values.clip(min=0) + 1e-15 * values[:, -1:] + 1e-300

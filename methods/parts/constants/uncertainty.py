@@ -36,6 +36,8 @@ def uncertainty_at(misfit: Misfit, x: np.ndarray) -> Uncertainty:
     matrix = slopes.matrix[0] * stretch
     freedom = len(misfit.likelihood.row) - np.count_nonzero(~misfit.is_noise)
     scatter = slopes.misfit[0] / math.sqrt(freedom) if freedom > 0 else np.nan
+    if task.priors:  # the fit has weighed them against the sigmas as they are
+        scatter = 1.0
     to_x = scatter * slopes.units[0] * stretch
 
     # What presses against a bound cannot move to make up for another.

@@ -80,7 +80,9 @@ class Misfit:
         if self._likelihood.is_unstated.any():
             sigmas = self._estimated_sigmas(errors)
         if (sigmas > 0).all():
-            self._weights = 1 / sigmas
+            # Far out, a Laplace cost grows only as the error, and not as its square.
+            excess = np.maximum(np.abs(errors) / sigmas * self._likelihood.is_laplace, 1)
+            self._weights = 1 / (sigmas * np.sqrt(excess))
         return x
 
     def _estimated_sigmas(self, errors: np.ndarray) -> np.ndarray:

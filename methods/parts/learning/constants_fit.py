@@ -1,4 +1,4 @@
-"""Fits the unknowns as constants, by maximum likelihood from many starts."""
+"""Fits the unknowns as constants, by their likelihood and priors, from many starts."""
 
 import contextlib
 import math
@@ -51,7 +51,7 @@ class ConstantsFit:
         self.task, self.tries = task, tries
         #: Told the best x so far and its sum of squared errors.
         self.on_try = on_try
-        #: The best x, and its negative log-likelihood but for a constant.
+        #: The best x, and its cost, as `Misfit` has it.
         self.best, self.least = np.zeros(len(task.unknowns)), math.inf
         self.is_polished = self.has_converged = False
         #: The cost at which each start has ended.
@@ -194,8 +194,8 @@ class ConstantsFit:
 
     @property
     def _margin(self) -> float:
-        """Where sigmas are estimated, the sum of squares is the number of readings."""
+        """Where the cost is no sum of squares, that is taken to be the number of readings."""
         likelihood = self.task.likelihood
         is_estimated = likelihood.sigma_varies or likelihood.is_unstated.any()
-        half = len(likelihood.row) / 2 if is_estimated else self.least
+        half = len(likelihood.row) / 2 if is_estimated or self.task.priors else self.least
         return SAME * half if math.isfinite(half) else 0.0

@@ -5,14 +5,15 @@ from torch import Tensor
 
 from methods.parts.learning.learned_model import LearnedModel
 from problems.tasks import LearnTask
+from problems.tasks.likelihood import costs
 
 #: Sigmas that are learned count from this share of a peak, which keeps the loss above zero.
 LEAST_SIGMA = 1e-9
 
 
 class ReadingsLoss:
-    """The mean square residual. Where sigmas move, their logarithms count too, as in the
-    likelihood, or they would only grow."""
+    """The mean square residual. Where its least is not the likeliest fit, twice the negative
+    logarithm of the likelihood and the priors, per reading."""
 
     def __init__(self, model: LearnedModel, weights: np.ndarray | float) -> None:
         self.model, task = model, model.task
@@ -34,13 +35,22 @@ class ReadingsLoss:
         if task.observables or task.likelihood.sigma_varies:
             parameters = self.model.parameter_values(self.times, states, parameters)
         errors, sigmas = task.likelihood.errors_and_sigmas(states, parameters)
-        if task.likelihood.sigma_varies:
-            terms = (errors / sigmas).square() + 2 * (sigmas / (LEAST_SIGMA * self.peaks)).log()
+        if task.likelihood.sigma_varies or task.laplace_columns or task.priors:
+            terms = 2 * self._negative_logs(errors, sigmas)
         else:
             # One factor for all readings: it sets the size of the loss, and not its minimum.
             weights = self.weights / sigmas
             terms = (errors * (weights / (weights * self.peaks).max())).square()
-        return terms[self.lateness < min(horizon, 1)].sum() / self.count
+        total = terms[self.lateness < min(horizon, 1)].sum()
+        if task.priors:
+            total = total + 2 * task.priors.negative_log(self.model.constants())
+        return total / self.count
+
+    def _negative_logs(self, errors: Tensor, sigmas: Tensor) -> Tensor:
+        likelihood = self.model.task.likelihood
+        sigmas = likelihood.with_shared_sigma(errors, sigmas)
+        logs = (sigmas / (LEAST_SIGMA * self.peaks)).log()
+        return costs(errors / sigmas, likelihood.is_laplace) + logs
 
 
 def reading_peaks(task: LearnTask) -> np.ndarray:

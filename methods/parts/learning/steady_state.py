@@ -36,7 +36,7 @@ class Rest:
         self, times: np.ndarray, states: np.ndarray, initial: np.ndarray, parameters: np.ndarray
     ) -> np.ndarray:
         """For each trajectory, the first still state that lasts, or NaN. A later one would hold
-        more rounding. `states` are at the `prolonged` times, and NaN from where the solver fails."""
+        more rounding. `states` are at the `prolonged` times, and NaN after a failure."""
         largest = np.fmax(np.abs(initial[:, None]), np.fmax.accumulate(np.abs(states), axis=1))
         sizes = np.abs(states) + RUN_OUT * largest + self.floor
         changes = (np.abs(np.diff(states, axis=1, prepend=np.nan)) / sizes).max(axis=2)

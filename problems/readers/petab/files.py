@@ -31,7 +31,7 @@ _REQUIRED_COLUMNS = {
 }
 #: A table may have columns of its own, so PEtab passes over a misspelling of these.
 _OPTIONAL_COLUMNS = {
-    "parameter": ("objectivePriorType",),
+    "parameter": ("objectivePriorType", "objectivePriorParameters"),
     "observable": ("observableTransformation", "noiseDistribution"),
     "measurement": ("preequilibrationConditionId",),
 }

@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import sympy
@@ -11,7 +11,6 @@ import sympy
 from problems.errors import InputError, located
 from problems.readers.petab.files import PLACE, PetabFiles, library, petab_errors
 from problems.readers.petab.formulas import parse_formula
-from problems.readers.sbml.mathml import unsupported
 from problems.readers.sbml.translation import our_name
 from problems.schema.learn import Columns, sigma_column
 
@@ -81,15 +80,17 @@ def measured_observables(
     return observables
 
 
-def noise_scales(files: PetabFiles, names: Mapping[str, Observable]) -> dict[str, str]:
-    scales = {}
-    for name in names:
-        row = files.observables.loc[name].dropna()
-        if (distribution := row.get("noiseDistribution", "normal")) != "normal":
-            raise unsupported(f"{distribution} noise (observable {name})")
-        if (scale := row.get("observableTransformation", "lin")) != "lin":
-            scales[our_name(name)] = scale
-    return scales
+def noise_kinds(files: PetabFiles, names: Collection[str]) -> dict[str, dict[str, str]]:
+    """The keys of [learn] for noise that is not normal on a linear scale."""
+
+    def stated(column: str, default: str) -> dict[str, str]:
+        cells = {our_name(n): files.observables.loc[n].dropna().get(column, default) for n in names}
+        return {name: cell for name, cell in cells.items() if cell != default}
+
+    return {
+        "noise_scale": stated("observableTransformation", "lin"),
+        "noise_distribution": stated("noiseDistribution", "normal"),
+    }
 
 
 def data_by_experiment(

@@ -4,22 +4,23 @@ import math
 from typing import Any
 
 from problems.errors import InputError, located
-from problems.readers.sbml.mathml import unsupported
 from problems.readers.sbml.translation import our_name
 from problems.schema.learn import UnknownEntry
+
+_DISTRIBUTIONS = {"logNormal": "log-normal", "logLaplace": "log-laplace"}
 
 
 def unknowns(parameters: Any) -> dict[str, dict[str, Any]]:
     """With no guess, so that methods start inside the bounds, whatever the nominal values are."""
     found = {}
     for name, row in parameters[parameters.estimate == 1].iterrows():
-        low, high = float(row.lowerBound), float(row.upperBound)
-        _refuse_prior(name, row.dropna())
+        with located(f"parameter {name}"):
+            prior, (low, high) = _prior_and_bounds(row.dropna())
         if low < high:
             scale = "linear" if row.parameterScale == "lin" else "log"
             has_middle = math.isfinite(high - low) and (scale == "linear" or low > 0)
             guess = {} if has_middle else {"guess": min(max(1.0, low), high)}
-            found[our_name(name)] = guess | {"bounds": [low, high], "scale": scale}
+            found[our_name(name)] = guess | {"bounds": [low, high], "scale": scale, "prior": prior}
     return found
 
 
@@ -42,19 +43,28 @@ def values(parameters: Any, unknown: dict[str, dict[str, Any]]) -> dict[str, flo
     return found
 
 
-def _refuse_prior(name: str, row: Any) -> None:
-    """One that is uniform over the bounds changes no fit."""
-    kind = row.get("objectivePriorType", "parameterScaleUniform")
+def _prior_and_bounds(row: Any) -> tuple[dict[str, Any] | None, tuple[float, float]]:
+    """The objective prior. A uniform one only narrows the bounds."""
     if "priorType" in row:
-        raise unsupported(f"a {row.priorType} prior (parameter {name})")
-    if kind in ("uniform", "parameterScaleUniform"):
-        if "objectivePriorParameters" not in row:
-            return
-        ends = [float(end) for end in str(row.objectivePriorParameters).split(";")]
-        base = {"log": math.e, "log10": 10.0}.get(row.parameterScale)
-        if base and kind != "uniform":
-            ends = [base ** min(end, 300) for end in ends]
-        slack = 1e-9 * abs(row.lowerBound), 1e-9 * abs(row.upperBound)
-        if ends[0] <= row.lowerBound + slack[0] and ends[-1] >= row.upperBound - slack[1]:
-            return
-    raise unsupported(f"a {kind} objective prior (parameter {name})")
+        raise InputError(
+            "say which prior priorType is: objectivePriorType, or initializationPriorType."
+        )
+    low, high = float(row.lowerBound), float(row.upperBound)
+    if "objectivePriorParameters" not in row:
+        return None, (low, high)
+    first, second = map(float, row.objectivePriorParameters.split(";"))
+    kind = row.get("objectivePriorType", "parameterScaleUniform")
+    is_scaled = kind.startswith("parameterScale") and row.parameterScale != "lin"
+    kind = _DISTRIBUTIONS.get(kind, kind.removeprefix("parameterScale").lower())
+    if kind != "uniform":
+        scale = row.parameterScale if is_scaled else "linear"
+        prior = {"distribution": kind, "mean": first, "sigma": second, "scale": scale}
+        return prior, (max(low, 0.0) if kind.startswith("log-") else low, high)
+    if is_scaled:
+        base = 10.0 if row.parameterScale == "log10" else math.e
+        first, second = base ** min(first, 300), base ** min(second, 300)
+    low = low if math.isclose(low, first) else max(low, first)
+    high = high if math.isclose(high, second) else min(high, second)
+    if low >= high and row.lowerBound < row.upperBound:
+        raise InputError("its uniform prior leaves no room within its bounds; widen one of them.")
+    return None, (low, high)

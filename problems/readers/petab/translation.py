@@ -22,7 +22,7 @@ from problems.readers.petab.observables import (
     Observable,
     data_by_experiment,
     measured_observables,
-    noise_scales,
+    noise_kinds,
     parse_formulas,
     read_readings,
 )
@@ -38,14 +38,15 @@ def petab_table(path: Path) -> dict[str, Any]:
     if not readings:
         raise InputError("it holds no measurements; add them.")
     observables = measured_observables(formulas, readings)
-    scales = noise_scales(files, observables)
     unknown = parameters.unknowns(files.parameters)
     printed = [name for name, own in observables.items() if _stands_alone(own, files)]
-    table, sigma = _model_table(files, parameters.values(files.parameters, unknown), observables)
+    values = parameters.values(files.parameters, unknown)
+    table, sigma = _model_table(files, values, observables, any(r.experiment[0] for r in readings))
     data = data_by_experiment(readings, observables)
     experiments = [_experiment(files, pair, columns) for pair, columns in data.items()]
     _make_settable(table, files, experiments)
-    learn = {"experiments": experiments, "sigma": sigma, "noise_scale": scales, "holdout": 0}
+    learn = {"experiments": experiments, "sigma": sigma, "holdout": 0}
+    learn |= noise_kinds(files, observables)
     needed = _needed(table, learn)
     if unused := [name for name in unknown if name not in needed]:
         say_once(f"{path.name}: nothing depends on {', '.join(unused)}, so that is not fitted.")
@@ -74,7 +75,10 @@ def _stands_alone(observable: Observable, files: PetabFiles) -> bool:
 
 
 def _model_table(
-    files: PetabFiles, values: Mapping[str, float], observables: Mapping[str, Observable]
+    files: PetabFiles,
+    values: Mapping[str, float],
+    observables: Mapping[str, Observable],
+    is_equilibrated: bool,
 ) -> tuple[dict[str, Any], dict[str, float | str]]:
     """And each observable's sigma."""
     model = files.document.getModel()
@@ -83,6 +87,8 @@ def _model_table(
         model.removeInitialAssignment(name)
     _fill_open_values(files)
     _fill_open_stoichiometries(model)
+    if is_equilibrated:
+        _follow_amounts(files)
     noises = {name: f"noiseFormula_{name}" for name in observables}
     for name, (formula, sigma, shared) in observables.items():
         with located(f"observable {name}"):
@@ -138,6 +144,31 @@ def _fill_open_stoichiometries(model: Any) -> None:
         for reference in (*reaction.getListOfReactants(), *reaction.getListOfProducts()):
             if math.isnan(reference.getStoichiometry()):
                 reference.setStoichiometry(1.0)
+
+
+def _follow_amounts(files: PetabFiles) -> None:
+    """A species that is an amount keeps it, if its compartment has another size after
+    pre-equilibration. In a compartment of no dimensions, the amount is the state."""
+    model = files.document.getModel()
+    for species in model.getListOfSpecies():
+        name, size = species.getId(), species.getCompartment()
+        can_differ = size in files.conditions or _has_formula(model, size)
+        if not (species.getHasOnlySubstanceUnits() and can_differ):
+            continue
+        if species.isSetInitialConcentration() and not _has_formula(model, name):
+            start = model.createInitialAssignment()
+            start.setSymbol(name)
+            amount = species.getInitialConcentration() * sympy.Symbol(size)
+            start.setMath(as_sbml(amount, {}, model))
+        point = model.createCompartment()
+        point.setId(f"compartmentOfAmount_{name}")
+        point.setSpatialDimensions(0)
+        species.setCompartment(point.getId())
+        species.setHasOnlySubstanceUnits(False)
+
+
+def _has_formula(model: Any, name: str) -> bool:
+    return bool(model.getInitialAssignment(name) or model.getAssignmentRule(name))
 
 
 def _settings(files: PetabFiles) -> Any:

@@ -11,7 +11,7 @@ def wrapped_learn(petab: dict[str, Any], own: Any) -> dict[str, Any]:
     if not isinstance(own, dict):
         raise InputError("expected a table.")
     merged = petab | (own := lower_keys(own))
-    for key in ("sigma", "noise_scale"):
+    for key in ("sigma", "noise_scale", "noise_distribution"):
         if isinstance(own.get(key), dict):
             merged[key] = petab[key] | own[key]
     if isinstance(own.get("unknown"), dict):
@@ -21,7 +21,7 @@ def wrapped_learn(petab: dict[str, Any], own: Any) -> dict[str, Any]:
 
 
 def _unknowns(estimated: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
-    """An entry keeps the bounds and the scale that it does not restate. False holds it fixed."""
+    """An entry keeps what it does not restate, and a constant its prior. False holds it fixed."""
     merged = dict(estimated)
     for name, entry in own.items():
         if entry is False:
@@ -29,5 +29,6 @@ def _unknowns(estimated: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
             del merged[name]
         else:
             keys = lower_keys(entry) if isinstance(entry, dict) else {"guess": entry}
-            merged[name] = estimated.get(name, {}) | keys
+            is_constant = keys.get("depends_on", "nothing") == "nothing"
+            merged[name] = estimated.get(name, {}) | ({} if is_constant else {"prior": None}) | keys
     return merged
