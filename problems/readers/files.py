@@ -1,6 +1,7 @@
 """Reads a user's file as text."""
 
 import logging
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -9,8 +10,9 @@ from pathlib import Path
 from problems.errors import InputError
 
 MAX_BYTES = 20_000_000
-#: The last fits any bytes, so nothing is left to a statistical guess, which short tables defeat.
-_ENCODINGS = ("utf-8", "windows-1252", "latin-1")
+#: The first that fits is taken, as short tables defeat a statistical guess. UTF-16 and UTF-32 fit
+#: only with their byte-order mark, and the last fits any bytes.
+_ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252", "latin_1"]
 
 
 def require_readable(path: Path) -> None:
@@ -34,13 +36,16 @@ def read_spreadsheet_text(path: Path) -> str:
 
 
 def decoded(content: bytes) -> tuple[str, str]:
-    """The text and its encoding: its byte-order mark's, or the first of `_ENCODINGS` that fits."""
-    from bs4 import UnicodeDammit  # here, so that commands which read no table start fast
+    """The text and its encoding."""
+    from charset_normalizer import from_bytes  # here, so that commands with no table start fast
 
-    found = UnicodeDammit(content, user_encodings=_ENCODINGS)
-    if found.unicode_markup is None or "\0" in found.unicode_markup:
+    fits = from_bytes(
+        content, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+    )
+    found = min(fits, key=lambda match: _ENCODINGS.index(match.encoding))
+    if "\0" in str(found):
         raise InputError("it is not a text table. If it is a workbook, save it as .xlsx.")
-    return found.unicode_markup, found.original_encoding or _ENCODINGS[0]
+    return str(found), found.encoding
 
 
 @cache

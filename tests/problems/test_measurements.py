@@ -10,6 +10,7 @@ from samples import chain_solution
 from problems.data.observations import learn_task, observe
 from problems.errors import InputError
 from problems.problem import load_problem
+from problems.readers.files import decoded
 from problems.readers.tables.measurements import read_conditions, read_measurements
 from problems.readers.tables.units import Units
 from problems.schema.definition import Definition
@@ -135,6 +136,12 @@ def test_a_clear_table_is_not_refused(measured, text):
 def test_excels_encodings_keep_the_unit(measured, encoding):
     path = measured("t\tA (µM)\tC (uM)\r\n1\t0,74\t2\r\n", encoding=encoding)
     assert load_problem(path).definition.learn.data == {"t": [1], "A": [0.74], "C": [2]}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "windows-1252"])
+def test_a_few_bytes_are_enough_to_tell_the_encoding(encoding):
+    for text in ("", "µ", "t,T (°C)", "t;±;m³\r\n1;2", "t,A (µM),‰\n1,2", "t,T (°C),±"):
+        assert decoded(text.encode(encoding))[0] == text
 
 
 @pytest.mark.parametrize(
