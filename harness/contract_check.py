@@ -1,19 +1,29 @@
 """Checks that a method keeps its side of the contract."""
 
-from collections.abc import Iterator
-from contextlib import suppress
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import redirect_stdout, suppress
 from dataclasses import dataclass
 from itertools import islice
+from operator import call
+from pathlib import Path
+from typing import Any
 
 import numpy as np
-import safetensors.torch
 import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
+from harness import store
+from harness.commands.loading import rebuilt
+from harness.execution.processes import in_a_worker
 from harness.monitor import RunMonitor
 from harness.run import seed_everything, weights_of
 from harness.tracks.track import Case
 from methods.contract import DivergedError, Method, OutOfBudgetError, Surrogate
+from methods.plugins import Plugin
+from methods.registry import find_method, is_built_in
+from problems.readers.toml import to_toml
 
 #: The budget check ends the training after this many steps.
 SHORT_BUDGET = 3
@@ -49,6 +59,7 @@ class CountingMonitor(RunMonitor):
 class ContractCheck:
     method: Method
     case: Case
+    plugins: Sequence[Plugin]
 
     def __post_init__(self) -> None:
         """Raises what the method raises, so that the caller can try another problem."""
@@ -90,16 +101,22 @@ class ContractCheck:
             raise BreachError("the prediction is not finite.")
 
     def _repeats(self) -> None:
-        if not self._predicts_the_same(self._fit(CountingMonitor())):
+        if not self._is_the_same(self.case.track.probe(self.case, self._fit(CountingMonitor()))):
             raise BreachError("two fits differ; seed any generator of your own from monitor.seed.")
 
     def _reloads(self) -> None:
-        seed_everything(1)
-        loaded = self.method.build(self.case.task)
-        loaded.load(safetensors.torch.load(self._weights))
-        if not self._predicts_the_same(loaded):
+        method, case = self.method, self.case
+        recorded = method.name, method.model_dump(mode="json"), method.qss_species(case.task)
+        # Another process has nothing that the fit left in the variables of a user's module.
+        elsewhere = call if is_built_in(type(method)) else in_a_worker
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, store.PROBLEM).write_bytes(to_toml(case.definition).encode())
+            Path(folder, store.WEIGHTS).write_bytes(self._weights)
+            predicted = elsewhere(_probe_stored, Path(folder), *recorded, self.plugins, case)
+        if not self._is_the_same(predicted):
             raise BreachError(
-                "loaded, it predicts otherwise; keep its state in buffers or parameters."
+                "loaded, it predicts otherwise; keep all that the data or the fit decide in "
+                "buffers or parameters."
             )
 
     def _budget(self) -> None:
@@ -113,5 +130,20 @@ class ContractCheck:
                 f"it asks for {monitor.asked} steps, though its setting is {allowed}."
             )
 
-    def _predicts_the_same(self, surrogate: Surrogate) -> bool:
-        return np.array_equal(self.case.track.probe(self.case, surrogate), self.predicted, True)
+    def _is_the_same(self, predicted: np.ndarray) -> bool:
+        return np.array_equal(predicted, self.predicted, equal_nan=True)
+
+
+def _probe_stored(
+    folder: Path,
+    name: str,
+    settings: Mapping[str, Any],
+    qss: Sequence[str],
+    plugins: Sequence[Plugin],
+    case: Case,
+) -> np.ndarray:
+    torch.set_num_threads(1)
+    seed_everything(1)
+    with redirect_stdout(sys.stderr):
+        loaded = rebuilt(folder, find_method(name, plugins), settings, qss)
+        return case.track.probe(case, loaded.surrogate)

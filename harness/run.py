@@ -86,7 +86,7 @@ def _fit(run: Run, report: Callable[[float], None], outcome: Outcome) -> tuple[S
     torch.zeros(1, device=device)  # CUDA starts up off the clock
 
     monitor = RunMonitor(
-        run.seed, device, lambda s: _interim_error(s, run), report, run.max_seconds
+        run.seed, device, lambda s: _interim_error(s, run.case), report, run.max_seconds
     )
     try:
         surrogate = run.method.fit(run.case.task, monitor)
@@ -128,8 +128,9 @@ def _fit_and_score(run: Run, report: Callable[[float], None], outcome: Outcome) 
         outcome.fields["qss"] = list(qss)
         arrays["reduced"] = reduced_solution(answer, qss)
         scores["qss_floor"] = answer.nrmse_major(arrays["reduced"])
-    errors.append((outcome.fields["train_seconds"], answer.nrmse_major(predicted)))
-    outcome.files[store.ERRORS] = _history(["seconds", "nrmse_major"], errors)
+    if errors and case.interim:
+        errors.append((outcome.fields["train_seconds"], _interim_error(surrogate, case)))
+        outcome.files[store.ERRORS] = _history(["seconds", case.track.interim_score], errors)
     seconds = outcome.fields["train_seconds"], outcome.fields["predict_seconds"]
     watch = Stopwatch(run.profile == "smoke", lambda: report(1.0))
     score(case, Trial(run.method, surrogate, predicted, *seconds, watch, arrays), outcome)
@@ -151,12 +152,11 @@ def score(case: Case, trial: Trial, outcome: Outcome) -> None:
         outcome.files[store.PREDICTIONS] = buffer.getvalue()
 
 
-def _interim_error(surrogate: Surrogate, run: Run) -> float:
-    if run.is_trial:  # it keeps no history
+def _interim_error(surrogate: Surrogate, case: Case) -> float:
+    if case.interim is None:
         return np.nan
-    case = run.case
     try:
-        return case.answer.nrmse_major(case.track.predictions(surrogate, case.answer))
+        return case.interim.nrmse_major(case.track.predictions(surrogate, case.interim))
     except (DivergedError, OutOfBudgetError):  # a half-trained model may blow up and still recover
         return np.inf
 

@@ -88,8 +88,8 @@ class Monitor(Protocol):
     def steps(self, count: int, surrogate: Surrogate | None, share: float = 1.0) -> Iterator[int]:
         """The training loop, which ends early when the budget does.
 
-        Now and then it scores `surrogate`, off the clock and in secret. Pass None while there
-        is nothing to score. The loop may take this `share` of the time that is left.
+        Now and then it scores `surrogate`, off the clock and not on the test. Pass None while
+        there is nothing to score. The loop may take this `share` of the time that is left.
         """
 
     def log(self, loss: float) -> None:

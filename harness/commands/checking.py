@@ -4,6 +4,7 @@ import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 
+import threadpoolctl
 import torch
 
 from harness.catalog import load_problems
@@ -23,30 +24,33 @@ def check_methods(
 ) -> bool:
     """Whether no method broke a promise."""
     torch.set_num_threads(1)
+    threadpoolctl.threadpool_limits(1)
     known = all_methods(plugins)
     kinds = [find_method(name, plugins) for name in names]
     kinds = kinds or [kind for plugin in plugins for kind in plugin_methods(plugin)]
     problems = load_problems(sources, t_end)[0]
     problems.sort(key=lambda problem: len(problem.model.species))
     with redirect_stdout(sys.stderr):  # stdout is for results, not for what a method prints
-        rows = [row for kind in kinds or known.values() for row in _rows(kind, problems)]
+        rows = [row for kind in kinds or known.values() for row in _rows(kind, problems, plugins)]
     print_table("Contract check", ["method", "problem", "promise", "verdict"], rows)
     return not any(verdict.startswith("broken") for *_, verdict in rows)
 
 
-def _rows(kind: type[Method], problems: Sequence[Problem]) -> list[list[str]]:
+def _rows(
+    kind: type[Method], problems: Sequence[Problem], plugins: Sequence[Plugin]
+) -> list[list[str]]:
     """On the smallest problem that the method takes and gets through."""
     verdict = f"not checked: no problem is on the {kind.track} track"
     for problem in (problem for problem in problems if kind.track in problem.tracks):
         with located(f"settings of {kind.name}"):
             method = kind(**kind.profiles.get("smoke", {}))
         wants_auto_qss = method.wants_auto_qss(problem.definition.qss)
-        case = TRACKS[kind.track].case(Order(problem, True, wants_auto_qss))
+        case = TRACKS[kind.track].rehearsal(Order(problem, with_auto_qss=wants_auto_qss))
         try:
             if reason := case.track.declines(method, case.task):
                 verdict = f"not checked: {reason}"
                 continue
-            breaches = ContractCheck(method, case).breaches()
+            breaches = ContractCheck(method, case, plugins).breaches()
         except (DivergedError, OutOfBudgetError) as error:
             verdict = f"not checked: {error}; name an easier --problem"
             continue

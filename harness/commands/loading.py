@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
@@ -16,7 +17,7 @@ from harness.report.text import message
 from harness.tracks.outside.registry import EXCHANGES, submitted
 from harness.tracks.registry import TRACKS
 from harness.tracks.track import Track
-from methods.contract import DivergedError, OutOfBudgetError, Surrogate
+from methods.contract import DivergedError, Method, OutOfBudgetError, Surrogate
 from methods.plugins import Plugin
 from methods.registry import find_method, is_built_in
 from problems.errors import InputError, located
@@ -50,21 +51,28 @@ def load_surrogate(folder: Path, plugins: Sequence[Plugin]) -> Loaded:
         if record.status != "ok":
             raise InputError(f"{folder} has no surrogate: {record.status}, {record.reason}.")
         raise InputError(f"{folder} is stored without weights; make them with: {record.command}")
-    problem, track = load_problem(folder / store.PROBLEM), TRACKS[record.track]
     with located(folder):
         kind = find_method(record.method, plugins)
-        surrogate = kind(**record.settings).build(track.stored_task(problem, record.qss))
         try:
-            surrogate.load(safetensors.torch.load_file(folder / store.WEIGHTS))
+            loaded = rebuilt(folder, kind, record.settings, record.qss)
         except safetensors.SafetensorError as error:
             raise InputError(f"{store.WEIGHTS} is damaged: {error}.") from None
         except RuntimeError:
             raise InputError(f"{record.method} has changed since this run; run it again.") from None
-        loaded = Loaded(problem, track, surrogate)
         # Tests hold the built-in methods to their stored runs.
         if not is_built_in(kind) and code_hash(kind, plugins) != record.code_hash:
             _require_same_prediction(loaded, folder, " and ".join(record.plugins) or record.method)
     return loaded
+
+
+def rebuilt(
+    folder: Path, kind: type[Method], settings: Mapping[str, Any], qss: Sequence[str]
+) -> Loaded:
+    """From the problem and the weights in a run's folder."""
+    problem, track = load_problem(folder / store.PROBLEM), TRACKS[kind.track]
+    surrogate = kind(**settings).build(track.stored_task(problem, qss))
+    surrogate.load(safetensors.torch.load_file(folder / store.WEIGHTS))
+    return Loaded(problem, track, surrogate)
 
 
 def _load_outside(run: store.StoredRun) -> Loaded:

@@ -70,11 +70,19 @@ def in_parallel(function: Callable[..., Result], calls: Sequence[tuple], jobs: i
     """`function(*arguments)` for each of `calls`, in order."""
     if min(jobs, len(calls)) <= 1:
         return [function(*arguments) for arguments in calls]
+    return _in_pool(function, calls, min(jobs, len(calls)))
+
+
+def in_a_worker(function: Callable[..., Result], *arguments: object) -> Result:
+    return _in_pool(function, [arguments], 1)[0]
+
+
+def _in_pool(function: Callable[..., Result], calls: Sequence[tuple], size: int) -> list[Result]:
     # loky replaces a worker that has grown, which is nothing that a user need hear of.
     warnings.filterwarnings("ignore", "A worker stopped while some jobs")
     # A command that only reads results has no use for the server's torch.
     start = context() if "torch" in sys.modules else multiprocessing.get_context("spawn")
-    pool = loky.ProcessPoolExecutor(min(jobs, len(calls)), context=start, initializer=settle_in)
+    pool = loky.ProcessPoolExecutor(size, context=start, initializer=settle_in)
     with _closed(pool):
         return list(pool.map(function, *zip(*calls, strict=True)))
 

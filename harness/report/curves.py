@@ -4,7 +4,7 @@ import io
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 from zipfile import BadZipFile
 
 import numpy as np
@@ -12,7 +12,7 @@ import pandas as pd
 
 from harness import store
 from harness.report.flows import flow_figures
-from harness.report.leaderboard import Contest, Row
+from harness.report.leaderboard import Contest, Row, grouped
 from harness.report.problem_files import stored_problem
 from harness.report.style import Drawing, Style
 from harness.report.text import message
@@ -23,6 +23,12 @@ from harness.tracks.registry import TRACKS
 INVISIBLE_ERROR = 1e-3
 
 Content = TypeVar("Content")
+
+
+class History(NamedTuple):
+    #: As its file's header names it.
+    measure: str
+    curve: tuple[np.ndarray, np.ndarray]
 
 
 def curve_figures(title: str, contest: Contest) -> Iterator[Drawing]:
@@ -45,17 +51,21 @@ def curve_figures(title: str, contest: Contest) -> Iterator[Drawing]:
         yield from flow_figures(style, arrays)
     if losses := _read_all(runs, store.LOSS, _history):
         # A history of windows or of solves is on another scale than one of gradient steps.
-        losses = {
-            n: pair for n, pair in losses.items() if "steps" in runs[n].record.settings
-        } or losses
-        yield "loss", partial(style.log_plot, losses, ("step", "training loss"), log_x=False)
-    errors = _read_all(runs, store.ERRORS, _history)
-    if errors := {name: pair for name, pair in errors.items() if len(pair[0]) > 1}:
+        names = [name for name in losses if "steps" in runs[name].record.settings] or list(losses)
+        curves = {name: losses[name].curve for name in names}
+        yield "loss", partial(style.log_plot, curves, ("step", "training loss"), log_x=False)
+    # Runs of earlier releases were scored on the test as they trained, which is another measure.
+    histories = _read_all(runs, store.ERRORS, _history)
+    long = (name for name, history in histories.items() if len(history.curve[0]) > 1)
+    by_score = grouped(long, lambda name: histories[name].measure)
+    for page, (score, names) in enumerate(sorted(by_score.items(), reverse=True), 1):
+        errors = {name: histories[name].curve for name in names}
         seconds = np.concatenate([pair[0] for pair in errors.values()])
         for floor, name in floors.items():
             level = runs[name].record.scores.get("qss_floor", np.nan)
             errors[floor] = (np.array([seconds.min(), seconds.max()]), np.full(2, level))
-        yield "error", partial(style.log_plot, errors, ("seconds of training", "nrmse_major"))
+        kind = "error" if page == 1 else f"error-{page}"
+        yield kind, partial(style.log_plot, errors, ("seconds of training", score))
 
 
 def _read_all(
@@ -72,9 +82,10 @@ def _read_all(
     return found
 
 
-def _history(file: io.BytesIO) -> tuple[np.ndarray, np.ndarray]:
-    x, y = pd.read_csv(file).to_numpy(float).reshape(-1, 2).T
-    return x, y
+def _history(file: io.BytesIO) -> History:
+    table = pd.read_csv(file)
+    x, y = table.to_numpy(float).reshape(-1, 2).T
+    return History(table.columns[-1], (x, y))
 
 
 def _is_accurate_solver(row: Row) -> bool:

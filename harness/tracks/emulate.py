@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import starmap
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -15,7 +15,8 @@ from harness.tracks.emulator_speed import EmulatorRaces
 from harness.tracks.ignition import Ignitions
 from harness.tracks.track import Arrays, Case, NotGivenError, Order, Scores, Track, Trial, hash_of
 from problems.answer import Answer
-from problems.data.examples import ExampleSets, Mapper
+from problems.data.examples import FEW, ExampleSets, Mapper
+from problems.data.sampling import EXAMPLES, inside
 from problems.errors import InputError, located
 from problems.kinetics.system import Model
 from problems.problem import Problem
@@ -28,6 +29,8 @@ if TYPE_CHECKING:
 
 #: `nrmse_between` has a time this far into each interval of the examples' times.
 UNSEEN_SHARE = 0.382
+#: The training and validation examples of `check`.
+REHEARSED = (40, 10)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,6 +69,7 @@ class EmulateTrack(Track[EmulateCase]):
         unseen = np.setdiff1d(knots[:-1] + UNSEEN_SHARE * np.diff(knots), knots)
         test, outside = sets.generate("test", unseen), sets.generate("outside")
         sets.spot_check(test)
+        validation = _validation_answer(sets, task)
         examples = (task.train.states, task.train.states_between, task.validation.states)
         return EmulateCase(
             track=self,
@@ -78,7 +82,8 @@ class EmulateTrack(Track[EmulateCase]):
             between=sets.answer(test.values, unseen, test.states_between),
             outside=sets.answer(outside.values, problem.grid, outside.states),
             ignitions=_ignitions(sets, np.union1d(sets.times, unseen)),
-            validation=_validation_answer(sets, task),
+            validation=validation,
+            interim=validation,
         )
 
     def validation_case(self, order: Order, mapper: Mapper = starmap) -> Case:
@@ -91,6 +96,16 @@ class EmulateTrack(Track[EmulateCase]):
             grid=problem.grid,
             answer=_validation_answer(sets, task),
         )
+
+    def rehearsal(self, order: Order) -> EmulateCase:
+        sets = ExampleSets(order.problem, few=True)
+        train, validation = REHEARSED
+        later = inside(sets.box, sum(FEW) + train + validation, EXAMPLES)[sum(FEW) :]
+        sets.values |= {"train": later[:train], "validation": later[train:]}
+        return replace(self.case(replace(order, is_smoke=True)), task=sets.task())
+
+    def probe(self, case: EmulateCase, surrogate: "Surrogate") -> np.ndarray:
+        return np.vstack([self.predictions(surrogate, own) for own in (case.answer, case.between)])
 
     def stored_task(self, problem: Problem, qss: Sequence[str] = ()) -> EmulateTask:
         return ExampleSets(problem, few=True).task(is_resolved=False)

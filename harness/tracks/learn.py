@@ -20,11 +20,18 @@ from harness.tracks.track import (
     Trial,
     checked_prediction,
     hash_of,
+    if_scorable,
     require_finite,
 )
 from problems.answer import Answer
 from problems.data.examples import Mapper
-from problems.data.observations import ExperimentsAnswer, learn_task, observe, validation_split
+from problems.data.observations import (
+    ExperimentsAnswer,
+    _answer,
+    learn_task,
+    observe,
+    validation_split,
+)
 from problems.data.replay import Replay, on_grid
 from problems.problem import Problem
 from problems.tasks import LearnTask, Need
@@ -53,12 +60,15 @@ class LearnCase(Case):
 class LearnTrack(Track[LearnCase]):
     name = "learn"
     ranking = ("nrmse_unseen", "nrmse_major")
+    interim_score = "training_nrmse"
     has_yardstick = False
 
     def case(self, order: Order, mapper: Mapper = starmap) -> LearnCase:
         problem = order.problem
         observations = observe(problem)
         task = observations.task
+        read = np.array(task.species)[task.is_observed]
+        major = [name for name in problem.definition.major if name in read]
         numbers = (
             a for e in task.experiments for a in (e.times, e.observations, *e.signals.values())
         )
@@ -68,6 +78,7 @@ class LearnTrack(Track[LearnCase]):
             task=task,
             grid=problem.grid,
             answer=observations.answer,
+            interim=if_scorable(_answer, task, major, None),
             data_hash=hash_of(*numbers),
             stiffness=None if problem.learn.is_measured else problem.stiffness,
             is_in_sample=observations.unseen is None,

@@ -9,6 +9,7 @@ import numpy as np
 from harness.tracks.stopwatch import LONG_ENOUGH
 from harness.tracks.track import Case, Order, Scores, Track, Trial, hash_of
 from harness.tracks.yardstick import Race, Solve, speed_scores
+from problems.answer import Answer
 from problems.data.examples import Mapper
 from problems.data.hints import require_same_rates, solve_task
 from problems.data.variant import variant_of
@@ -24,12 +25,14 @@ class SolveTrack(Track[Case]):
         problem = order.problem
         task = solve_task(problem, order.with_auto_qss)
         require_same_rates(task, problem)
+        answer = problem.answer()
         return Case(
             track=self,
             definition=problem.definition,
             task=task,
             grid=problem.grid,
-            answer=problem.answer(),
+            answer=answer,
+            interim=_between_scored_times(problem, answer),
             data_hash=hash_of(task.peak, task.change),
             stiffness=problem.stiffness,
         )
@@ -58,3 +61,13 @@ class SolveTrack(Track[Case]):
             seconds += trial.train_seconds
         race = Race(answer, solver_for, np.empty(1), answer.states, np.empty, 1, watch)
         yield speed_scores(race.matches(trial.predicted), seconds)
+
+
+def _between_scored_times(problem: Problem, answer: Answer) -> Answer:
+    """A time near the middle of each interval, of those that the reference is solved at anyway."""
+    grid, spare = problem.grid, np.setdiff1d(problem.survey_times, problem.grid)
+    middles = (np.append(problem.model.t_start, grid[:-1]) + grid) / 2
+    times = np.unique(spare.take(np.searchsorted(spare, middles), mode="clip"))
+    return replace(
+        answer, times=times, states=problem.solution_at(times), trajectory=0, whole=answer
+    )

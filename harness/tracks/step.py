@@ -11,7 +11,17 @@ import numpy as np
 from harness.tracks.flow.loop import Loop, TrueFlow
 from harness.tracks.flow.single_steps import CellAnswer, as_fitted
 from harness.tracks.flow.speed import StepRace
-from harness.tracks.track import Arrays, Case, NotFiniteError, Order, Scores, Track, Trial, hash_of
+from harness.tracks.track import (
+    Arrays,
+    Case,
+    NotFiniteError,
+    Order,
+    Scores,
+    Track,
+    Trial,
+    hash_of,
+    if_scorable,
+)
 from problems.answer import Answer
 from problems.data.examples import Mapper
 from problems.data.flows import FlowSets
@@ -56,6 +66,7 @@ class StepTrack(Track[StepCase]):
             task=task,
             grid=task.t_start + task.dt[1] * np.arange(STORED_STEPS + 1),
             answer=answer,
+            interim=if_scorable(CellAnswer.of, task, task.validation),
             data_hash=hash_of(task.train.after, task.validation.after),
             stiffness=sets.stiffness(test),
             notes={} if flow else NO_FLOW,
@@ -80,6 +91,12 @@ class StepTrack(Track[StepCase]):
             answer=answer,
             truth=truth,
         )
+
+    def rehearsal(self, order: Order) -> StepCase:
+        sets = FlowSets(order.problem, few=True)
+        usual = sets.task()
+        task = replace(usual, train=sets.test_cells(), validation=usual.train)
+        return replace(self.case(replace(order, is_smoke=True)), task=task)
 
     def validation_error(
         self, case: Case, surrogate: "Surrogate", keep_alive: Callable[[], None]

@@ -53,6 +53,8 @@ class Case:
     task: Task
     grid: np.ndarray
     answer: Answer
+    #: What a surrogate is scored on while it trains. It is asked nothing of the test until then.
+    interim: Answer | None = None
     #: Of the numbers that the task takes from a solution or from measurements.
     data_hash: str = ""
     #: None where there is no reference solution, only measurements.
@@ -94,6 +96,8 @@ class Track(ABC, Generic[OwnCase]):
     name: ClassVar[str]
     #: A table ranks by the first of these that its runs have.
     ranking: ClassVar[tuple[str, ...]] = ("nrmse_major",)
+    #: What the score of a case's `interim` is called in a run's history.
+    interim_score: ClassVar[str] = "validation_nrmse"
     #: The figures that compare its rows, by their names in `harness.report.comparisons`.
     comparisons: ClassVar[tuple[str, ...]] = ("work-precision",)
     #: Those of what its rows predict, by their names in `harness.report.curves`.
@@ -115,6 +119,10 @@ class Track(ABC, Generic[OwnCase]):
     @abstractmethod
     def validation_case(self, order: Order, mapper: Mapper = starmap) -> Case:
         """For the trials of `tune`. It holds nothing that the runs of `case` are scored on."""
+
+    def rehearsal(self, order: Order) -> OwnCase:
+        """For `check`. Any examples are few, and as in a real run not those of `stored_task`."""
+        return self.case(order)
 
     def validation_error(
         self, case: Case, surrogate: "Surrogate", keep_alive: Callable[[], None]
@@ -172,6 +180,14 @@ class Track(ABC, Generic[OwnCase]):
     ) -> dict[str, np.ndarray]:
         """The surrogate's own values of the parameters that it was not given, or else NaN."""
         return {}
+
+
+def if_scorable(make: Callable[..., Answer], *arguments: object) -> Answer | None:
+    """Where nothing changes in the data, a run goes without its interim scores."""
+    try:
+        return make(*arguments)
+    except InputError:
+        return None
 
 
 def checked_prediction(

@@ -78,9 +78,6 @@ class TestRunAll:
         assert stored["versions"]["torch"] == torch.__version__
         assert stored["command"].startswith("stiffbench run --all")
         assert len(pd.read_csv(out / run / "loss.csv")) == stored["settings"]["steps"]
-        last = pd.read_csv(out / run / "error_over_time.csv").iloc[-1]
-        expected = [stored["train_seconds"], stored["scores"]["nrmse_major"]]
-        np.testing.assert_allclose(last, expected, rtol=1e-5)
 
     def test_predict_and_reference_give_back_the_recorded_scores(self, cli, everything):
         out = everything[1]

@@ -1,5 +1,7 @@
 """What every method owes the harness."""
 
+import re
+
 import numpy as np
 import pytest
 import torch
@@ -55,6 +57,15 @@ def test_the_check_names_the_broken_promise(cli, method, promise):
     result = cli("check", "--plugin", FAULTY, "--method", method)
     assert result.code == 1
     assert promise in next(line for line in result.out.splitlines() if "broken" in line)
+
+
+def test_the_check_loads_a_surrogate_as_predict_does(cli):
+    """Each of these has its state at hand for as long as its process and its task live."""
+    problems = "--problem", DECAY, "--problem", STIRRED
+    result = cli("check", "--plugin", FAULTY.with_name("unstored_methods.py"), *problems)
+    broken = re.findall(r"(\S+) +\w+ +(\S.*?) +broken: (\w+)", result.out)
+    names = ("nearest-example", "reads-peak", "nearest-cell", "remembers")
+    assert (result.code, broken) == (1, [(name, "save and load", "loaded") for name in names])
 
 
 @every_method
