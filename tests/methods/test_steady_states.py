@@ -2,7 +2,9 @@
 
 import numpy as np
 import pytest
+from samples import quiet_monitor
 
+from methods.crnn import Crnn
 from methods.parts.learning.fitted_mechanism import FittedMechanism
 from methods.parts.learning.simulator import Simulator
 from problems.data.observations import learn_task
@@ -82,3 +84,14 @@ def test_a_plateau_is_no_steady_state(problem_from, name):
 def test_what_leaves_its_plateau_for_good_has_no_steady_state(problem_from, reactions, events):
     task = learn_task(problem_from(model(reactions, events=events)))
     assert np.isnan(Simulator(task)(task.guesses)[0]).all()
+
+
+def test_a_missing_reaction_is_learned_with_a_reading_at_rest(problem_from):
+    t = np.array([0.1, 0.3, 0.6, 1, np.inf])
+    a, b = (1 - np.exp(-2 * t)) / 2, (1 - np.exp(-t)) ** 2 / 2
+    data = f"data = {{ t = {t.tolist()}, A = {a.tolist()}, B = {b.tolist()} }}"
+    text = model("-> A: 1; A ->: k * A; B ->: B", "A = 0, B = 0", "", data)
+    task = learn_task(problem_from(text + "\nmissing_reactions = true"))
+    estimates = Crnn(reactions=1).fit(task, quiet_monitor()).estimates()
+    values = {name: value for name, (value, _) in estimates.items()}
+    assert values == pytest.approx({"k": 1, "k of A -> B": 1}, rel=1e-3)

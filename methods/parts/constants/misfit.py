@@ -29,7 +29,7 @@ class Slopes:
     weights: np.ndarray
     #: A step in x that changes an unknown, or what it adds to the readings, by about its own size.
     units: np.ndarray
-    #: The norms of the residuals, and of the readings in the same unit.
+    #: The norms of the residuals (Laplace ones at their mean size), and of the readings likewise.
     misfit: np.ndarray
     signal: np.ndarray
 
@@ -106,8 +106,10 @@ class Misfit:
             filling = np.minimum(signal[:, None] / np.linalg.norm(matrix, axis=1), high - low)
             is_offset = (task.is_linear & self.is_passive)[free] & np.isfinite(filling)
             units = np.where(is_offset & (filling > 0), filling, units)
-            # Laplace noise has a variance of twice its sigma squared.
-            misfit = np.sqrt(residuals[:, 0] ** 2 @ np.where(self.likelihood.is_laplace, 0.5, 1))
+            everything = np.ones((1, count := len(self._sizes)))
+            misfit = (
+                count**0.5 * self.likelihood.likeliest_factors(residuals[:, 0], everything)[:, 0]
+            )
         return Slopes(cost, matrix * units[:, None], vector, weights, units, misfit, signal)
 
     def is_perfect(self, squares: float) -> bool:

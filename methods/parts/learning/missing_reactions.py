@@ -6,6 +6,7 @@ gives dy/dt itself, it spans the many decades of a stiff system's rates.
 """
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import casadi
@@ -65,7 +66,7 @@ class Correction(nn.Module):
 class WithTerm(System):
     """The known reactions and a term, whose weights are further parameters.
 
-    It is for the compiled solvers, which work from `symbolic_rhs`.
+    It is for the compiled solvers, which work from `symbolic_rhs`, and takes no tensors.
     """
 
     def __init__(self, known: System, term: Callable[[Any, Any, Any], Any], count: int) -> None:
@@ -81,10 +82,28 @@ class WithTerm(System):
         self._own = len(known.parameter_names)
 
     def rhs(self, t: Any, y: Any, parameters: Any = None) -> Any:
-        raise NotImplementedError
+        return self._evaluated(t, y, parameters)[..., 0]
 
     def jacobian(self, t: Any, y: Any, parameters: Any = None) -> Any:
-        raise NotImplementedError
+        return self._evaluated(t, y, parameters)[..., 1:]
+
+    def _evaluated(self, t: Any, y: np.ndarray, parameters: np.ndarray | None) -> np.ndarray:
+        batch, values = y.shape[:-1], self.parameter_values if parameters is None else parameters
+        times, values = (
+            np.broadcast_to(t, batch),
+            np.broadcast_to(values, (*batch, values.shape[-1])),
+        )
+        columns = (array.reshape(times.size, -1).T for array in (times, y, values))
+        found = np.array(self._rates_and_jacobian.map(times.size)(*columns))
+        return found.T.reshape(*batch, -1, y.shape[-1]).swapaxes(-1, -2)
+
+    @cached_property
+    def _rates_and_jacobian(self) -> casadi.Function:
+        sizes = {"t": 1, "y": len(self.species), "p": len(self.parameter_names)}
+        t, y, parameters = (casadi.SX.sym(name, size) for name, size in sizes.items())
+        rates = self.symbolic_rhs(t, y, parameters)
+        both = casadi.horzcat(rates, casadi.jacobian(rates, y))
+        return casadi.Function("both", [t, y, parameters], [both])
 
     def symbolic_rhs(self, t: Any, y: Any, parameters: Any, *shared: Any) -> Any:
         known, weights = parameters[: self._own, :], parameters[self._own :, :]
