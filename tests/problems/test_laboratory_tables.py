@@ -213,6 +213,7 @@ def in_two_groups(heading, first, second):
         ("t,A,Status,QC,spot|1,0.74,error,y,1a|2,0.5,ok,n,B1", PLAIN),
         ("Interval (s),30|Enzyme (nM): 5|t,A|1,0.74|2,0.5", PLAIN),
         ("t (ks),A|0.06,0.74|0.12,0.5", PLAIN),
+        ("t,A,note|1,0.74,>5 min late|2,0.5,x10b", PLAIN),
         ("t,A,clock,sex|1,0.74,10:31,F|2,0.5,10:32,F", PLAIN),
         *(
             (in_two_groups(*column), REPEATED)
@@ -275,6 +276,7 @@ def test_what_stands_beside_the_numbers_is_used_or_harmless(read, text, expected
         ("t,A,note|1,2,|2,3,this one in µM", "line 3 mentions µM"),
         ("t,A|# values are x1000|1,2", "line 2: 'x1000' in a comment may change"),
         ("t,species,C|1,A,2|2,X,3", "line 3: unknown species 'X'"),
+        ("t,A,sd|1,2,0.1 mM", "'0.1 mM' is not a number"),
         ("t,A,dim|1,2,M|2,3,M", "line 2 mentions M"),
         ("t,A|1,2|# from here on in hours|2,3", "line 3 mentions hours"),
         (",µM,mM|t,A,B|1,2,3", "line 1 mentions µM"),

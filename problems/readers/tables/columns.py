@@ -44,15 +44,15 @@ def sort_columns(grid: Grid, headers: Headers) -> Sorted:
     headings = {index: headers.resolve(text) for index, (text, _) in others.items()}
     labels = _labels(others, headings, headers)
     columns = {}
-    for index, (text, cells) in others.items():
+    for index, other in others.items():
+        text, cells = other
         heading = (labels and _as_value(text, headers)) or headings[index]
-        has_numbers = any(map(_holds_a_number, cells.values()))
-        if heading and (heading.name or has_numbers):
+        if heading and (heading.name or any(map(NUMBER.match, cells.values()))):
             is_reading = headers.has_roles and heading.name != "t" and heading.role not in SPREADS
             if is_reading:  # a merged one was still read only once
                 cells = {n: cell.replace(DITTO, "") for n, cell in grid.columns[index][1].items()}
             columns[index] = Column(heading, cells)
-        elif has_numbers and not may_hold_numbers(others[index], is_first=not index):
+        elif any(map(_holds_a_number, cells.values())) and not may_hold_numbers(other, not index):
             raise headers.unknown(text)
     for twin in miscased_twins([column.heading for column in columns.values()]):
         raise headers.unknown(twin.text)

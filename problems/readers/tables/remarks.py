@@ -34,8 +34,11 @@ _INSTRUCTION = re.compile(
     r"dilut|factor|multipl|exclu|omit|outlier|censor|^(?:use|keep|valid)$", re.I
 )
 _TIMES = "[x*\N{MULTIPLICATION SIGN}]"
-_MODIFIER = re.compile(rf"[<>≤≥]=?|ln|log ?(?:10|2)?|{_TIMES} ?10\S*|[0-9.]+ ?(?:{_TIMES}|-?fold)")
-_SCALE = re.compile(rf"(?<!\w)(?:{_TIMES} ?10\S*|log ?10)")
+_SCALE = re.compile(rf"(?<!\w)(?:{_TIMES} ?10[0-9e^-]*|log ?10)(?!\w)")
+_MODIFIER = re.compile(
+    rf"[<>≤≥]=? ?(?:{NUMBER.pattern}|(?i:[lu]?lo[dq]|[dq]l))?|ln|log2?|{_SCALE.pattern}"
+    rf"|[0-9.]+ ?(?:{_TIMES}|-?fold)"
+)
 _QUANTITY = re.compile(rf"{NUMBER.pattern}(?: [^\W\d]\S*| ?(?:°\w?|[CKM]|{CONCENTRATION}))")
 #: "in hours", "(kPa)" or "µM", but not the setting "5 mM" or "Interval (s): 30".
 _MENTION = re.compile(
@@ -126,7 +129,7 @@ def _modifiers(remark: Remark, counted: set[int]) -> Iterator[tuple[int, str]]:
     for line, cell in cells.items():
         if (
             _MODIFIER.fullmatch(cell)
-            or BEYOND_LIMIT.fullmatch(cell)
+            or (cell[0].isalpha() and BEYOND_LIMIT.fullmatch(cell))
             or (are_quantities and not is_free)
             or (_INSTRUCTION.search(remark.text) and (varies or re.search("[0-9]", cell)))
         ):
