@@ -257,6 +257,7 @@ def observing(formula):
         ({"yaml": YAML + "  ]"}, "not valid YAML"),
         ({"observables": f"{OBSERVABLES},noiseDistribution|y,A,1,cauchy"}, "cauchy"),
         ({"observables": f"{OBSERVABLES},NoiseDistribution|y,A,1,laplace"}, "would be ignored"),
+        (prior("normal", "1"), "line 2: objectivePriorParameters is '1'; write two"),
         (prior("normal", "1;0"), "k1: prior: sigma"),
         (prior("uniform", "20;30"), "parameter k1: its uniform prior leaves no room"),
         (observing("__import__('os').getcwd()"), "observable y: observableFormula"),

@@ -69,6 +69,7 @@ def open_petab(path: Path) -> PetabFiles:
         raise InputError(f"it has over {MAX_EXPERIMENTS:,} experiments; split it.")
     _require_numbers(tables["measurement"], ("time", "measurement"), may_be_empty=False)
     _require_numbers(tables["parameter"], ("lowerBound", "upperBound", "nominalValue", "estimate"))
+    _require_pairs(tables["parameter"])
     with petab_errors():
         return PetabFiles(
             document,
@@ -214,3 +215,14 @@ def _require_numbers(table: Any, columns: tuple[str, ...], may_be_empty: bool = 
             raise InputError(
                 f"{place}: {column} is '{shown}'; write a number with a decimal point."
             )
+
+
+def _require_pairs(parameters: Any) -> None:
+    """The library stumbles over a prior with one number."""
+    for column, cells in parameters.filter(like="PriorParameters").items():
+        for row, cell in cells.dropna().items():
+            if str(cell).count(";") != 1:
+                raise InputError(
+                    f"{parameters[PLACE][row]}: {column} is '{cell!s:.60}'; write two numbers, "
+                    "as in 0;1."
+                )
