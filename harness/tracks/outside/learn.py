@@ -132,6 +132,8 @@ class LearnExchange(PredictionsExchange[LearnCase]):
                 {f"sigma{column(name)}": own for name, own in task.sigma_formulas.items()}
             ),
             "noise_scales": dict(task.noise_scales),
+            "laplace_columns": task.laplace_columns,
+            "priors": {n: u.prior.model_dump() for n, u in task.unknowns.items() if u.prior},
             "reading_parameters": {
                 name: [
                     c if c == c else None for c in pooled(task.experiments, "row_parameters", name)
@@ -182,11 +184,11 @@ def _start(task: LearnTask, experiment: Experiment) -> str:
     names, given = task.species + task.system.parameter_names, set(experiment.conditions)
     values = dict(zip(names, [*task.initial, *task.system.parameter_values], strict=True))
     values |= zip(task.unknowns, numbered("u", len(task.unknowns)), strict=True)
-    if experiment.before:
-        values |= zip(task.species, numbered("s", len(task.species)), strict=True)
-        given |= set(task.species) - set(experiment.linked)
     values = {name: casadi.SX(own) for name, own in (values | dict(experiment.conditions)).items()}
     values |= (experiment.rules or task.start_rules).derive(values, given, "casadi")
+    if experiment.before:
+        steady = dict(zip(task.species, numbered("s", len(task.species)), strict=True))
+        values |= {name: steady[name] for name in task.carried_over(experiment)}
     name_of = Symbols(task.system).name_of
     return program({name_of(n): own for n, own in values.items() if casadi.symvar(casadi.SX(own))})
 
