@@ -14,7 +14,13 @@ import torch
 from harness.cli import main
 from problems.problem import load_problem
 
-hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=[hypothesis.HealthCheck.too_slow],
+)
 hypothesis.settings.load_profile("seeded")
 torch.set_num_threads(1)
 threadpoolctl.threadpool_limits(1)

@@ -26,6 +26,8 @@ Events = Generator[tuple[int, float | Outcome] | None, None, None]
 SECONDS_BETWEEN_CHECKS = 0.25
 #: A new process gets this long for its imports, before its silence counts.
 START_UP = 300.0
+#: And this long to exit, once it has closed its pipe.
+WIND_DOWN = 60.0
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,8 @@ class Worker:
             self.process = context.Process(target=_work, args=arguments)
             self.process.start()
         run.send_contents(ours)
-        self.limits, self.deadline = limits, time.monotonic() + START_UP
+        self.limits, self.waited = limits, 0.0
+        self.deadline = self._now() + START_UP
 
     def news(self) -> float | Outcome | None:
         """The latest share that it has done, its outcome, or nothing."""
@@ -54,7 +57,7 @@ class Worker:
         try:
             while not isinstance(message, Outcome) and self.receiver.poll():
                 message = self.receiver.recv()
-                self.deadline = time.monotonic() + self.limits.silent_seconds
+                self.deadline = self._now() + self.limits.silent_seconds
         except (EOFError, OSError):
             return self._death()
         if isinstance(message, Outcome):
@@ -80,8 +83,15 @@ class Worker:
         self.process.join()
         self.receiver.close()
 
+    def _now(self) -> float:
+        """Less the time that it has waited for a core, which is no hang. Only Linux tells it."""
+        with contextlib.suppress(OSError):
+            _, nanoseconds, _ = Path(f"/proc/{self.process.pid}/schedstat").read_text().split()
+            self.waited = int(nanoseconds) / 1e9
+        return time.monotonic() - self.waited
+
     def _breach(self) -> Outcome | None:
-        if time.monotonic() > self.deadline:
+        if self._now() > self.deadline:
             reason = f"it gave no sign of life for {self.limits.silent_seconds:g} s"
             return Outcome({"status": "timeout", "reason": reason})
         allowed = self.limits.gigabytes or 0.8 * usable_memory() / 1e9
@@ -93,7 +103,7 @@ class Worker:
         return None
 
     def _death(self) -> Outcome:
-        self.process.join(timeout=5)
+        self.process.join(timeout=WIND_DOWN)
         code = self.process.exitcode or 0
         cause = f"was killed ({signal.strsignal(-code)})" if code < 0 else f"exited with {code}"
         return Outcome({"status": "failed", "reason": f"its process {cause}"})

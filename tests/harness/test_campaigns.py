@@ -4,11 +4,12 @@ import json
 import resource
 import shutil
 import signal
+from pathlib import Path
 
 import pandas as pd
 import psutil
 import pytest
-from commands import is_alive, start, until
+from commands import PATIENCE, is_alive, start, until
 from samples import CHAIN, TROUBLED
 
 from harness.execution import environment
@@ -94,11 +95,11 @@ def test_a_stopped_command_keeps_its_runs_and_leaves_no_process(cli, tmp_path, s
     call = ("run", "--problem", CHAIN, "--plugin", TROUBLED, "--method", "waits", "--seeds", 3)
     call += ("--set", f"gate={gate}", "--jobs", 2, "--no-figures", "--out", tmp_path)
     command = start(*call, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
-    until(lambda: len(list(tmp_path.glob("gate-*"))) == 2)
+    until(lambda: len(list(tmp_path.glob("gate-*"))) == 2, command)
     family = [child.pid for child in psutil.Process(command.pid).children(recursive=True)]
     assert len(family) >= 4
     command.send_signal(stop)
-    assert "Traceback" not in command.communicate(timeout=60)[1]
+    assert "Traceback" not in command.communicate(timeout=PATIENCE)[1]
     until(lambda: not any(map(is_alive, family)))
 
     (kept,) = folders(tmp_path)
@@ -130,25 +131,31 @@ def test_two_commands_share_a_folder(cli, tmp_path):
     assert list(table(tmp_path).seed) == list(range(9))
 
 
+def troubled(cli, out, methods, *options):
+    """The exit status, and the rows by their methods."""
+    call = ("run", "--problem", CHAIN, "--plugin", TROUBLED, "--no-figures", "--out", out)
+    result = cli(*call, *(f"--method={name}" for name in methods), "--jobs", 2, *options)
+    return result.code, table(out).set_index("method")
+
+
 def test_methods_that_hang_hog_or_exit_become_rows(cli, tmp_path):
-    methods = [f"--method={name}" for name in ("hangs", "hogs", "exits", "constant")]
-    limits = ("--hang-seconds", 8, "--max-memory", 1.1, "--jobs", 2)
-    result = cli(
-        "run", "--problem", CHAIN, "--plugin", TROUBLED, *methods, *limits, "--out", tmp_path
-    )
-    rows = table(tmp_path).set_index("method")
-    assert result.code == 1
-    assert list(rows.status[["constant", "exits", "hangs", "hogs"]]) == [
-        "ok",
-        "failed",
-        "timeout",
-        "failed",
-    ]
-    assert "memory" in rows.reason["hogs"]
+    """Each limit has a call of its own, so that neither races the other."""
+    assert troubled(cli, tmp_path, ["hangs"], "--hang-seconds", 1)[0] == 0
+    code, rows = troubled(cli, tmp_path, ["hogs", "exits", "constant"], "--max-memory", 1.1)
+    ends = {"constant": "ok", "exits": "failed", "hangs": "timeout", "hogs": "failed"}
+    assert (code, dict(rows.status)) == (1, ends)
+    assert "memory" in rows.reason["hogs"] and "exited with 3" in rows.reason["exits"]
+
+
+@pytest.mark.skipif(not Path("/proc/self/schedstat").exists(), reason="needs Linux")
+def test_a_run_that_waits_for_a_core_does_not_hang(cli, tmp_path):
+    rows = troubled(cli, tmp_path, ["starves"], "--hang-seconds", 2)[1]
+    assert rows.reason["starves"] == "it got to its end"
 
 
 def test_a_budget_ends_the_training_and_scores_what_there_is(cli, tmp_path):
     call = ("run", "--problem", CHAIN, "--method", "pinn", "--method", "hybrid-node")
+    call += ("--hang-seconds", PATIENCE)
     result = cli(
         *call, "--set=steps=10000000", "--max-seconds=1", "--no-figures", "--out", tmp_path
     )

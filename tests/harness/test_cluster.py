@@ -3,11 +3,13 @@
 import json
 import os
 import shutil
+from contextlib import suppress
+from subprocess import DEVNULL
 
 import pandas as pd
 import psutil
 import pytest
-from commands import is_alive, start, until
+from commands import PATIENCE, is_alive, start, until
 from samples import CHAIN, TROUBLED
 
 pytest.importorskip("distributed")
@@ -19,14 +21,14 @@ def cluster(tmp_path):
     (home := tmp_path / "elsewhere").mkdir()
     options = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
     options += ("--scheduler-file", file := home / "scheduler.json")
-    started = [start("scheduler", "--port", 0, *options, module="dask", cwd=home)]
+    # On a busy machine Dask logs much, and would stop at a full pipe that nobody reads.
+    dask = {"module": "dask", "cwd": home, "stdout": DEVNULL, "stderr": DEVNULL}
+    started = [start("scheduler", "--port", 0, *options, **dask)]
     try:
-        until(lambda: file.exists() and file.read_text().rstrip().endswith("}"))
+        until(lambda: file.exists() and file.read_text().rstrip().endswith("}"), *started)
         for number in (1, 2):
             environment = os.environ | {"WORKER": str(number), "STIFFBENCH_CACHE": str(home)}
-            started.append(
-                start("worker", "--nthreads", 1, *options, module="dask", cwd=home, env=environment)
-            )
+            started.append(start("worker", "--nthreads", 1, *options, env=environment, **dask))
         yield json.loads(file.read_text())["address"], started[1:]
     finally:
         for process in started:
@@ -38,7 +40,7 @@ def kill_with_children(process, only_dask=False):
         children = psutil.Process(process.pid).children(recursive=not only_dask)
         process.kill()
         for child in children:
-            if is_alive(child.pid):
+            with suppress(psutil.NoSuchProcess):  # it may have followed its parent
                 child.kill()
     process.wait()
 
@@ -53,12 +55,12 @@ def test_scores_equal_a_local_runs_though_a_worker_is_killed(cli, cluster, tmp_p
     remote = ("--scheduler", address, "--out", tmp_path / "remote")
     command = start(*call, "--problem", files[0], "--plugin", files[1], *remote)
 
-    _, run, _, worker = until(lambda: list(tmp_path.glob("gate-*")))[0].name.split("-")
+    _, run, _, worker = until(lambda: list(tmp_path.glob("gate-*")), command)[0].name.split("-")
     shutil.rmtree(mine)  # so the run that is repeated can use nothing but what it was sent
     kill_with_children(workers[int(worker) - 1], only_dask=True)
     until(lambda: not is_alive(int(run)))
     gate.unlink()
-    message = command.communicate(timeout=120)[1]
+    message = command.communicate(timeout=PATIENCE)[1]
     assert command.returncode == 0, message
 
     cli(*call, "--problem", CHAIN, "--plugin", TROUBLED, "--out", tmp_path / "local")

@@ -5,6 +5,7 @@ import subprocess
 
 import pandas as pd
 import pytest
+from commands import PATIENCE
 from samples import CHAIN
 
 pytestmark = pytest.mark.xdist_group("publishing")
@@ -69,8 +70,9 @@ def test_the_report_works_offline_in_a_browser(cli, results, tmp_path):
     api = pytest.importorskip("playwright.sync_api")
     assert cli("report", results, "--out", tmp_path).code == 0
     with api.sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), timeout=0)
         page, requests, errors = browser.new_page(offline=True), [], []
+        page.set_default_timeout(1000 * PATIENCE)
         page.on("request", lambda request: requests.append(request.url))
         page.on("pageerror", errors.append)
         page.goto((tmp_path / "report.html").as_uri())

@@ -1,6 +1,8 @@
 """The step track's scores, its race, and its commands."""
 
 import re
+import time
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -8,6 +10,7 @@ import pytest
 import torch
 from samples import ROOT, STIRRED, run_here
 
+from harness.tracks import stopwatch
 from harness.tracks.flow.loop import Loop
 from harness.tracks.flow.speed import StepRace
 from harness.tracks.registry import TRACKS
@@ -99,7 +102,8 @@ def test_a_solvers_flow_is_given_up_only_once_it_has_lost():
     assert len(calls) < steps
 
 
-def test_the_yardstick_is_as_accurate_in_the_loop_or_at_its_loosest():
+def test_the_yardstick_is_as_accurate_in_the_loop_or_at_its_loosest(monkeypatch):
+    monkeypatch.setattr(stopwatch, "time", SimpleNamespace(perf_counter=time.thread_time))
     case = TRACKS["step"].case(Order(load_problem(STIRRED), is_smoke=True))
     race = StepRace(case.task, case.answer, Stopwatch(True, lambda: None))
 

@@ -8,6 +8,7 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 import pytest
+from commands import PATIENCE
 from samples import CHAIN, DECAY, ROOT, STIRRED, chain_solution, holds, one_reaction
 
 from harness.plan import Request, make_plan
@@ -71,6 +72,7 @@ def test_broken_trials_count_and_equal_settings_keep_rows_of_their_own(cli, tmp_
 
 def test_the_seconds_end_a_long_trial(cli, tmp_path):
     call = ("tune", *QUICK, "--method", "guesses", "--set", "pause=0.3", "--out", tmp_path)
+    call += ("--hang-seconds", PATIENCE)
     assert "add a short --max-seconds" in cli(*call, "--seconds", 0.1).err
     assert list(trials_in(tmp_path).reason) == ["its budget of 0.1 s ended the training"]
 

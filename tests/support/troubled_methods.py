@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from methods.constant import Constant
+from methods.contract import DivergedError
 
 
 class Waits(Constant):
@@ -20,7 +21,7 @@ class Waits(Constant):
 
     def fit(self, task, monitor):
         if monitor.seed and Path(self.gate).exists():
-            child = subprocess.Popen(["sleep", "300"])
+            child = subprocess.Popen(["sleep", "1800"])
             Path(f"{self.gate}-{os.getpid()}-{child.pid}-{os.environ.get('WORKER', 0)}").touch()
             while Path(self.gate).exists():
                 time.sleep(0.05)
@@ -34,12 +35,29 @@ class Hangs(Constant):
         re.match("(a+)+b", "a" * 100)  # without ever letting another thread run
 
 
+class Starves(Constant):
+    """For 3 seconds another process takes nearly all of its one core."""
+
+    name = "starves"
+
+    def fit(self, task, monitor):
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+        end = time.monotonic() + 3
+        if is_run := os.fork():
+            os.nice(10)
+        while time.monotonic() < end:
+            pass
+        if not is_run:
+            os._exit(0)
+        raise DivergedError("it got to its end")
+
+
 class Hogs(Constant):
     name = "hogs"
 
     def fit(self, task, monitor):
         kept = np.ones(150_000_000)
-        time.sleep(60)
+        time.sleep(1800)
         return kept
 
 
