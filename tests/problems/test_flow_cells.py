@@ -71,15 +71,40 @@ def test_parameters_and_steps_may_differ_between_cells(problem_with):
     np.testing.assert_array_equal([cells.values[:, 0], cells.dt], [k1, dt])
 
 
-@pytest.mark.parametrize(
-    "table",
-    [
-        "T,p,Y_O2,Y_N2\n500,2e5,0.25,0.75",
-        "Temperature (°C);Pressure (bar);Y(O2);Y(N2)\n226,85;2;0,25;0,75",
-        "T,rho,O2,N2\n500,1.391018,0.25,0.75",
-    ],
-)
-def test_a_gas_has_its_temperature_pressure_and_mass_fractions(problem_with, table):
+#: The mole fractions of a gas that is a quarter oxygen by mass, and both kinds for all species.
+X_O2, X_N2 = 0.22590479, 0.77409521
+Y, X = np.zeros((2, 1, 10))
+Y[0, [3, 9]], X[0, [3, 9]] = (0.25, 0.75), (X_O2, X_N2)
+HOT = {"T": [500.0], "p": 2e5}
+GAS_FORMS = [
+    "T,p,Y_O2,Y_N2\n500,2e5,0.25,0.75",
+    "Temperature (°C);Pressure (bar);Y(O2);Y(N2)\n226,85;2;0,25;0,75",
+    "T,rho,O2,N2\n500,1.391018,0.25,0.75",
+    "T,rho (g/cm3),O2,N2\n500,1.391018e-3,0.25,0.75",
+    "T,p,density,O2,N2\n500,2e5,1.391018,0.25,0.75",
+    "t,p,o2,n2\n500,2e5,0.25,0.75",
+    "T_C,P_kPa,YO2,YN2\n226.85,200,0.25,0.75",
+    "T,p,O2 (wt%),N2 (g/kg)\n500,2e5,25,750",
+    "T,p,O2,N2\n500,2e5,0.251,0.753",
+    f"T,p,X_O2,X_N2\n500,2e5,{X_O2},{X_N2}",
+    f"T,p,O2 (mole fraction),N2 [mol/mol]\n500,2e5,{X_O2},{X_N2}",
+    f"T,p,O2 (vol%),X(N2) (ppm)\n500,2e5,{1e2 * X_O2},{1e6 * X_N2}",
+    f"temperature,absolute-pressure,molef-o2,Mole fraction of n2\n500,2e5,{X_O2},{X_N2}",
+    f"T,p,X_O2,X_N2,Y_O2,Y_N2\n500,2e5,{X_O2},{X_N2},0.25,0.75",
+    f"T,p,O2,N2\n°C,bar,mol/mol,mol/mol\n226.85,2,{X_O2},{X_N2}",
+    "# T p O2 N2\n# [degC] [bar] [-] [-]\n226.85 2 0.25 0.75",
+    f"T,T_unit,p,unit,O2,N2,basis\n226.85,C,2,bar,{X_O2},{X_N2},mole",
+    {**HOT, "Y": Y, "x": [1.0], "y": [2.0], "X": [[1.0, 2.0, 3.0]]},
+    {**HOT, "X": X},
+    {**HOT, "Y": [[0.75, 0.25]], "species": ["N2", "O2"]},
+    {**HOT, "mole_fractions": [[X_N2, X_O2]], "species_names": [b"n2", b"o2"]},
+    {"states": [[0.75, 2e5, 500, 0.25]], "columns": ["N2", "p", "T", "O2"]},
+    {"states": [[500, 0.75, 0.25]], "species": "N2 O2", "p": 2, "p_unit": "bar"},
+]
+
+
+@pytest.mark.parametrize("table", GAS_FORMS)
+def test_a_gas_is_read_as_its_headings_say(problem_with, table):
     pytest.importorskip("cantera")
     problem, cells = problem_with(table, system=GAS)
     state = dict(zip(problem.model.species, cells.states[0], strict=True))
@@ -87,6 +112,24 @@ def test_a_gas_has_its_temperature_pressure_and_mass_fractions(problem_with, tab
         {"T": 500, "O2": 0.25, "N2": 0.75}
     )
     assert cells.values[0] == pytest.approx([2e5], rel=1e-4)
+
+
+def test_notes_name_what_is_passed_over_and_what_is_assumed(problem_with, caplog):
+    pytest.importorskip("cantera")
+    species = "H2,H,O,O2,OH,H2O,HO2,H2O2,AR,N2"
+    rows = [f"7,{T},{','.join(map(str, Y[0]))},3,1e5,0.1,inlet" for T in (926.85, 2000)]
+    table = f"t,T,{species},h,p (Pa),d,zone\n{rows[0]}\n# later\n{rows[1]}"
+    np.testing.assert_array_equal(problem_with(table, system=GAS)[1].states[0, 1:], Y[0])
+    assert caplog.messages == [
+        "cells.csv: these columns are not used: t, h, d, zone",
+        "cells.csv: lines that start with # are not used, from 3 on.",
+        "cells.csv: T runs from 926.85 to 2000, and is taken as K.",
+    ]
+
+
+def test_a_table_of_states_is_in_the_order_of_its_names(problem_with):
+    arrays = {"states": STATES[:, ::-1], "species": ["C", "AB", "B", "A"]}
+    np.testing.assert_array_equal(problem_with(arrays)[1].states, STATES)
 
 
 @pytest.mark.parametrize(
@@ -103,8 +146,24 @@ def test_a_gas_has_its_temperature_pressure_and_mass_fractions(problem_with, tab
         (STATES.T, MECHANISM, "the 4 columns A, B, AB, C"),
         (np.array([{}]), MECHANISM, "more than arrays of numbers"),
         ("T,O2,N2\n500,25,75", GAS, "line 2: the mass fractions do not add up"),
-        ("T,p,O2,N2\n500,2,0.25,0.75", GAS, "pressure is not above 100"),
-        ("T,X_O2,X_N2\n500,0.25,0.75", GAS, "needs T and mass fractions"),
+        ("T,p,O2,N2\n500,101.325,0.25,0.75", GAS, "101.325 Pa is far from the problem's pressure"),
+        ("T,rho,O2,N2\n500,7e-4,0.25,0.75", GAS, "density's 100.6.* Pa is far"),
+        ("T,p,rho,O2,N2\n500,1e6,0.7,0.25,0.75", GAS, "fit no ideal gas"),
+        ("T,O2,N2\n126.85,0.25,0.75", GAS, "T = 126.85 K is far"),
+        ("T,X_O2,N2\n500,0.25,0.75", GAS, "Head all species alike"),
+        ("T,O2 (%),N2 (%)\n500,25,75", GAS, "not clearly a mass fraction or a mole"),
+        ("T,O2 (mol/m3),N2 (mol/m3)\n500,0.25,0.75", GAS, "not clearly a mass fraction"),
+        ("T,Y_O2 (mol/mol),Y_N2\n500,0.25,0.75", GAS, "not clearly a mass fraction"),
+        ("# Mole fractions\nT,O2,N2\n500,0.25,0.75", GAS, "speaks of mole fractions"),
+        ("T,O2,N2\n500,0.21,0.79", GAS.replace('"N2"', '"O2:21, N2:79"'), "only if they are mole"),
+        ("T,p,unit,O2,N2\n500,2,bar,0.25,0.75\n500,200,kPa,0.25,0.75", GAS, "may be units"),
+        ("T,p,note,O2,N2\n500,2e4,mbar,0.25,0.75", GAS, "'note' holds mbar, which may be units"),
+        ("p,unit,T,N2\n" + "2,bar,500,1\n" * 150 + "2,atm,500,1", GAS, "152 is not in bar"),
+        ({**HOT, "Y": Y, "species": ["N2", "O2"]}, GAS, "the 2 columns Y_N2, Y_O2"),
+        ({**HOT, "Y": Y, "species": np.arange(10)}, GAS, "name the species in words"),
+        ({"T": [500.0], "Y": Y, "p_gauge": 1e5}, GAS, "'p_gauge' may be pressure"),
+        ({"states": STATES, "deltaT": 0.05}, MECHANISM, "'deltaT' may be dt"),
+        ({"states": STATES, "k_1": 2.0}, MECHANISM, "'k_1' may be k1"),
     ],
     ids=lambda value: value[:30] if isinstance(value, str) and "\n" not in value else "",
 )

@@ -1,18 +1,34 @@
 """Which column of a file of cells holds what."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
 from problems.errors import InputError
+from problems.readers.flow_cells import fractions
 from problems.readers.tables.headers import Headers, Heading
+from problems.readers.tables.units import Conversion, Units, is_unit
 
 DT, PRESSURE, DENSITY = "dt", "pressure", "density"
-_OTHER_NAMES = {"p": PRESSURE, "rho": DENSITY, "d": DENSITY, "temp": "T", "temperature": "T"}
-#: Y_H2, Y(H2) and Y[H2].
-_MASS_FRACTION = re.compile(r"Y(?:[_ :]([^ ]+)|\((.+)\)|\[(.+)\])", re.IGNORECASE)
+#: A gas's, in lower case. Only Cantera's capital D is a density, as d is often a distance.
+_OTHER_NAMES = {
+    "T": r"(?i:(?:static[ _-])?temp(?:erature)?)",
+    PRESSURE: r"(?i:p|(?:(?:static|absolute)[ _-])?pres(?:s|sure)?)",
+    DENSITY: r"D|(?i:rho|\u03c1)",
+}
+#: What a heading that names nothing may still be meant for.
+_HINTS = {
+    PRESSURE: r"pres(?:s|\b)|\bp(?:abs|stat|tot|0)?\b|dens|\brho\b",
+    DT: r"\bdt\b|delta ?t\b|\u03b4t\b|time ?step|step ?size",
+}
+_TIME_AND_POSITIONS = ("t", "x", "y", "z")
+#: Of a column of units, with the name of the column that they are for, if it has one.
+_OF_UNITS = re.compile(r"(?:(.+?)[ _.-]?)?(?:units?|basis)(?:(?: of |[ _.-])(.+))?", re.IGNORECASE)
+#: How well a name is spelt, from the best.
+_EXACT, _OTHER_NAME, _OTHER_CASE = range(3)
 
 
 class Block(NamedTuple):
@@ -33,36 +49,199 @@ class Source(NamedTuple):
     blocks: Iterator[Block]
 
 
+class Choice(NamedTuple):
+    """The first two are by position."""
+
+    headings: dict[int, Heading]
+    #: The one word in each column of units, which has gone into the headings.
+    units: dict[int, str]
+    others: list[str]
+
+
 class CellHeaders(Headers):
+    """The `unit` of a gas's species says which kind of fraction it is, if its heading does."""
+
     fewest_columns = 1
     has_roles = False
 
     def names(self) -> list[str]:
         definition = self.definition
-        if definition.cantera:
-            return [*definition.species, PRESSURE, DENSITY, DT]
         numbers = [name for name, value in definition.parameters.items() if type(value) is float]
+        if definition.cantera:
+            numbers = [PRESSURE, DENSITY, *(n for n in numbers if n.startswith("multiplier_"))]
         return [*definition.species, *numbers, DT]
 
-    def chosen(self, texts: Sequence[str]) -> tuple[dict[int, Heading], list[str]]:
-        """By position, and then the other headings. Beside H, a column h is one of those."""
-        found = {i: heading for i, text in enumerate(texts) if (heading := self.resolve(text))}
-        exact = {own.name for own in found.values() if own.name in own.text}
-        found = {
-            i: own for i, own in found.items() if own.name in own.text or own.name not in exact
-        }
-        first: dict[str, Heading] = {}
-        for own in found.values():
-            if (other := first.setdefault(own.name, own)) is not own:
-                raise InputError(
-                    f"two columns, '{other.text}' and '{own.text}', stand for {own.name}; "
-                    "remove one."
-                )
-        return found, [text for index, text in enumerate(texts) if text and index not in found]
+    def is_fraction(self, name: str) -> bool:
+        return bool(self.definition.cantera) and name != "T" and name in self.definition.species
+
+    def chosen(self, columns: Sequence[tuple[str, Collection[str]]]) -> Choice:
+        """From each column's heading, and the words that it holds in place of numbers."""
+        found = {i: heading for i, (text, _) in enumerate(columns) if (heading := self._read(text))}
+        units = {}
+        for index, (text, words) in enumerate(columns):
+            if index not in found and (targets := self._measured_in(text, words, found)):
+                (units[index],) = words
+                found |= {i: self._with_unit(found[i], units[index]) for i in targets}
+        found = self._best_spelt(self._of_one_basis(found))
+        others = [t for i, (t, _) in enumerate(columns) if t and i not in found and i not in units]
+        self._require_harmless(others, {heading.name for heading in found.values()})
+        return Choice(found, units, others)
+
+    def conversion(self, heading: Heading, units: Units) -> Conversion:
+        place = f"the heading '{heading.text}'"
+        if self.is_fraction(heading.name):
+            return fractions.of_unit(heading.unit, place).scale, 0.0
+        if self.definition.cantera and heading.name == DENSITY:
+            # Any problem whose amounts have that unit converts it.
+            as_amount = Units(self.definition.model_copy(update={"unit": "kg/m^3"}))
+            return as_amount.conversion(list(self.definition.species)[1], heading.unit, place)
+        return units.conversion("t" if heading.name == DT else heading.name, heading.unit, place)
+
+    def _read(self, text: str) -> Heading | None:
+        """With the unit that its name implies, as in X_H2 or p_bar."""
+        if not (heading := self.resolve(text)):
+            return None
+        word = next(filter(self._named, self._stems(text)), text)
+        _, _, implied = self._spelling(word)
+        if implied and self.is_fraction(heading.name):
+            return heading._replace(unit=f"{implied} {heading.unit}".strip())
+        return self._with_unit(heading, implied) if implied else heading
+
+    def _stems(self, text: str) -> list[str]:
+        """The heading, and what is left of it without a unit."""
+        return [parts["name"] for parts in self._splits({"name": " ".join(text.split())})]
 
     def _named(self, text: str) -> list[str]:
-        if (names := super()._named(text)) or not self.definition.cantera:
-            return names
-        if match := _MASS_FRACTION.fullmatch(text):
-            return super()._named("".join(match.groups("")))
-        return list(filter(None, [_OTHER_NAMES.get(text.lower())]))
+        return self._spelling(text)[0]
+
+    def _spelling(self, text: str) -> tuple[list[str], int, str]:
+        """The names that it may stand for, how well it spells them, and any unit in it."""
+        names, rank = self._plain_spelling(text)
+        if names:
+            return names, rank, ""
+        for stem, basis in fractions.in_name(text) if self.definition.cantera else ():
+            if names := list(filter(self.is_fraction, super()._named(stem))):
+                return names, _EXACT if stem in names else _OTHER_CASE, basis
+        stem, _, unit = text.partition("_")
+        names, rank = self._plain_spelling(stem)
+        # Elsewhere, A_s or k_m is as likely to be another quantity.
+        has_unit = names == [DT] or (self.definition.cantera and not self.is_fraction(stem))
+        is_fit = has_unit and len(names) == 1 and self.fits(names[0], unit)
+        return (names, rank, unit) if is_fit else ([], rank, "")
+
+    def _plain_spelling(self, text: str) -> tuple[list[str], int]:
+        if text in self.valid:
+            return [text], _EXACT
+        for name, pattern in _OTHER_NAMES.items() if self.definition.cantera else ():
+            if re.fullmatch(pattern, text):
+                return [name], _OTHER_NAME
+        names = super()._named(text)
+        if text in _TIME_AND_POSITIONS:  # which pass for a name only where a column is needed
+            names = [name for name in names if name in self.definition.species]
+        return names, _OTHER_CASE
+
+    def fits(self, name: str, unit: str) -> bool:
+        """Whether that could be its unit."""
+        if self.is_fraction(name):
+            return fractions.is_unit(unit)
+        if name == DT or (self.definition.cantera and name in _OTHER_NAMES):
+            timed = self.definition.model_copy(update={"time_unit": "s"})
+            is_hot = self.definition.cantera and name == "T"
+            with suppress(InputError):
+                self.conversion(Heading("", name, unit), Units(timed))
+                return bool(unit) and (is_hot or not self._fits_temperature(unit))
+            return False
+        if name not in self.definition.species:
+            return False
+        if name == self.definition.temperature:
+            return self._fits_temperature(unit)
+        is_other = self.fits(DT, unit) or self._fits_temperature(unit)
+        return unit == self.definition.unit or (is_unit(unit) and not is_other)
+
+    def _fits_temperature(self, unit: str) -> bool:
+        with suppress(InputError):
+            Units(self.definition).conversion("temperature", unit, "")
+            return bool(unit)
+        return False
+
+    def _measured_in(
+        self, text: str, words: Collection[str], found: dict[int, Heading]
+    ) -> list[int]:
+        """The columns whose unit this one holds."""
+        match = _OF_UNITS.fullmatch(text)
+        targets = [i for i, h in found.items() if all(self.fits(h.name, word) for word in words)]
+        if not words or not (match or targets):
+            return []
+        stem = "".join(match.groups("")) if match else ""
+        if names := stem and self._named(stem):
+            targets = [index for index, heading in found.items() if heading.name in names]
+        elif stem and not targets:
+            return []
+        if not (match and targets and len(words) == 1) or (stem and not names and len(targets) < 2):
+            raise InputError(
+                f"the column '{text}' holds {', '.join(sorted(words)):.60}, which may be units. "
+                "Put each column's one unit in its heading, as in T (K), and remove that column."
+            )
+        return targets
+
+    def _with_unit(self, heading: Heading, unit: str) -> Heading:
+        if self.is_fraction(heading.name):
+            unit = f"{heading.unit} {unit}".strip()
+        elif heading.unit not in ("", unit):
+            raise InputError(f"'{heading.text}' is also said to be in {unit}; keep one unit.")
+        return heading._replace(unit=unit)
+
+    def _of_one_basis(self, found: dict[int, Heading]) -> dict[int, Heading]:
+        """A file may have each species by mass and by moles. A bare name counts as by mass."""
+        parts = {i: heading for i, heading in found.items() if self.is_fraction(heading.name)}
+        by_moles = {
+            index
+            for index, heading in parts.items()
+            if fractions.of_unit(heading.unit, f"the heading '{heading.text}'").basis == "mole"
+        }
+        named = {heading.name for heading in parts.values() if self._rank(heading) < _OTHER_CASE}
+        by_mass = parts.keys() - by_moles
+        for kept in sorted([by_mass, by_moles], key=lambda kept: -len(kept)):
+            if named <= {parts[index].name for index in kept}:
+                return {i: heading for i, heading in found.items() if i in kept or i not in parts}
+        raise InputError(
+            f"'{parts[min(by_moles)].text}' is a mole fraction, and '{parts[min(by_mass)].text}' "
+            "is not. Head all species alike."
+        )
+
+    def _rank(self, heading: Heading) -> int:
+        return self._spelling(next(filter(self._named, self._stems(heading.text)), ""))[1]
+
+    def _best_spelt(self, found: dict[int, Heading]) -> dict[int, Heading]:
+        """Beside H or Y_h, a column h is something else."""
+        best: dict[str, int] = {}
+        merit = {
+            index: (self._rank(h) == _OTHER_CASE) * (1 + (not h.unit)) for index, h in found.items()
+        }
+        for index in sorted(found, key=merit.__getitem__):
+            heading = found[index]
+            other = best.setdefault(heading.name, index)
+            if other != index and merit[other] == merit[index]:
+                raise InputError(
+                    f"two columns, '{found[other].text}' and '{heading.text}', stand for "
+                    f"{heading.name}; remove one."
+                )
+        return {index: heading for index, heading in found.items() if index in best.values()}
+
+    def _require_harmless(self, others: Sequence[str], used: set[str]) -> None:
+        """What has no column takes the problem's value, which one of these might contradict."""
+        hints = {DT: _HINTS[DT]}
+        if self.definition.cantera:
+            hints |= {} if DENSITY in used else {PRESSURE: _HINTS[PRESSURE]}
+        else:
+            for name in self.valid.keys() - {*self.definition.species, DT}:
+                parts = map(re.escape, re.findall(r"[^\W\d_]+|\d+", name.casefold()))
+                hints[name] = rf"^{' ?'.join(parts)}\b" + r"|^temp" * (name == "T")
+        for text in (text for text in others if text not in _TIME_AND_POSITIONS):
+            words = re.sub(r"[\W_]+", " ", text.casefold())
+            for name in sorted(hints.keys() - used):
+                if re.search(hints[name], words):
+                    raise InputError(
+                        f"the column '{text}' may be {name}, which has no column. Head it {name}, "
+                        "with any unit in brackets, or else remove it."
+                    )

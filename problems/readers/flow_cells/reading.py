@@ -3,31 +3,26 @@
 import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
 from problems.errors import InputError, located
-from problems.kinetics.gas.thermo import GAS_CONSTANT
-from problems.kinetics.reactor import Reactor
 from problems.kinetics.system import Model
 from problems.readers.files import say_once
 from problems.readers.flow_cells.arrays import ARRAY_SUFFIXES, array_source
 from problems.readers.flow_cells.columns import DENSITY, DT, PRESSURE, CellHeaders, Source
+from problems.readers.flow_cells.gas_cells import Columns, GasCells
 from problems.readers.flow_cells.text import text_source
 from problems.readers.tables.units import Units
 from problems.schema.definition import Definition
 from problems.schema.step import CellFile
 
 MAX_BYTES = 20_000_000_000
-#: A flow solver's own errors: how far mass fractions may miss 1, and as shares of a cell's largest
-#: amount how far one may be below zero, and of dt how far that may be outside its range.
-SUM_SLACK, NEGATIVE_SLACK, DT_SLACK = 1e-2, 1e-3, 1e-5
-#: Of a gas, in K and Pa. Anything lower is in another unit.
-LOWEST = {"T": 50.0, PRESSURE: 100.0, DENSITY: 0.0}
-
-#: By name.
-Columns = dict[str, np.ndarray]
+#: A flow solver's own errors: how far an amount may be below zero, as a share of its cell's
+#: largest, and by what share dt may be outside its range.
+NEGATIVE_SLACK, DT_SLACK = 1e-3, 1e-5
 
 
 def with_cell_file(definition: Definition, folder: Path) -> Definition:
@@ -37,30 +32,35 @@ def with_cell_file(definition: Definition, folder: Path) -> Definition:
     path = (folder / step.states.file).resolve()
     with located(f"step: states: {step.states.file}"), _opened(path, definition) as source:
         names = {heading.name for heading in source.headings} - {*definition.species, DT}
-        if definition.cantera and names:
-            names = {DENSITY if definition.cantera.is_constant_volume else PRESSURE}
+        if definition.cantera and names & {DENSITY, PRESSURE}:
+            names -= {DENSITY, PRESSURE}
+            names.add(DENSITY if definition.cantera.is_constant_volume else PRESSURE)
         states = CellFile(file=str(path), sha256=_checksum(path), parameters=sorted(names))
     return definition.model_copy(update={"step": step.model_copy(update={"states": states})})
 
 
 def checked_cells(path: Path, definition: Definition, model: Model) -> Iterator[Columns]:
     """In blocks, with every species, and those parameters and dt that the file has."""
+    headers, units = CellHeaders(definition), Units(definition)
     with _opened(path, definition) as source:
         if source.others:
             say_once(f"{path.name}: these columns are not used: {', '.join(source.others):.200}")
         names = [heading.name for heading in source.headings]
-        scales, offsets = _conversions(source, definition)
+        scales, offsets = np.transpose([headers.conversion(h, units) for h in source.headings])
+        gas = GasCells(model, definition, source.headings) if definition.cantera else None
         for numbers, places in source.blocks:
             columns = dict(zip(names, (numbers * scales + offsets).T, strict=True))
             # What is left out is fixed, or in a gas absent.
             for name, value in zip(model.species, model.initial, strict=True):
                 columns.setdefault(name, np.full(len(places), value * (name in model.fixed)))
-            for is_wrong, fault in _faults(columns, definition, model):
+            faults = chain(_faults(columns, definition, model), gas.faults(columns) if gas else ())
+            for is_wrong, fault in faults:
                 for row in np.flatnonzero(is_wrong):
                     raise InputError(f"{source.place} {places[row]}: {fault}")
-            yield (
-                _with_held(columns, model.system) if isinstance(model.system, Reactor) else columns
-            )
+            columns |= {name: columns[name].clip(min=0) for name in _amounts(model)}
+            yield gas.converted(columns) if gas else columns
+        if gas and (assumed := gas.assumptions()):
+            say_once(f"{path.name}: {assumed}")
 
 
 def require_unchanged(states: CellFile) -> None:
@@ -83,8 +83,9 @@ def _reading(path: Path) -> Iterator[None]:
 def _opened(path: Path, definition: Definition) -> Iterator[Source]:
     read = array_source if path.suffix.lower() in ARRAY_SUFFIXES else text_source
     with _reading(path):
-        source = read(path, CellHeaders(definition))
-        _require_species({heading.name for heading in source.headings}, source.others, definition)
+        source = read(path, headers := CellHeaders(definition))
+        unknown = [text for text in source.others if not headers.recognised([text])]
+        _require_species({heading.name for heading in source.headings}, unknown, definition)
         yield source
 
 
@@ -98,17 +99,12 @@ def _require_species(names: set[str], others: Sequence[str], definition: Definit
     missing = [name for name in definition.species if name not in {*names, *definition.fixed}]
     if missing and (others or not definition.cantera or "T" in missing):
         unused = f" The columns {', '.join(others):.100} name nothing here." if others else ""
-        kind = " A gas needs T and mass fractions." if definition.cantera else ""
+        kind = " A gas needs T, and mass or mole fractions." if definition.cantera else ""
         raise InputError(f"it has no column for {', '.join(missing):.100}; add it.{unused}{kind}")
 
 
-def _conversions(source: Source, definition: Definition) -> np.ndarray:
-    """The scales and the offsets that take the columns to the problem's units."""
-    units, found = Units(definition), []
-    for heading in source.headings:
-        name = "t" if heading.name == DT else heading.name
-        found.append(units.conversion(name, heading.unit, f"the heading '{heading.text}'"))
-    return np.transpose(found)
+def _amounts(model: Model) -> list[str]:
+    return [name for name in model.species if name not in (*model.signed, model.temperature)]
 
 
 def _faults(
@@ -116,28 +112,12 @@ def _faults(
 ) -> Iterator[tuple[np.ndarray, str]]:
     for name, values in columns.items():
         yield ~np.isfinite(values), f"{name} is missing or not finite; remove the cell."
-    amounts = {n: columns[n] for n in model.species if n not in (*model.signed, model.temperature)}
+    amounts = {name: columns[name] for name in _amounts(model)}
     largest = np.max([np.zeros_like(columns[model.species[0]]), *amounts.values()], axis=0)
+    fix = "remove the cell." if definition.cantera else "remove the cell, or add it to signed."
     for name, values in amounts.items():
-        yield values < -NEGATIVE_SLACK * largest, f"{name} is negative; remove the cell."
-    if definition.cantera:
-        for name in (name for name in LOWEST if name in columns):
-            fix = "give the absolute value, in SI units or with the unit in the heading."
-            yield columns[name] <= LOWEST[name], f"{name} is not above {LOWEST[name]:g}; {fix}"
-        total = sum(columns[name] for name in model.species[1:])
-        yield np.abs(total - 1) > SUM_SLACK, "the mass fractions do not add up to 1."
+        yield values < -NEGATIVE_SLACK * largest, f"{name} is negative; {fix}"
     if DT in columns and definition.step:
         low, high = definition.step.dt
         is_outside = (columns[DT] < low * (1 - DT_SLACK)) | (columns[DT] > high * (1 + DT_SLACK))
         yield is_outside, f"dt is outside the range under [step], {low:g} to {high:g}; widen that."
-
-
-def _with_held(columns: Columns, gas: Reactor) -> Columns:
-    """The pressure from the density, or the reverse, where the file has only the other."""
-    if gas.held not in columns and columns.keys() & {PRESSURE, DENSITY}:
-        moles = sum(columns[name] / w for name, w in zip(gas.species[1:], gas.weights, strict=True))
-        ratio = GAS_CONSTANT * moles * columns["T"]
-        columns[gas.held] = (
-            columns[DENSITY] * ratio if DENSITY in columns else columns[PRESSURE] / ratio
-        )
-    return columns

@@ -1,7 +1,8 @@
 """Cells in a text table. Its beginning is read with all care, and settles the form of the rest."""
 
 import csv
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -9,38 +10,66 @@ from pathlib import Path
 import numpy as np
 
 from problems.errors import InputError
-from problems.readers.files import decoded
-from problems.readers.flow_cells.columns import Block, CellHeaders, Source
-from problems.readers.tables.cells import numbers, require_clear_decimals
+from problems.readers.files import decoded, say_once
+from problems.readers.flow_cells.columns import Block, CellHeaders, Choice, Source
+from problems.readers.tables.cells import EMPTY, NUMBER, numbers, require_clear_decimals
 from problems.readers.tables.grid import AS_TYPED, grid_of
-from problems.readers.tables.headers import Heading
-from problems.readers.tables.layout import find_layout, is_comment
+from problems.readers.tables.layout import SEPARATORS, find_header, find_layout, is_comment
 
 #: The beginning has at most so many bytes and lines.
 HEAD_BYTES, HEAD_LINES = 1_000_000, 100
 LINES_PER_BLOCK = 10_000
+_BY_MOLES = re.compile(r"\bmol(?:e|ar)?[ _-]?(?:frac|%)|\bvol(?:ume)?[ _-]?(?:frac|%)", re.I)
 
 
 def text_source(path: Path, headers: CellHeaders) -> Source:
     with path.open("rb") as file:
         encoding = decoded(file.read(HEAD_BYTES))[1]
-    head = "".join(line for _, line in islice(_lines(path, encoding), HEAD_LINES))
-    layout = find_layout(head.translate(AS_TYPED), headers)
+    head = [line.translate(AS_TYPED) for _, line in islice(_lines(path, encoding), HEAD_LINES)]
+    layout = find_layout(_with_units_shown(head, headers), headers)
     grid = grid_of(layout)
-    chosen, others = headers.chosen([text for text, _ in grid.columns])
-    columns = [grid.columns[index][1] for index in chosen]
+    choice = headers.chosen([(text, _words(cells.values())) for text, cells in grid.columns])
+    headings = list(choice.headings.values())
+    is_bare = any(headers.is_fraction(heading.name) and not heading.unit for heading in headings)
+    if is_bare and _BY_MOLES.search("".join(head)) and not _BY_MOLES.search(str(choice.others)):
+        raise InputError(
+            "it speaks of mole fractions; head each species as in X_H2, or as in Y_H2."
+        )
+    columns = [grid.columns[index][1] for index in choice.headings]
     require_clear_decimals(columns, grid.decimal_mark)
     first = min(columns[0], default=HEAD_LINES + 1)
-    form = _Form(layout.separator if grid.columns[1:] else ";", len(grid.columns), chosen)
+    form = _Form(layout.separator if grid.columns[1:] else ";", len(grid.columns), choice)
 
     def blocks() -> Iterator[Block]:
         lines = islice(_lines(path, encoding), first - 1, None)
+        comments: list[int] = []
         while part := list(islice(lines, LINES_PER_BLOCK)):
             rows = {n: line for n, line in part if line.strip(' \t\n,;|"') and not is_comment(line)}
+            comments += [n for n, line in part if n not in rows and is_comment(line)][:1]
             if rows:
                 yield Block(form.numbers(rows), np.array(list(rows)))
+        if comments:
+            say_once(f"{path.name}: lines that start with # are not used, from {comments[0]} on.")
 
-    return Source(list(chosen.values()), others, "line", blocks())
+    return Source(headings, choice.others, "line", blocks())
+
+
+def _with_units_shown(head: list[str], headers: CellHeaders) -> str:
+    """A line of units under the header counts, even if it starts with #."""
+    separator, header = find_header("".join(head), headers, SEPARATORS)
+    for index, line in enumerate(head[header.line :], header.line):
+        if not is_comment(line):
+            break
+        line = re.sub("#+ *", "", line, count=1)
+        cells = [cell.strip('()[]" \n') for cell in line.split(separator.strip(" ") or None)]
+        names = [heading.name if heading else "" for heading in map(headers.resolve, header.cells)]
+        if len(cells) == len(names) and any(map(headers.fits, names, cells)):
+            return "".join([*head[:index], line, *head[index + 1 :]])
+    return "".join(head)
+
+
+def _words(cells: Iterable[str]) -> set[str]:
+    return {cell for cell in cells if cell.lower() not in EMPTY and not NUMBER.fullmatch(cell)}
 
 
 def _lines(path: Path, encoding: str) -> Iterator[tuple[int, str]]:
@@ -50,13 +79,16 @@ def _lines(path: Path, encoding: str) -> Iterator[tuple[int, str]]:
 
 
 class _Form:
-    def __init__(self, separator: str, width: int, chosen: Mapping[int, Heading]) -> None:
-        self.separator, self.width, self.chosen = separator, width, chosen
+    def __init__(self, separator: str, width: int, choice: Choice) -> None:
+        self.separator, self.width = separator, width
+        self.chosen, self.units = choice.headings, choice.units
 
     def numbers(self, lines: Mapping[int, str]) -> np.ndarray:
         """Plain rows are left to NumPy, which is thirty times as fast."""
         delimiter = None if self.separator == " " else self.separator
-        if all(len(line.split(delimiter)) == self.width for line in lines.values()):
+        if not self.units and all(
+            len(line.split(delimiter)) == self.width for line in lines.values()
+        ):
             plain = [
                 line if delimiter == "," else line.replace(",", ".") for line in lines.values()
             ]
@@ -80,4 +112,7 @@ class _Form:
         cells = [cell.strip() for cell in cells]
         if any(cells[self.width :]) or len(cells) <= max(self.chosen):
             raise InputError(f"line {number} has {len(cells)} cells under {self.width} headings.")
+        for index, unit in self.units.items():
+            if _words(cells[index : index + 1]) - {unit}:
+                raise InputError(f"line {number} is not in {unit}; give each column one unit.")
         return cells
