@@ -85,14 +85,14 @@ GAS_FORMS = [
     "t,p,o2,n2\n500,2e5,0.25,0.75",
     "T_C,P_kPa,YO2,YN2\n226.85,200,0.25,0.75",
     "T,p,O2 (wt%),N2 (g/kg)\n500,2e5,25,750",
-    "T,p,O2,N2\n500,2e5,0.251,0.753",
+    "Flame at 2 bar (mass fractions, t = 5 ms)\nT,p,O2,N2\n500,2e5,0.251,0.753",
     f"T,p,X_O2,X_N2\n500,2e5,{X_O2},{X_N2}",
     f"T,p,O2 (mole fraction),N2 [mol/mol]\n500,2e5,{X_O2},{X_N2}",
     f"T,p,O2 (vol%),X(N2) (ppm)\n500,2e5,{1e2 * X_O2},{1e6 * X_N2}",
     f"temperature,absolute-pressure,molef-o2,Mole fraction of n2\n500,2e5,{X_O2},{X_N2}",
     f"T,p,X_O2,X_N2,Y_O2,Y_N2\n500,2e5,{X_O2},{X_N2},0.25,0.75",
     f"T,p,O2,N2\n°C,bar,mol/mol,mol/mol\n226.85,2,{X_O2},{X_N2}",
-    "# T p O2 N2\n# [degC] [bar] [-] [-]\n226.85 2 0.25 0.75",
+    "# T p O2 N2\n# [degC] [bar] - -\n226.85 2 0.25 0.75",
     f"T,T_unit,p,unit,O2,N2,basis\n226.85,C,2,bar,{X_O2},{X_N2},mole",
     {**HOT, "Y": Y, "x": [1.0], "y": [2.0], "X": [[1.0, 2.0, 3.0]]},
     {**HOT, "X": X},
@@ -122,7 +122,7 @@ def test_notes_name_what_is_passed_over_and_what_is_assumed(problem_with, caplog
     np.testing.assert_array_equal(problem_with(table, system=GAS)[1].states[0, 1:], Y[0])
     assert caplog.messages == [
         "cells.csv: these columns are not used: t, h, d, zone",
-        "cells.csv: lines that start with # are not used, from 3 on.",
+        "cells.csv: lines with # are not used; the first is line 3.",
         "cells.csv: T runs from 926.85 to 2000, and is taken as K.",
     ]
 
@@ -154,7 +154,9 @@ def test_a_table_of_states_is_in_the_order_of_its_names(problem_with):
         ("T,O2 (%),N2 (%)\n500,25,75", GAS, "not clearly a mass fraction or a mole"),
         ("T,O2 (mol/m3),N2 (mol/m3)\n500,0.25,0.75", GAS, "not clearly a mass fraction"),
         ("T,Y_O2 (mol/mol),Y_N2\n500,0.25,0.75", GAS, "not clearly a mass fraction"),
-        ("# Mole fractions\nT,O2,N2\n500,0.25,0.75", GAS, "speaks of mole fractions"),
+        ("# Mole fractions\nT,O2,N2\n500,0.25,0.75", GAS, "line 1 speaks of Mole fraction"),
+        ("T,N2\n# T in °C\n500,1", GAS, "line 2 speaks of °C"),
+        ("A,B,AB,C\nuM,,,\n1,1,1,1", f'unit = "mM"\n{MECHANISM}', "uM, and 'B' has no unit"),
         ("T,O2,N2\n500,0.21,0.79", GAS.replace('"N2"', '"O2:21, N2:79"'), "only if they are mole"),
         ("T,p,unit,O2,N2\n500,2,bar,0.25,0.75\n500,200,kPa,0.25,0.75", GAS, "may be units"),
         ("T,p,note,O2,N2\n500,2e4,mbar,0.25,0.75", GAS, "'note' holds mbar, which may be units"),
@@ -168,7 +170,7 @@ def test_a_table_of_states_is_in_the_order_of_its_names(problem_with):
     ids=lambda value: value[:30] if isinstance(value, str) and "\n" not in value else "",
 )
 def test_a_fault_is_named(problem_with, content, system, message):
-    if system is GAS:
+    if "cantera" in system:
         pytest.importorskip("cantera")
     with pytest.raises(InputError, match=message):
         problem_with(content, system=system)

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -10,10 +9,11 @@ import numpy as np
 from problems.errors import InputError
 from problems.readers.flow_cells import fractions
 from problems.readers.tables.headers import Headers, Heading
-from problems.readers.tables.units import Conversion, Units, is_unit
+from problems.readers.tables.units import AMOUNTS, Conversion, Units, is_time_unit, is_unit
 
 DT, PRESSURE, DENSITY = "dt", "pressure", "density"
-#: A gas's, in lower case. Only Cantera's capital D is a density, as d is often a distance.
+SI_UNITS = {"T": "K", PRESSURE: "Pa", DENSITY: "kg/m^3"}
+#: A gas's. Only Cantera's capital D is a density, as d is often a distance.
 _OTHER_NAMES = {
     "T": r"(?i:(?:static[ _-])?temp(?:erature)?)",
     PRESSURE: r"(?i:p|(?:(?:static|absolute)[ _-])?pres(?:s|sure)?)",
@@ -27,6 +27,12 @@ _HINTS = {
 _TIME_AND_POSITIONS = ("t", "x", "y", "z")
 #: Of a column of units, with the name of the column that they are for, if it has one.
 _OF_UNITS = re.compile(r"(?:(.+?)[ _.-]?)?(?:units?|basis)(?:(?: of |[ _.-])(.+))?", re.IGNORECASE)
+#: What may be a unit in a remark such as "pressure in bar" or "mole fractions", but not "at 1 atm".
+_STATED = re.compile(
+    r"(?:\bin |[(\[]|[:=] ?)([^\s\d,;()\[\]][^\s,;()\[\]]+)"
+    r"|\b((?:mol|vol)[a-z]*[ _-]?(?:frac[a-z]*?|%))s?(?![a-z])",
+    re.IGNORECASE,
+)
 #: How well a name is spelt, from the best.
 _EXACT, _OTHER_NAME, _OTHER_CASE = range(3)
 
@@ -93,9 +99,28 @@ class CellHeaders(Headers):
             return fractions.of_unit(heading.unit, place).scale, 0.0
         if self.definition.cantera and heading.name == DENSITY:
             # Any problem whose amounts have that unit converts it.
-            as_amount = Units(self.definition.model_copy(update={"unit": "kg/m^3"}))
+            as_amount = Units(self.definition.model_copy(update={"unit": SI_UNITS[DENSITY]}))
             return as_amount.conversion(list(self.definition.species)[1], heading.unit, place)
         return units.conversion("t" if heading.name == DT else heading.name, heading.unit, place)
+
+    def require_nothing_stated(self, remark: str, line: int, headings: Collection[Heading]) -> None:
+        """A title or a comment may not give another meaning to a column without a unit."""
+        for unit in ("".join(groups).rstrip(".") for groups in _STATED.findall(remark)):
+            for heading in headings:
+                if (
+                    not heading.unit
+                    and self._fits(heading.name, unit)
+                    and self._rescales(heading.name, unit)
+                ):
+                    raise InputError(
+                        f"line {line} speaks of {unit}, and '{heading.text}' has no unit. Put it "
+                        "in each heading, as in T (K) or H2 (mole fraction), or remove the line."
+                    )
+
+    def _rescales(self, name: str, unit: str) -> bool:
+        if self.is_fraction(name):
+            return fractions.is_by_moles(unit)
+        return self.conversion(Heading(name, name, unit), Units(self.definition)) != (1, 0)
 
     def _read(self, text: str) -> Heading | None:
         """With the unit that its name implies, as in X_H2 or p_bar."""
@@ -126,7 +151,7 @@ class CellHeaders(Headers):
         names, rank = self._plain_spelling(stem)
         # Elsewhere, A_s or k_m is as likely to be another quantity.
         has_unit = names == [DT] or (self.definition.cantera and not self.is_fraction(stem))
-        is_fit = has_unit and len(names) == 1 and self.fits(names[0], unit)
+        is_fit = has_unit and len(names) == 1 and self._fits(names[0], unit)
         return (names, rank, unit) if is_fit else ([], rank, "")
 
     def _plain_spelling(self, text: str) -> tuple[list[str], int]:
@@ -140,36 +165,25 @@ class CellHeaders(Headers):
             names = [name for name in names if name in self.definition.species]
         return names, _OTHER_CASE
 
-    def fits(self, name: str, unit: str) -> bool:
+    def _fits(self, name: str, unit: str) -> bool:
         """Whether that could be its unit."""
+        definition = self.definition
         if self.is_fraction(name):
             return fractions.is_unit(unit)
-        if name == DT or (self.definition.cantera and name in _OTHER_NAMES):
-            timed = self.definition.model_copy(update={"time_unit": "s"})
-            is_hot = self.definition.cantera and name == "T"
-            with suppress(InputError):
-                self.conversion(Heading("", name, unit), Units(timed))
-                return bool(unit) and (is_hot or not self._fits_temperature(unit))
-            return False
-        if name not in self.definition.species:
-            return False
-        if name == self.definition.temperature:
-            return self._fits_temperature(unit)
-        is_other = self.fits(DT, unit) or self._fits_temperature(unit)
-        return unit == self.definition.unit or (is_unit(unit) and not is_other)
-
-    def _fits_temperature(self, unit: str) -> bool:
-        with suppress(InputError):
-            Units(self.definition).conversion("temperature", unit, "")
-            return bool(unit)
-        return False
+        if name == DT:
+            return is_time_unit(unit)
+        if definition.cantera:
+            return name in SI_UNITS and is_unit(unit, SI_UNITS[name])
+        if name == definition.temperature:
+            return is_unit(unit, "K")
+        return name in definition.species and (unit == definition.unit or is_unit(unit, *AMOUNTS))
 
     def _measured_in(
         self, text: str, words: Collection[str], found: dict[int, Heading]
     ) -> list[int]:
         """The columns whose unit this one holds."""
         match = _OF_UNITS.fullmatch(text)
-        targets = [i for i, h in found.items() if all(self.fits(h.name, word) for word in words)]
+        targets = [i for i, h in found.items() if all(self._fits(h.name, word) for word in words)]
         if not words or not (match or targets):
             return []
         stem = "".join(match.groups("")) if match else ""
@@ -195,9 +209,7 @@ class CellHeaders(Headers):
         """A file may have each species by mass and by moles. A bare name counts as by mass."""
         parts = {i: heading for i, heading in found.items() if self.is_fraction(heading.name)}
         by_moles = {
-            index
-            for index, heading in parts.items()
-            if fractions.of_unit(heading.unit, f"the heading '{heading.text}'").basis == "mole"
+            index for index, heading in parts.items() if fractions.is_by_moles(heading.unit)
         }
         named = {heading.name for heading in parts.values() if self._rank(heading) < _OTHER_CASE}
         by_mass = parts.keys() - by_moles

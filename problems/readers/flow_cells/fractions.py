@@ -59,6 +59,10 @@ def of_unit(unit: str, place: str) -> Fraction:
     return Fraction("".join(bases), scale)
 
 
+def is_by_moles(unit: str) -> bool:
+    return _taken_apart(unit)[1] == {"mole"}
+
+
 def is_unit(word: str) -> bool:
     return bool(word) and not _taken_apart(word)[0]
 

@@ -9,7 +9,7 @@ from problems.kinetics.gas.thermo import GAS_CONSTANT
 from problems.kinetics.reactor import Reactor
 from problems.kinetics.system import Model
 from problems.readers.flow_cells import fractions
-from problems.readers.flow_cells.columns import DENSITY, PRESSURE
+from problems.readers.flow_cells.columns import DENSITY, PRESSURE, SI_UNITS
 from problems.readers.tables.headers import Heading
 from problems.schema.definition import Definition
 
@@ -24,7 +24,6 @@ FAR = 50.0
 LOWEST_STATED = 100.0
 #: Two mixtures are the same if their elements' mass fractions differ by less than this.
 SAME_MIXTURE = 2e-3
-_SI_UNITS = {"T": "K", PRESSURE: "Pa", DENSITY: "kg/m3"}
 
 #: By name.
 Columns = dict[str, np.ndarray]
@@ -40,7 +39,7 @@ class GasCells:
         bases = (fractions.of_unit(units.get(name, ""), "").basis for name in self.species)
         self.basis = max(bases)
         #: The lowest and the highest so far, of the columns that have no unit.
-        self.ranges = {name: [np.inf, -np.inf] for name in _SI_UNITS if units.get(name) == ""}
+        self.ranges = {name: [np.inf, -np.inf] for name in SI_UNITS if units.get(name) == ""}
         vary = definition.step.vary if definition.step else {}
         usual = self.gas.parameter_values[self.gas.parameter_names.index(PRESSURE)]
         self.pressures = [usual, *(vary[PRESSURE].range if PRESSURE in vary else ())]
@@ -90,7 +89,7 @@ class GasCells:
     def assumptions(self) -> str:
         """For a note, as degrees Celsius or a pressure in cgs units would fit the gas too."""
         return " ".join(
-            f"{name} runs from {low:.6g} to {high:.6g}, and is taken as {_SI_UNITS[name]}."
+            f"{name} runs from {low:.6g} to {high:.6g}, and is taken as {SI_UNITS[name]}."
             for name, (low, high) in self.ranges.items()
             if low <= high
         )

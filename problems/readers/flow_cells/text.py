@@ -1,7 +1,6 @@
 """Cells in a text table. Its beginning is read with all care, and settles the form of the rest."""
 
 import csv
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
@@ -14,27 +13,28 @@ from problems.readers.files import decoded, say_once
 from problems.readers.flow_cells.columns import Block, CellHeaders, Choice, Source
 from problems.readers.tables.cells import EMPTY, NUMBER, numbers, require_clear_decimals
 from problems.readers.tables.grid import AS_TYPED, grid_of
-from problems.readers.tables.layout import SEPARATORS, find_header, find_layout, is_comment
+from problems.readers.tables.layout import find_layout, is_comment
 
 #: The beginning has at most so many bytes and lines.
 HEAD_BYTES, HEAD_LINES = 1_000_000, 100
 LINES_PER_BLOCK = 10_000
-_BY_MOLES = re.compile(r"\bmol(?:e|ar)?[ _-]?(?:frac|%)|\bvol(?:ume)?[ _-]?(?:frac|%)", re.I)
 
 
 def text_source(path: Path, headers: CellHeaders) -> Source:
     with path.open("rb") as file:
         encoding = decoded(file.read(HEAD_BYTES))[1]
-    head = [line.translate(AS_TYPED) for _, line in islice(_lines(path, encoding), HEAD_LINES)]
-    layout = find_layout(_with_units_shown(head, headers), headers)
+    head = "".join(line for _, line in islice(_lines(path, encoding), HEAD_LINES))
+    layout = find_layout(head.translate(AS_TYPED), headers)
     grid = grid_of(layout)
     choice = headers.chosen([(text, _words(cells.values())) for text, cells in grid.columns])
     headings = list(choice.headings.values())
-    is_bare = any(headers.is_fraction(heading.name) and not heading.unit for heading in headings)
-    if is_bare and _BY_MOLES.search("".join(head)) and not _BY_MOLES.search(str(choice.others)):
-        raise InputError(
-            "it speaks of mole fractions; head each species as in X_H2, or as in Y_H2."
-        )
+    for row in (*grid.titles, *grid.comments):
+        headers.require_nothing_stated(" ".join(row.cells), row.line, headings)
+    # Saved as text, a unit that was merged across columns stands under the first alone.
+    for cells in grid.subheadings:
+        for index, heading in choice.headings.items():
+            if not cells[index] and (left := next(filter(None, cells[index::-1]), "")):
+                headers.require_nothing_stated(f"({left})", layout.rows[0].line, [heading])
     columns = [grid.columns[index][1] for index in choice.headings]
     require_clear_decimals(columns, grid.decimal_mark)
     first = min(columns[0], default=HEAD_LINES + 1)
@@ -42,30 +42,18 @@ def text_source(path: Path, headers: CellHeaders) -> Source:
 
     def blocks() -> Iterator[Block]:
         lines = islice(_lines(path, encoding), first - 1, None)
-        comments: list[int] = []
+        first_comment = min((row.line for row in grid.comments), default=0)
         while part := list(islice(lines, LINES_PER_BLOCK)):
-            rows = {n: line for n, line in part if line.strip(' \t\n,;|"') and not is_comment(line)}
-            comments += [n for n, line in part if n not in rows and is_comment(line)][:1]
+            rows = {n: line for n, line in part if line.strip(' \t\n,;|"')}
+            for n in [n for n, line in rows.items() if is_comment(line)]:
+                headers.require_nothing_stated(rows.pop(n), n, headings)
+                first_comment = first_comment or n
             if rows:
                 yield Block(form.numbers(rows), np.array(list(rows)))
-        if comments:
-            say_once(f"{path.name}: lines that start with # are not used, from {comments[0]} on.")
+        if first_comment:
+            say_once(f"{path.name}: lines with # are not used; the first is line {first_comment}.")
 
     return Source(headings, choice.others, "line", blocks())
-
-
-def _with_units_shown(head: list[str], headers: CellHeaders) -> str:
-    """A line of units under the header counts, even if it starts with #."""
-    separator, header = find_header("".join(head), headers, SEPARATORS)
-    for index, line in enumerate(head[header.line :], header.line):
-        if not is_comment(line):
-            break
-        line = re.sub("#+ *", "", line, count=1)
-        cells = [cell.strip('()[]" \n') for cell in line.split(separator.strip(" ") or None)]
-        names = [heading.name if heading else "" for heading in map(headers.resolve, header.cells)]
-        if len(cells) == len(names) and any(map(headers.fits, names, cells)):
-            return "".join([*head[:index], line, *head[index + 1 :]])
-    return "".join(head)
 
 
 def _words(cells: Iterable[str]) -> set[str]:
