@@ -2,18 +2,20 @@
 
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from problems.cache import cached
+from problems.data.label_check import wrong_cell
 from problems.data.own_cells import split_cells
 from problems.errors import InputError, located
 from problems.flow.cells import Cells, React
 from problems.flow.setup import FlowSetup
 from problems.flow.solver import CellSolver
 from problems.flow.stirred import BlowUpError, StirredReactor
+from problems.kinetics.system import Model
 from problems.kinetics.time_scales import fastest_rates
 from problems.problem import MOST_NUMBERS, Problem
 from problems.solvers.batches import generate_solver
@@ -35,6 +37,11 @@ FIRST_STEP = 0.1
 #: Tolerances are absolute below a species' peak. For the pilot, which finds the peaks, they are
 #: below this share of the largest amount.
 PILOT_FLOOR = 1e-6
+#: What fails its check is solved again with the next of these: shares of the relative tolerance,
+#: of the size below which it is absolute, and of dt for the first step.
+EFFORTS = (1, 1, FIRST_STEP), (0.1, 1e-4, 1e-2), (1e-2, 1e-12, 1e-3), (1e-6, 1e-100, 1e-4)
+#: So many numbers of a flow, whose kinds of cells recur, are screened, and all of a file.
+MOST_SCREENED = 50_000
 #: Where conditions vary: the reactors of the test flow, and the fewest of a flow for training.
 TEST_REACTORS, TRAINING_REACTORS = 4, 16
 #: A reactor with fewer particles may go out by chance.
@@ -48,6 +55,7 @@ STIFFNESS_SAMPLES = 50
 PILOT, FEW = (FEWEST_PARTICLES, 60), (10, 20)
 
 Steps = Iterator[tuple[Cells, np.ndarray]]
+Make = Callable[[CellSolver], Labelled]
 
 
 @dataclass(frozen=True)
@@ -129,10 +137,15 @@ class FlowSets:
 
     def true_flow(self, flow: UnseenFlow | None = None) -> Labelled:
         """The cells of its kept steps, one step after another. By default it is the test flow."""
-        flow, solver = flow or self.test_flow, self._solver(SCORED_RTOL, self._flow_sizes)
+        flow = flow or self.test_flow
         assert flow is not None
         name = f"{flow.stream} flow of {flow.steps} steps"
-        return self._cached(name, lambda: _collected(flow.run(solver), flow.kept))
+        return self._cached(
+            name,
+            lambda solver: _collected(flow.run(solver), flow.kept),
+            SCORED_RTOL,
+            self._flow_sizes,
+        )
 
     def test_cells(self) -> Labelled:
         if self.table.states:
@@ -167,8 +180,13 @@ class FlowSets:
     def _examples(self, part: str) -> Labelled:
         if self.table.states:
             return self._own_examples(part, TRAINING_RTOL)
-        solver, count = self._solver(TRAINING_RTOL, self._flow_sizes), self._counts[part]
-        return self._cached(part, lambda: _sample(self._flow(part, solver, count), count))
+        count = self._counts[part]
+        return self._cached(
+            part,
+            lambda solver: _sample(self._flow(part, solver, count), count),
+            TRAINING_RTOL,
+            self._flow_sizes,
+        )
 
     @property
     def _counts(self) -> dict[str, int]:
@@ -179,8 +197,9 @@ class FlowSets:
 
     def _own_examples(self, part: str, rtol: float, sizes: np.ndarray | None = None) -> Labelled:
         sizes = cell_sizes(self.problem.model, self.pilot.peak) if sizes is None else sizes
-        solver = self._solver(rtol, sizes)
-        return self._cached(f"own {part}", lambda: _solved(self._own_cells[part], solver))
+        return self._cached(
+            f"own {part}", lambda solver: _solved(self._own_cells[part], solver), rtol, sizes, True
+        )
 
     @cached_property
     def _own_cells(self) -> dict[str, Cells]:
@@ -209,8 +228,10 @@ class FlowSets:
 
     @cached_property
     def _pilot_flow(self) -> Labelled:
-        solver = self._solver(TRAINING_RTOL, PILOT_FLOOR * self._rough_sizes)
-        return self._cached("pilot", lambda: self._flow("pilot", solver, 1))
+        sizes = PILOT_FLOOR * self._rough_sizes
+        return self._cached(
+            "pilot", lambda solver: self._flow("pilot", solver, 1), TRAINING_RTOL, sizes
+        )
 
     @property
     def _flow_sizes(self) -> np.ndarray:
@@ -222,19 +243,37 @@ class FlowSets:
         model = self.problem.model
         return np.full(len(model.species), largest_amount(model, self.setup.inflow_peak))
 
-    def _solver(self, rtol: float, sizes: np.ndarray) -> CellSolver:
-        return CellSolver(self.problem.model, self.setup.varied, rtol, rtol * sizes, FIRST_STEP)
-
-    def _cached(self, what: str, make: Callable[[], Labelled]) -> Labelled:
-        def as_table() -> np.ndarray:
-            # Off the clock, as it is for the yardstick.
-            generate_solver(self.problem.model, TRAINING_RTOL, TRAINING_RTOL * self._rough_sizes)
+    def _confirmed(self, make: Make, rtol: float, sizes: np.ndarray, is_file: bool) -> Labelled:
+        """With the least effort at which an independent solver agrees. The check is not timed."""
+        model = self.problem.model
+        solvers = [
+            CellSolver(model, self.setup.varied, share * rtol, share * rtol * floor * sizes, first)
+            for share, floor, first in EFFORTS
+        ]
+        # Each is screened by the one before it, and the first by the second. A file may hold a
+        # few cells unlike all others, as unburnt ones are, so it starts with more care.
+        for solver, other in [*zip(solvers, [solvers[1], *solvers], strict=False)][is_file:]:
+            generate_solver(model, solver.rtol, solver.atol)  # off the clock, as the yardstick's is
             before = time.process_time()
             try:
-                found = make()
+                found = make(solver)
             except BlowUpError as error:
                 raise InputError(f"even with the solver, {error}. Try a shorter dt.") from None
-            share = np.full(len(found.cells), (time.process_time() - before) / len(found.cells))
+            found = replace(found, seconds=time.process_time() - before)
+            screened = len(found.cells) if is_file else MOST_SCREENED // len(sizes)
+            if (state := wrong_cell(found, other, screened, rtol, sizes)) is None:
+                return found
+        raise InputError(
+            f"no second solver confirms the step from {_named(model, state)}; it may be chaotic. "
+            "Try a shorter dt."
+        )
+
+    def _cached(
+        self, what: str, make: Make, rtol: float, sizes: np.ndarray, is_file: bool = False
+    ) -> Labelled:
+        def as_table() -> np.ndarray:
+            found = self._confirmed(make, rtol, sizes, is_file)
+            share = np.full(len(found.cells), found.seconds / len(found.cells))
             cells = found.cells
             return np.column_stack([share, cells.dt, cells.values, cells.states, found.after])
 
@@ -254,11 +293,15 @@ def _collected(flow: Steps, kept: np.ndarray) -> Labelled:
 def _solved(cells: Cells, solver: CellSolver) -> Labelled:
     after = solver(cells)
     for state in cells.states[~np.isfinite(after).all(axis=1)]:
-        values = ", ".join(
-            f"{n} = {y:.6g}" for n, y in zip(solver.model.species, state, strict=True)
+        raise InputError(
+            f"states: no solver gets through {_named(solver.model, state)}; remove it."
         )
-        raise InputError(f"states: no solver gets through the cell with {values:.200}; remove it.")
     return Labelled(cells, after)
+
+
+def _named(model: Model, state: np.ndarray) -> str:
+    values = ", ".join(f"{name} = {y:.6g}" for name, y in zip(model.species, state, strict=True))
+    return f"the cell with {values:.200}"
 
 
 def _sample(found: Labelled, count: int) -> Labelled:

@@ -48,6 +48,7 @@ class CellSolver:
     def solved(self, cells: Cells) -> tuple[np.ndarray, float]:
         """The states, and how many steps the generated solver tried in all."""
         after, steps = np.empty(cells.states.shape), 0.0
+        cells = cells.lifted(self.model)
         for start in range(0, len(cells), PER_CALL):
             part, own = cells[start : start + PER_CALL], after[start : start + PER_CALL]
             jobs = self._jobs(part)

@@ -81,9 +81,7 @@ class StepTask(Model):
 
     def parameters_of(self, cells: Cells) -> np.ndarray:
         """All of the system's, with a row per cell."""
-        parameters = np.tile(self.system.parameter_values, (len(cells), 1))
-        parameters[:, list(map(self.system.parameter_names.index, self.varied))] = cells.values
-        return parameters
+        return cells.parameters(self, self.varied)
 
 
 def cell_sizes(model: Model, peak: np.ndarray) -> np.ndarray:

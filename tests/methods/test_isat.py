@@ -91,6 +91,17 @@ def test_it_learns_in_use_but_every_test_starts_from_the_fit():
     assert stepper.step(far).fell_back.all()
 
 
+def test_an_undershoot_counts_as_zero():
+    task = task_of(load_problem(STIRRED))
+    stepper, cells = Isat(**Isat.profiles["smoke"]).fit(task, quiet_monitor()), task.train.cells
+    found = []
+    for value in (0, -1e-4):
+        cells.states[:, 2] = value
+        with stepper.on_trial():
+            found.append(np.column_stack(stepper.step(cells)))
+    np.testing.assert_array_equal(*found)
+
+
 def test_it_follows_a_flame_and_keeps_what_is_conserved():
     pytest.importorskip("cantera")
     method = Isat(error=5e-3, own_cells=6000, validation_cells=3000)

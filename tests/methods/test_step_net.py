@@ -2,6 +2,7 @@
 
 import re
 import runpy
+from dataclasses import replace
 from unittest import mock
 
 import numpy as np
@@ -96,6 +97,15 @@ def test_hot_fresh_gas_does_not_pass_for_resting(model):
     assert model.step(gas_cells(model.step(cells).states)).states[0, 0] > 1500
 
 
+def test_its_fallback_burns_unburnt_cells(model):
+    cells = gas_cells(fresh_and_burnt(1.0)[[0] * 15])
+    cells.states[:, 0] = np.linspace(900, 2300, 15)
+    cells.states[:, 2] = -1e-8
+    true = replace(model.solver(1e-8, 1e-10), only_cvode=True)(cells)
+    assert true[8, 0] == pytest.approx(2793, abs=1)
+    np.testing.assert_allclose(model.step(cells).states[:, 0], true[:, 0], atol=20)
+
+
 def test_the_guard_stops_strange_cells_whose_species_are_each_in_range(model):
     cells = odd_cells(model)
     true, (after, fell_back) = model.solver(1e-6)(cells), model.step(cells)
@@ -114,9 +124,15 @@ def test_the_export_steps_alike_and_carries_a_flame(cli, run, model, tmp_path, c
     assert (metadata["parameters"], metadata["dt_range"]) == ([], [1e-4, 1e-4])
     cells = Cells.joined([gas_cells(fresh_and_burnt(0.4)), odd_cells(model)])
     cells.dt[-1], cells.states[-2, 3] = 2e-4, np.nan
+    cells.states[-3, 2] = -0.1
+    clean = model.step(cells)
+    cells.states[cells.states == 0] = -1e-7
+    assert (cells.states[:, 9] < 0).all(), "argon"
     inputs = {"state": cells.states, "parameters": cells.values, "dt": cells.dt}
     (theirs, in_range), (ours, fell_back) = session.run(None, inputs), model.step(cells)
-    assert in_range[:2].all() and not in_range[-2:].any()
+    assert in_range[:2].all() and not in_range[-3:].any()
+    np.testing.assert_array_equal(ours, clean.states)
+    np.testing.assert_array_equal(fell_back, clean.fell_back)
     assert (in_range == fell_back).mean() < 0.01  # single precision may tip the guard
     both = in_range & ~fell_back
     np.testing.assert_allclose(theirs[both], ours[both], rtol=1e-4, atol=1e-8)

@@ -11,6 +11,7 @@ from methods.parts.conservation import conserving
 from methods.parts.flow.libraries import Tensors
 from methods.parts.guard import linear_columns
 from problems.tasks import Labelled, StepTask
+from problems.tasks.step import largest_amount
 
 #: The range of a stretched state reaches beyond the task's by this share, and by this much more.
 SLACK, LEAST_SLACK = 0.1, 2e-3
@@ -18,7 +19,7 @@ SLACK, LEAST_SLACK = 0.1, 2e-3
 SETTINGS_SLACK, LEAST_SETTINGS_SLACK = 0.01, 1e-6
 #: An input that spreads less is not magnified further.
 LEAST_SPREAD = 0.05
-#: As a share of a species' size. It is also how far below zero a caller's amount may be.
+#: As a share of a species' size. Of the largest, it is how far below zero an amount may be.
 TRACE = 1e-3
 #: A cell rests if its rates would change no species by this share of itself and a trace.
 AT_REST = 1e-8
@@ -82,6 +83,14 @@ class CellFormulas:
     @cached_property
     def is_linear(self) -> np.ndarray:
         return linear_columns(self.task)
+
+    @cached_property
+    def most_undershoot(self) -> float:
+        return TRACE * largest_amount(self.task, self.scales.size)
+
+    def lifted(self, xp: Any, y: Any) -> Any:
+        """As `Cells.lifted`. What is further below zero stays, and is out of range."""
+        return xp.where(y >= -self.most_undershoot, self._positive(xp, y), y)
 
     def stretched(self, xp: Any, y: Any) -> Any:
         shares = y * xp.row(1 / self.scales.size)

@@ -79,6 +79,7 @@ class CellNetwork(CellStepper):
 
     def step(self, cells: Cells) -> Reacted:
         after, is_sure = np.empty(cells.states.shape), np.empty(len(cells), bool)
+        cells = cells.lifted(self.task, self.formulas.most_undershoot)
         size = max(BLOCK // len(self.task.species), 64)
         for start in range(0, len(cells), size):
             rows = slice(start, start + size)
@@ -90,12 +91,13 @@ class CellNetwork(CellStepper):
     def forward(self, state: Tensor, parameters: Tensor, dt: Tensor) -> tuple[Tensor, Tensor]:
         """As `_by_network`, in torch. A cell that is not in range keeps its state."""
         xp, formulas, dt = Tensors(), self.formulas, dt[:, None]
-        inputs, is_inside = formulas.encoded(xp, state, parameters, dt)
+        y = formulas.lifted(xp, state)
+        inputs, is_inside = formulas.encoded(xp, y, parameters, dt)
         outputs = self.network(inputs := inputs.float())
-        new, holds = formulas.settled(xp, state, formulas.proposed(xp, state, dt, outputs.double()))
-        rests = formulas.rests(xp, state, parameters, dt)
+        new, holds = formulas.settled(xp, y, formulas.proposed(xp, y, dt, outputs.double()))
+        rests = formulas.rests(xp, y, parameters, dt)
         is_sure = is_inside & holds & self.guard(torch.cat([inputs, outputs], dim=1))
-        return torch.where(is_sure & ~rests, new, state), (is_sure | rests)[:, 0]
+        return torch.where(rests, y, torch.where(is_sure, new, state)), (is_sure | rests)[:, 0]
 
     def exported(self) -> Export:
         task, cells = self.task, self.task.train.cells[[0, 0, 0]]
@@ -124,6 +126,7 @@ class CellNetwork(CellStepper):
 
     def _by_solver(self, cells: Cells) -> np.ndarray:
         """It keeps the energy only to its tolerance, and may end a little below zero."""
+        cells = cells.lifted(self.task)
         solved = self.fallback(cells)
         settled, holds = self.compiled.settled(cells.states, solved)
         return np.where(holds, settled, np.where(self.formulas.is_linear, solved, solved.clip(0)))

@@ -69,6 +69,7 @@ class Tabulated(CellStepper):
         return len(self.table) * self.table.numbers_per_leaf
 
     def _react(self, cells: Cells, most_added: int) -> Reacted:
+        cells = cells.lifted(self.task)
         changes, leaves = self.table.retrieve(self._points(cells))
         failed = rows = np.flatnonzero(leaves < 0)
         if rows.size:
