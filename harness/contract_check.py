@@ -2,7 +2,7 @@
 
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import redirect_stdout, suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -108,7 +108,7 @@ class ContractCheck:
         method, case = self.method, self.case
         recorded = method.name, method.model_dump(mode="json"), method.qss_species(case.task)
         # Another process has nothing that the fit left in the variables of a user's module.
-        elsewhere = call if is_built_in(type(method)) else in_a_worker
+        elsewhere: Callable[..., Any] = call if is_built_in(type(method)) else in_a_worker
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, store.PROBLEM).write_bytes(to_toml(case.definition).encode())
             Path(folder, store.WEIGHTS).write_bytes(self._weights)
