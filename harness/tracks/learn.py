@@ -27,9 +27,9 @@ from problems.answer import Answer
 from problems.data.examples import Mapper
 from problems.data.observations import (
     ExperimentsAnswer,
-    _answer,
     learn_task,
     observe,
+    readings_answer,
     validation_split,
 )
 from problems.data.replay import Replay, on_grid
@@ -78,7 +78,7 @@ class LearnTrack(Track[LearnCase]):
             task=task,
             grid=problem.grid,
             answer=observations.answer,
-            interim=if_scorable(_answer, task, major, None),
+            interim=if_scorable(readings_answer, task, major, None),
             data_hash=hash_of(*numbers),
             stiffness=None if problem.learn.is_measured else problem.stiffness,
             is_in_sample=observations.unseen is None,

@@ -164,11 +164,11 @@ def _measured(problem: Problem) -> Observations:
 
 def _split(task: LearnTask, major: Sequence[str], share: float) -> Observations:
     """With this share of the task's sampling times held out."""
-    held, whole = _held_out(task, share), _answer(task, major, None)
+    held, whole = _held_out(task, share), readings_answer(task, major, None)
 
     def part(rows: np.ndarray) -> ExperimentsAnswer:
         own = (e.part(rows[task.experiment_of_row == i]) for i, e in enumerate(task.experiments))
-        return _answer(replace(task, experiments=tuple(own)), major, whole)
+        return readings_answer(replace(task, experiments=tuple(own)), major, whole)
 
     fitted, unseen = part(~held), part(held) if held.any() else None
     # Where the start is known and read directly, readings there tell nothing.
@@ -207,7 +207,9 @@ def _held_out(task: LearnTask, share: float) -> np.ndarray:
     return held
 
 
-def _answer(task: LearnTask, major: Sequence[str], whole: Answer | None) -> ExperimentsAnswer:
+def readings_answer(
+    task: LearnTask, major: Sequence[str], whole: Answer | None
+) -> ExperimentsAnswer:
     return ExperimentsAnswer(
         task,
         task.times,
