@@ -72,7 +72,8 @@ class _Parser(ck2yaml.Parser):
                 continue
             label = self._declared(name) if name in colliders else name
             lines.append(label if values is None else f"{label}/{' '.join(words)}/")
-        forward, reverse = super().read_kinetics_entry("\n".join(lines), surface)
+        text: Any = "\n".join(lines)  # Cantera's stubs ask for a list, and its code for text
+        forward, reverse = super().read_kinetics_entry(text, surface)
         forward.forward_orders = orders["FORD"]
         if reverse:
             reverse.forward_orders = orders["RORD"]

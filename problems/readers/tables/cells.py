@@ -34,8 +34,10 @@ def filled(cells: Cells) -> dict[int, str]:
 
 
 def carried_down(cells: Cells, gap: str) -> dict[int, str]:
-    above = accumulate(cells.values(), lambda last, cell: last if cell == gap else cell)
-    return dict(zip(cells, above, strict=True))
+    def kept(last: str, cell: str) -> str:
+        return last if cell == gap else cell
+
+    return dict(zip(cells, accumulate(cells.values(), kept), strict=True))
 
 
 def numbers(cells: Cells, heading: str, may_be_censored: bool = False) -> list[float]:

@@ -4,7 +4,6 @@ A real mode that grows at the rate r takes a pivot down from `shift` by about r.
 a complex pair may hide.
 """
 
-from functools import reduce
 from typing import Any
 
 import casadi
@@ -24,5 +23,6 @@ def growth_rate(inverse_pivots: Any, shift: Any, y: Any, stage: Any) -> Any:
         # What is absent, and not produced, cannot grow.
         is_odd = is_odd != (inverse < 0) * (moves + (value != 0) > 0)
     # A negative determinant proves a mode, even one that only departs from an unstable rest.
-    is_odd = reduce(casadi.ne, (inverse < 0 for inverse in inverses[y.numel() :]), is_odd)
+    for inverse in inverses[y.numel() :]:
+        is_odd = is_odd != (inverse < 0)
     return casadi.if_else(is_odd, shift, shift - 1 / largest)
