@@ -88,7 +88,7 @@ GAS_FORMS = [
     "Flame at 2 bar (mass fractions, t = 5 ms)\nT,p,O2,N2\n500,2e5,0.251,0.753",
     f"T,p,X_O2,X_N2\n500,2e5,{X_O2},{X_N2}",
     f"T,p,O2 (mole fraction),N2 [mol/mol]\n500,2e5,{X_O2},{X_N2}",
-    f"T,p,O2 (vol%),X(N2) (ppm)\n500,2e5,{1e2 * X_O2},{1e6 * X_N2}",
+    f"T,p,O2 (% by volume),X(N2) (ppm)\n500,2e5,{1e2 * X_O2},{1e6 * X_N2}",
     f"temperature,absolute-pressure,molef-o2,Mole fraction of n2\n500,2e5,{X_O2},{X_N2}",
     f"T,p,X_O2,X_N2,Y_O2,Y_N2\n500,2e5,{X_O2},{X_N2},0.25,0.75",
     f"T,p,O2,N2\n°C,bar,mol/mol,mol/mol\n226.85,2,{X_O2},{X_N2}",
@@ -125,6 +125,8 @@ def test_notes_name_what_is_passed_over_and_what_is_assumed(problem_with, caplog
         "cells.csv: lines with # are not used; the first is line 3.",
         "cells.csv: T runs from 926.85 to 2000, and is taken as K.",
     ]
+    problem_with({"T": [500.0], "Y": Y[:, ::-1]}, system=GAS)
+    assert caplog.messages[-1].endswith("Its main species is H2, and the problem's is N2.")
 
 
 def test_a_table_of_states_is_in_the_order_of_its_names(problem_with):
@@ -162,7 +164,7 @@ def test_a_table_of_states_is_in_the_order_of_its_names(problem_with):
         ("T,p,note,O2,N2\n500,2e4,mbar,0.25,0.75", GAS, "'note' holds mbar, which may be units"),
         ("p,unit,T,N2\n" + "2,bar,500,1\n" * 150 + "2,atm,500,1", GAS, "152 is not in bar"),
         ({**HOT, "Y": Y, "species": ["N2", "O2"]}, GAS, "the 2 columns Y_N2, Y_O2"),
-        ({**HOT, "Y": Y, "species": np.arange(10)}, GAS, "name the species in words"),
+        ({**HOT, "Y": Y, "species_index": np.arange(10)}, GAS, "name the species in words"),
         ({"T": [500.0], "Y": Y, "p_gauge": 1e5}, GAS, "'p_gauge' may be pressure"),
         ({"states": STATES, "deltaT": 0.05}, MECHANISM, "'deltaT' may be dt"),
         ({"states": STATES, "k_1": 2.0}, MECHANISM, "'k_1' may be k1"),

@@ -18,6 +18,8 @@ MAX_UNPACKED_BYTES = 4_000_000_000
 #: The arrays with a column for each of a gas's species, and how such a column would be headed.
 FRACTIONS = {"y": "Y_", "mass_fractions": "Y_", "x": "X_", "mole_fractions": "X_"}
 MOST_WORDS = 10_000
+#: An array with such a name says which species a table's columns are.
+NAMING = re.compile(r"^(?:species|names$|columns$|order$)", re.IGNORECASE)
 STATES = ("states", "arr_0")
 
 
@@ -106,7 +108,8 @@ def _naming_array(arrays: Mapping[str, np.ndarray], headers: CellHeaders) -> str
     found = [
         name
         for name, array in arrays.items()
-        if name.lower() == "species" or _names_species(_split(_words(array)), headers)
+        if _names_species(_split(_words(array)), headers)
+        or (NAMING.search(name) and array.size > 1 and array.ndim < 2)
     ]
     for name in found:
         if not (words := _words(arrays[name])) or words != _words(arrays[found[0]]):

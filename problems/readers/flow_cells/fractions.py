@@ -15,7 +15,7 @@ _BASIS = rf"(?P<basis>(?:{'|'.join(_BASES.values())})(?:{_FRACTION})?)"
 _IN_NAME = [
     re.compile(pattern, re.IGNORECASE)
     for pattern in (
-        rf"{_BASIS}(?:[ _-]of[ _-]|[ _:.-]+)?(?P<name>.+)",  # X_H2, Mole fraction of H2
+        rf"{_BASIS}(?:[ _-]of[ _-]|[ _:.-]+)?(?P<name>.+?)_?",  # X_H2, Mole fraction of H2
         rf"{_BASIS} ?[(\[](?P<name>.+)[)\]]",  # Y(H2)
         rf"(?P<name>.+?)[ _.-]+{_BASIS}",  # H2 mole fraction
     )
@@ -71,7 +71,7 @@ def _taken_apart(unit: str) -> tuple[str, set[str], float]:
     """What is left of it without the known words, their bases, and their size."""
     bases, scale = set(), 1.0
     for pattern, basis, size in _WORDS:
-        unit, count = re.subn(rf"(?i)(?:{pattern})(?![a-z/])", " ", unit)
+        unit, count = re.subn(rf"(?i)(?:(?<![a-z])|(?=%))(?:{pattern})(?![a-z/])", " ", unit)
         if count:
             bases, scale = bases | {basis}, scale * size
     return unit.strip(" ._,-"), bases - {""}, scale

@@ -40,6 +40,7 @@ class GasCells:
         self.basis = max(bases)
         #: The lowest and the highest so far, of the columns that have no unit.
         self.ranges = {name: [np.inf, -np.inf] for name in SI_UNITS if units.get(name) == ""}
+        self.totals = np.zeros(len(self.species))
         vary = definition.step.vary if definition.step else {}
         usual = self.gas.parameter_values[self.gas.parameter_names.index(PRESSURE)]
         self.pressures = [usual, *(vary[PRESSURE].range if PRESSURE in vary else ())]
@@ -76,6 +77,7 @@ class GasCells:
         for name, (low, high) in self.ranges.items():
             self.ranges[name] = [min(low, columns[name].min()), max(high, columns[name].max())]
         masses = self._mass_fractions(columns)
+        self.totals += masses.sum(axis=0)
         if not self.basis:
             self._require_by_mass(masses)
         columns |= dict(zip(self.species, masses.T, strict=True))
@@ -87,12 +89,16 @@ class GasCells:
         return columns
 
     def assumptions(self) -> str:
-        """For a note, as degrees Celsius or a pressure in cgs units would fit the gas too."""
-        return " ".join(
+        """For a note, as degrees Celsius or species in another order would fit the gas too."""
+        said = [
             f"{name} runs from {low:.6g} to {high:.6g}, and is taken as {SI_UNITS[name]}."
             for name, (low, high) in self.ranges.items()
             if low <= high
-        )
+        ]
+        found, usual = (self.species[y.argmax()] for y in (self.totals, self.initial[1:]))
+        if found != usual and self.totals.any():
+            said.append(f"Its main species is {found}, and the problem's is {usual}.")
+        return " ".join(said)
 
     def _fractions(self, columns: Columns) -> np.ndarray:
         return np.column_stack([columns[name] for name in self.species])
