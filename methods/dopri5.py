@@ -71,8 +71,8 @@ class Dopri5(Classical):
                 rtol=self.rtol,
                 atol=torch.tensor(atol),
                 max_step=piece.max_step,
-                jump_t=piece.times[-1:] if model.system.is_forced else np.empty(0),
+                jump_t=piece.times[-1:] if model.system.can_pulse else np.empty(0),
             ).numpy()[1:]
 
         with torch.inference_mode(), np.errstate(all="ignore"):  # trial steps may overflow
-            return follow(model, times, scanning(across))
+            return follow(model, times, scanning(across), (self.rtol, atol))

@@ -199,9 +199,7 @@ class ExampleSets:
         deciding = np.hstack([given, parameters[:, events.search.needed]])
         if (deciding != deciding[0]).any():
             return None
-        turns = events.search.times(
-            start, end + model.span * 1e-9, parameters[0], (start, initial[0])
-        )
+        turns = events.search.times(start, end + model.span * 1e-9, parameters[0], initial[0])
         times = np.union1d(given[0], turns)
         times = times[(start <= times) & (times < end)]
         return times if TIMES_PER_JUMP * (len(times) + 1) <= self._most else None

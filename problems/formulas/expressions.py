@@ -19,6 +19,7 @@ from problems.formulas.functions import (
     Undefined,
     Where,
     number,
+    size,
 )
 
 MAX_LENGTH = 100_000
@@ -40,7 +41,7 @@ _FUNCTIONS: dict[str, tuple[int | None, Callable[..., sympy.Expr]]] = {
     "exp": (1, Exp),
     "log10": (1, lambda x: sympy.log(x) / number(math.log(10))),
     "sqrt": (1, lambda x: x ** number(0.5)),
-    "abs": (1, lambda x: Larger(x, -x)),
+    "abs": (1, size),
     "floor": (1, Floor),
     "ceil": (1, lambda x: -Floor(-x)),
     "factorial": (1, Factorial),

@@ -92,18 +92,24 @@ class Undefined(sympy.Function):
         return sympy.S.Zero
 
 
+def size(value: sympy.Expr) -> sympy.Expr:
+    return Larger(value, -value)
+
+
 def gated(factors: Sequence[sympy.Expr]) -> list[sympy.Expr]:
     """The same product. In step(t - 5) * exp(5 - t), an overflow before the step does no harm."""
-    gates = [factor for factor in factors if isinstance(factor, Step) and factor.has(TIME)]
+    gates = [factor for factor in factors if isinstance(factor, Step)]
 
     def safe(factor: sympy.Expr) -> sympy.Expr:
-        if factor in gates or not any(growth.has(TIME) for growth in factor.atoms(Exp)):
+        if factor.is_Atom or factor in gates or not factor.has(Exp):
             return factor
-        if factor.is_Add or factor.is_Mul:
+        inputs = {symbol for growth in factor.atoms(Exp) for symbol in growth.free_symbols}
+        if (factor.is_Add or factor.is_Mul) and factor.has(Step):
             terms = map(sympy.Mul.make_args, sympy.Add.make_args(factor))
             factor = sympy.Add(*(sympy.Mul(*gated(term)) for term in terms))
         for gate in gates:
-            factor = Where(gate.args[0], factor, number(0))
+            if gate.free_symbols & inputs:
+                factor = Where(gate.args[0], factor, number(0))
         return factor
 
     return list(map(safe, factors))

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 import sympy
 
-from problems.formulas.functions import Exp, Floor, Larger, Step, Undefined, Where, number
+from problems.formulas.functions import Exp, Floor, Larger, Step, Undefined, Where, number, size
 
 #: Keeps a fractional power real, and its slope finite.
 TINY = number(1e-150)
@@ -118,14 +118,14 @@ def with_ramps(
 
     def spread(species: sympy.Symbol) -> sympy.Expr:
         relative = number(max(RAMP_RTOLS * rtol, FINEST_RAMP))
-        return RAMP_ATOLS * tolerances[species] + relative * _size(species)
+        return RAMP_ATOLS * tolerances[species] + relative * size(species)
 
     def share(condition: sympy.Expr) -> sympy.Expr:
         if _is_whole(condition):  # logic, made of other switches
             level = ramped(condition)
         else:
             species = sorted(condition.free_symbols & tolerances.keys(), key=str)
-            width = sum(_size(condition.diff(name)) * spread(name) for name in species)
+            width = sum(size(condition.diff(name)) * spread(name) for name in species)
             level = condition / (width + TINY)
         return Where(level - 1, number(1), Larger(number(0), level))
 
@@ -142,10 +142,6 @@ def with_ramps(
         return part.func(*map(ramped, part.args))
 
     return ramped(node)
-
-
-def _size(value: sympy.Expr) -> sympy.Expr:
-    return Larger(value, -value)
 
 
 def _is_whole(node: sympy.Expr) -> bool:

@@ -17,6 +17,7 @@ from scipy import sparse
 
 from problems.formulas.codegen import generate
 from problems.formulas.functions import TIME
+from problems.formulas.overflow import without_overflow
 
 if TYPE_CHECKING:
     import torch
@@ -172,3 +173,19 @@ class SumsOfProducts:
             parts = (torch.tensor(self.factor_rows.ravel()), torch.tensor(self.constants), weights)
             self._tensors[device] = tuple(part.to(device) for part in parts)
         return self._tensors[device]
+
+
+def columns(
+    formulas: Sequence[sympy.Expr],
+    species: Sequence[sympy.Symbol],
+    parameters: Sequence[sympy.Symbol],
+) -> SumsOfProducts:
+    """An output for each formula. The weights stay sparse, or one infinity would spoil them all."""
+    sums = SumsOfProducts(
+        [without_overflow([formula], {}) for formula in formulas],
+        sparse.eye_array(len(formulas), format="csr"),
+        species,
+        parameters,
+    )
+    sums.weights = sums.sparse_weights
+    return sums

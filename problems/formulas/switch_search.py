@@ -6,7 +6,7 @@ roots, extrema and jumps of each part join the scan of the part that holds it.
 """
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import lru_cache, partial
 from typing import Any
 
@@ -31,15 +31,11 @@ WIDENING = 8
 #: A part that counts in no more windows of time than this is searched in those alone.
 MOST_WINDOWS = 100
 
-#: The time at which the clocks were read.
-_READ = sympy.Symbol(" read")
 _NONE = np.empty(0)
 _EVEN = np.union1d(np.linspace(0, 1, 257), np.geomspace(1e-12, 1, 41))
 _HALVINGS = 0.5 ** np.arange(48)
 
 Curve = Callable[[np.ndarray], np.ndarray]
-#: A time, and the state at it.
-Moment = tuple[float, np.ndarray]
 
 
 def hair(t: Any) -> Any:
@@ -56,38 +52,26 @@ class SwitchSearch:
 
     def __init__(
         self,
-        rates: Iterable[Sequence[sympy.Expr]],
+        rates: Sequence[Sequence[sympy.Expr]],
         parameters: Sequence[sympy.Symbol],
         species: Sequence[sympy.Symbol],
-        clocks: Mapping[sympy.Symbol, sympy.Expr],
+        moving: Collection[sympy.Symbol],
     ) -> None:
-        """Each rate is a product of factors. `clocks` has the species of constant rate, with it."""
-        lines = {clock: clock + pace * (TIME - _READ) for clock, pace in clocks.items()}
-
-        def timed(factor: sympy.Expr) -> sympy.Expr:
-            can_switch = not (
-                lines.keys().isdisjoint(factor.free_symbols) or factor.is_polynomial()
-            )
-            return factor.xreplace(lines) if can_switch else factor
-
-        products = [list(map(timed, factors)) for factors in rates]
-        self.parts = {part for factors in products for part in _searched_parts(factors)}
-        moving = set(species) - clocks.keys()
+        """Each rate is a product of factors. A species that is not `moving` acts as a parameter."""
+        self.parts = {part for factors in rates for part in _searched_parts(factors)}
         #: Whether time acts otherwise than through jumps.
-        self.drifts = any(drifts_in_time(f, moving) for factors in products for f in factors)
+        self.drifts = any(drifts_in_time(f, moving) for factors in rates for f in factors)
         used = {symbol for part in self.parts for symbol in part.free_symbols}
         self.needed = [index for index, symbol in enumerate(parameters) if symbol in used]
-        self.needed_species = [i for i, s in enumerate(species) if s in used and s in clocks]
+        self.needed_species = [i for i, s in enumerate(species) if s in used and s not in moving]
         self.symbols = [parameters[index] for index in self.needed]
-        self.symbols += [*(species[index] for index in self.needed_species), _READ]
+        self.symbols += [species[index] for index in self.needed_species]
         self._latest: tuple[object, np.ndarray] = (None, _NONE)
 
-    def times(self, start: float, end: float, parameters: np.ndarray, at: Moment) -> np.ndarray:
-        """The clocks run on from a time and the state at it."""
+    def times(self, start: float, end: float, parameters: np.ndarray, y: np.ndarray) -> np.ndarray:
         if not self.parts or end <= start:
             return _NONE
-        clocks = [*at[1][self.needed_species], at[0] if self.needed_species else start]
-        values = np.append(parameters[self.needed], clocks)
+        values = np.append(parameters[self.needed], y[self.needed_species])
         if (key := (start, end, values.tobytes())) != self._latest[0]:
             known = dict(zip(self.symbols, values, strict=True))
             scan = _Scan(start, end, known, (end - start) / FEWEST_FORCED_STEPS)

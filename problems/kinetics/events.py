@@ -1,16 +1,16 @@
 """Jumps in the state, at given times or when a trigger turns positive."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import sympy
-from scipy import sparse
 
 from problems.errors import InputError, located
 from problems.formulas.functions import TIME, Larger, Step
-from problems.formulas.sums_of_products import SumsOfProducts
+from problems.formulas.marks import Mark, Marks, MarkSearch
+from problems.formulas.sums_of_products import columns
 from problems.formulas.switch_search import SwitchSearch
 from problems.kinetics.parameters import Parameters
 from problems.schema.definition import Definition
@@ -52,27 +52,23 @@ class Events(Sequence[Event]):
         self._events = list(events)
         state, constants = (list(map(sympy.Symbol, names)) for names in (species, parameters))
 
-        def columns(formulas: Sequence[sympy.Expr]) -> SumsOfProducts:
-            weights = sparse.eye_array(len(formulas), format="csr")
-            return SumsOfProducts([[formula] for formula in formulas], weights, state, constants)
-
         #: For each event, the positions of the species that it sets.
         self.targets = [[species.index(name) for name in event.values] for event in events]
-        self._values = [columns(list(event.values.values())) for event in events]
-        self._times = columns([time for event in events for time in event.times])
+        self._values = [columns(list(e.values.values()), state, constants) for e in events]
+        self._times = columns([time for e in events for time in e.times], state, constants)
         self._ends = np.cumsum([len(event.times) for event in events], dtype=int)
 
         signs = [sympy.S.Zero if e.trigger is None else Step(e.trigger) for e in events]
         moving = {symbol for symbol in state if symbol.name not in fixed}
-        # Two conditions may both hold too briefly to be seen, but a solver does see each turn.
-        each = (dict.fromkeys(map(Step, _conditions(sign, moving))) for sign in signs)
-        all_signs = [*signs, *(sign for own in each if len(own) > 1 for sign in own)]
-        self._signs = columns(all_signs)
-        #: The columns of `signs` that a solver must watch. The others' times are known ahead.
-        self.watched = [index for index, sign in enumerate(all_signs) if sign.free_symbols & moving]
+        self._signs = columns(signs, state, constants)
+        marks = []
+        for sign in signs:
+            if sign.free_symbols & moving:
+                marks += [Mark(sign - 0.5), *MarkSearch(moving).inside(sign)]
+        #: Of the triggers that a solver must watch. The others' times are known ahead.
+        self.watched = Marks(marks, state, constants)
         self.triggers_have_time = any(sign.has(TIME) for sign in signs)
-        held = {symbol: sympy.S.Zero for symbol in state if symbol not in moving}
-        self.search = SwitchSearch([[sign] for sign in signs], constants, state, held)
+        self.search = SwitchSearch([[sign] for sign in signs], constants, state, moving)
 
     def __len__(self) -> int:
         return len(self._events)
@@ -89,14 +85,8 @@ class Events(Sequence[Event]):
         return np.split(self._times.of_arrays(0.0, y, parameters), self._ends[:-1], axis=-1)
 
     def signs(self, t: Any, y: np.ndarray, parameters: np.ndarray) -> np.ndarray:
-        """For each event, 1 if it has a trigger that is positive, and otherwise 0.
-
-        Then the same for each condition of the triggers that have several.
-        """
+        """For each event, 1 if it has a trigger that is positive, and otherwise 0."""
         return self._signs.of_arrays(t, y, parameters)
-
-    def symbolic_watched_signs(self, t: Any, y: Any, parameters: Any) -> Any:
-        return self._signs.of_symbols(t, y, parameters)[self.watched]
 
     def values(self, index: int, t: Any, y: np.ndarray, parameters: np.ndarray) -> np.ndarray:
         return self._values[index].of_arrays(t, y, parameters)
@@ -140,18 +130,3 @@ def _is_equality(step: sympy.Expr, moving: set[sympy.Symbol]) -> bool:
 def _moves_smoothly(node: sympy.Expr, moving: set[sympy.Symbol]) -> bool:
     smooth = node.xreplace({inner: sympy.Dummy() for inner in node.atoms(Step)})
     return bool(smooth.free_symbols & moving)
-
-
-def _conditions(node: sympy.Expr, moving: set[sympy.Symbol]) -> Iterator[sympy.Expr]:
-    """The parts in moving species whose signs decide that of `node`."""
-    parts = node.args
-    if not (node.is_Mul or isinstance(node, Step | Larger)):
-        parts = tuple(sorted(node.atoms(Step), key=sympy.default_sort_key))
-        kinks = node.atoms(Larger)
-        if len(kinks) == 1 and node.is_Add and node.is_polynomial(*kinks):  # as 0.1 - abs(A - 2)
-            (kink,) = kinks
-            parts = tuple(node.xreplace({kink: branch}) for branch in kink.args)
-        elif _moves_smoothly(node, moving):
-            yield node
-    for part in parts:
-        yield from _conditions(part, moving)

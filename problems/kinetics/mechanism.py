@@ -13,6 +13,8 @@ from scipy import sparse
 from problems.formulas import near_zero
 from problems.formulas.equations import Equation
 from problems.formulas.functions import TIME, gated, number
+from problems.formulas.marks import Marks, MarkSearch
+from problems.formulas.overflow import without_overflow
 from problems.formulas.sums_of_products import Product, SumsOfProducts
 from problems.formulas.switch_search import SwitchSearch
 from problems.kinetics.system import Array, System, laws_conserved_by
@@ -67,7 +69,9 @@ class Mechanism(System):
         factors = {factor for reaction in reactions for factor in reaction.factors}
         self.depends_on_time = any(factor.has(TIME) for factor in factors)
         rates = [reaction.factors for reaction in reactions]
-        self.switches = SwitchSearch(rates, self._constants, list(self._state), self._clocks())
+        self._moving = {sympy.Symbol(name) for reaction in reactions for name in reaction.changes}
+        self.switches = SwitchSearch(rates, self._constants, list(self._state), self._moving)
+        self.marks = self._marks()
         self._set_rates(self._safe_below_zero())
 
     def rhs(self, t: "float | Array", y: Array, parameters: "Array | None" = None) -> Array:
@@ -117,6 +121,7 @@ class Mechanism(System):
     def with_signed(self, names: Collection[str]) -> Self:
         changed = copy.copy(self)
         changed._amounts = self._amounts - set(map(sympy.Symbol, names))
+        changed.marks = changed._marks()
         changed._set_rates(changed._safe_below_zero())
         return changed
 
@@ -131,7 +136,7 @@ class Mechanism(System):
 
     def _softened(self, rtol: float, atol: np.ndarray) -> Self:
         floors = dict(zip(self._state, map(number, atol.tolist()), strict=True))
-        values = dict(zip(self._constants, map(number, self.parameter_values), strict=True))
+        values = self._values()
 
         def soft(factor: sympy.Expr) -> sympy.Expr:
             factor = near_zero.with_finite_slope(factor, floors, values)
@@ -156,25 +161,22 @@ class Mechanism(System):
             if any(symbol.name in reaction.changes for symbol in threshold.free_symbols)
         }
 
-    def _clocks(self) -> dict[sympy.Symbol, sympy.Expr]:
-        """The species whose rate is constant, or zero, with that rate."""
-        paces = dict.fromkeys(self._state, sympy.S.Zero)
-        for reaction in self._reactions:
-            inputs = {symbol for factor in reaction.factors for symbol in factor.free_symbols}
-            is_constant = TIME not in inputs and self._state.keys().isdisjoint(inputs)
-            for name, change in reaction.changes.items():
-                if is_constant and (symbol := sympy.Symbol(name)) in paces:
-                    paces[symbol] += number(change) * sympy.Mul(*reaction.factors)
-                else:
-                    paces.pop(sympy.Symbol(name), None)
-        return paces
+    def _values(self) -> dict[sympy.Symbol, sympy.Expr]:
+        return dict(zip(self._constants, map(number, self.parameter_values), strict=True))
+
+    def _marks(self) -> Marks:
+        search = MarkSearch(self._moving, self._amounts, self._values())
+        found = (mark for reaction in self._reactions for mark in search.within(reaction.factors))
+        return Marks(found, list(self._state), self._constants)
 
     def _set_rates(self, rates: Sequence[Product]) -> None:
         index = {name: position for position, name in enumerate(self.species)}
         changes = [{index[name]: n for name, n in r.changes.items()} for r in self._reactions]
         self._rates = rates
-        self._rhs = self._sums(rates, changes, len(index))
-        self._jacobian = self._sums(*self._product_rule(rates, changes), len(index) ** 2)
+        values = self._values()
+        finite = [without_overflow(rate, values) for rate in rates]
+        self._rhs = self._sums(finite, changes, len(index))
+        self._jacobian = self._sums(*self._product_rule(finite, changes), len(index) ** 2)
         pairs = zip(rates, self._reactions, strict=True)
         is_curved = any(list(rate) != list(reaction.factors) for rate, reaction in pairs)
         self.is_sharp = is_curved or bool(self._feedback)

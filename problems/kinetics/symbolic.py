@@ -36,10 +36,12 @@ class Linearised:
         self.size = self.species + self._shared.numel()
         self._function = casadi.Function("rates", self._inputs, self._filled_in(self._rates))
         self.operations = self._function.n_instructions()
-        self.watched = len(system.events.watched)
-        signs = system.events.symbolic_watched_signs(*self._inputs) if self.watched else casadi.SX()
-        self.signs = casadi.Function("signs", self._inputs, [signs])
-        text = self._function.serialize() + self.signs.serialize()
+        self.watched = sum(map(len, system.watched))
+        arguments = (marks.of_symbols(*self._inputs) for marks in system.watched)
+        self.marks = casadi.Function(
+            "marks", self._inputs, [casadi.vertcat(casadi.SX(), *arguments)]
+        )
+        text = self._function.serialize() + self.marks.serialize()
         self.identity = hashlib.sha256(text.encode()).hexdigest()
 
     def __hash__(self) -> int:

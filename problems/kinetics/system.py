@@ -10,7 +10,8 @@ import numpy as np
 from scipy import linalg
 
 from problems.errors import require_known
-from problems.formulas.switch_search import FEWEST_FORCED_STEPS, Moment, SwitchSearch
+from problems.formulas.marks import Marks
+from problems.formulas.switch_search import FEWEST_FORCED_STEPS, SwitchSearch
 from problems.kinetics.events import Events
 from problems.kinetics.start_rules import StartRules
 from problems.schema.values import Conditions
@@ -19,6 +20,9 @@ if TYPE_CHECKING:
     import torch
 
 Array = TypeVar("Array", np.ndarray, "torch.Tensor")
+
+#: Over the span.
+FEWEST_WATCHED_STEPS = 32
 
 
 class System(ABC):
@@ -43,7 +47,9 @@ class System(ABC):
     is_sharp = False
     events = Events()
     #: Finds the times at which the rates jump, have a kink, or pulse.
-    switches = SwitchSearch((), (), (), {})
+    switches = SwitchSearch((), (), (), ())
+    #: Where the species make them do so.
+    marks = Marks()
 
     @abstractmethod
     def rhs(self, t: "float | Array", y: Array, parameters: "Array | None" = None) -> Array: ...
@@ -79,15 +85,23 @@ class System(ABC):
         return self.rhs(t, y)
 
     def switch_times(
-        self, start: float, end: float, parameters: np.ndarray, at: Moment
+        self, start: float, end: float, parameters: np.ndarray, y: np.ndarray
     ) -> np.ndarray:
         """Times inside (start, end) at which the rates jump, have a kink, or pulse."""
-        return self.switches.times(start, end, parameters, at)
+        return self.switches.times(start, end, parameters, y)
 
     @property
     def is_forced(self) -> bool:
-        """Whether the rates follow time, or a species that runs like a clock."""
-        return self.depends_on_time or bool(self.switches.parts)
+        return self.depends_on_time
+
+    @property
+    def can_pulse(self) -> bool:
+        return self.depends_on_time or bool(self.marks)
+
+    @property
+    def watched(self) -> list[Marks]:
+        """What a solver must look at along its solution."""
+        return [marks for marks in (self.marks, self.events.watched) if marks]
 
     @property
     def keeps_signs(self) -> bool:
@@ -140,16 +154,27 @@ class Model:
         return self.system.events
 
     @property
+    def has_stops(self) -> bool:
+        """Whether more than switches in time interrupt a solver."""
+        return bool(self.events or self.system.marks)
+
+    @property
     def step_bound(self) -> float:
         """The longest step for a solver, which could otherwise stride over a pulse or a trigger."""
-        is_bound = self.system.is_forced or self.events.watched
+        is_bound = self.system.depends_on_time or self.events.watched
         forced = self.span / FEWEST_FORCED_STEPS if is_bound else np.inf
-        return min(forced, self.max_step or np.inf)
+        return min(forced, self.watched_step)
+
+    @property
+    def watched_step(self) -> float:
+        """Where steps are exact, they would grow too long to see a species pass a mark twice."""
+        watched = self.span / FEWEST_WATCHED_STEPS if self.system.watched else np.inf
+        return min(watched, self.max_step or np.inf)
 
     def switches_until(self, end: float) -> np.ndarray:
         """With the events' given times, but as if no event moved a switch."""
         values = self.system.parameter_values
-        switches = self._switches_from(self.t_start, self.initial, values, end)
+        switches = self._switches_from(self.initial, values, end)
         if not self.events:
             return switches
         times = np.concatenate(self.events.times(self.initial, values))
@@ -167,28 +192,23 @@ class Model:
             inputs = np.hstack([inputs, states[:, species]])
         return inputs if (inputs != inputs[0]).any() else inputs[:1]
 
-    def switch_table(
-        self, now: np.ndarray, states: np.ndarray, parameters: np.ndarray, end: float
-    ) -> np.ndarray:
+    def switch_table(self, states: np.ndarray, parameters: np.ndarray, end: float) -> np.ndarray:
         """A row for each trajectory, padded with infinity, or one row if they all agree."""
-        are_apart = self.switching_species and (now != now[0]).any()
-        rows = range(len(now if are_apart else self.switch_inputs(states, parameters)))
-        each = [self._switches_from(now[i], states[i], parameters[i], end) for i in rows]
+        rows = range(len(self.switch_inputs(states, parameters)))
+        each = [self._switches_from(states[i], parameters[i], end) for i in rows]
         table = np.full((len(each), max(map(len, each))), np.inf)
         for row, times in zip(table, each, strict=True):
             row[: len(times)] = times
         return table
 
-    def _switches_from(
-        self, now: float, state: np.ndarray, parameters: np.ndarray, end: float
-    ) -> np.ndarray:
+    def _switches_from(self, state: np.ndarray, parameters: np.ndarray, end: float) -> np.ndarray:
         """Sought over the whole span at least, since `step_bound` says which pulses are short."""
         start, end = self.t_start, max(float(end), self.t_end)
-        switches = self.system.switch_times(start, end, parameters, (now, state))
+        switches = self.system.switch_times(start, end, parameters, state)
         if not self.events.search.parts:
             return switches
         beyond = end + 1e-9 * (end - start)  # a trigger may turn at the very end
-        turns = self.events.search.times(start, beyond, parameters, (now, state))
+        turns = self.events.search.times(start, beyond, parameters, state)
         return np.union1d(switches, turns)
 
     def softened(self, rtol: float, atol: float | np.ndarray) -> Self:

@@ -29,11 +29,7 @@ class DerivedSystem(System):
     def conservation_laws(self) -> np.ndarray:
         return np.empty((0, len(self.species)))
 
-    @property
-    def is_forced(self) -> bool:
-        return self.full.is_forced
-
-    def switch_times(self, start: float, end: float, parameters: Any, at: Any) -> np.ndarray:
+    def switch_times(self, start: float, end: float, parameters: Any, y: Any) -> np.ndarray:
         return self.reduction.model.switches_until(end)
 
 

@@ -95,6 +95,14 @@ class RodasBatches(Batches):
             return range(len(initial))
         return self._jobs.run(initial, parameters, states).nonzero()[0].tolist()
 
+    def turns(self) -> int:
+        """How often the model's own solution stops at a mark, as far as this solver gets."""
+        if self._jobs is None:
+            return 0
+        states = np.empty((1, len(self.times), len(self.atol)))
+        self._jobs.run(self.model.initial[None], self.model.system.parameter_values[None], states)
+        return self._jobs.turns
+
 
 def solve_one(model: Model, times: np.ndarray, rtol: float, atol: np.ndarray) -> np.ndarray:
     solve = RodasBatches(model, times, rtol, atol)

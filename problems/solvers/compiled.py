@@ -27,7 +27,7 @@ def compiled_solver(
     """`times` increase, and the first one is the start."""
     if isinstance(system, Reactor) and not system.events:
         return through_cantera(system, times - times[0], rtol, atol, max_step)
-    through = _in_pieces if system.is_forced or system.events else _in_one_go
+    through = _in_pieces if system.can_pulse or system.events else _in_one_go
     return through(system.softened(rtol, atol), times, rtol, atol, max_step)
 
 
@@ -70,7 +70,7 @@ def _in_pieces(
     def solve(initial: np.ndarray, parameters: np.ndarray) -> np.ndarray:
         own = system.with_parameters(dict(zip(system.parameter_names, parameters, strict=True)))
         model = Model(system=own, initial=initial, **keys)
-        return follow(model, times, scanning(partial(across, parameters)))
+        return follow(model, times, scanning(partial(across, parameters)), (rtol, atol))
 
     return solve
 
@@ -101,14 +101,17 @@ def _across(system: Any, rtol: float, atol: np.ndarray) -> Across:
 
     def across(parameters: np.ndarray, piece: Piece, state: np.ndarray) -> np.ndarray:
         length = piece.times[-1]
-        shares, longest = piece.times / length, piece.max_step / length
+        shares, places = np.unique(
+            piece.times / length, return_inverse=True
+        )  # two may round to one
+        longest = piece.max_step / length
         if on_step := piece.on_step:
             # CVODE works out an integrand once in each step that it accepts.
             log = _calling(lambda share: on_step(share * length))
             own = _cvode(system, ode | {"quad": log(s)}, np.append(0, shares), rtol, scale, longest)
         else:
             own = integrator(tuple(shares), longest)
-        return own(state, np.append(parameters, [piece.start, length, *piece.interior]))[1:]
+        return own(state, np.append(parameters, [piece.start, length, *piece.interior]))[1 + places]
 
     return across
 

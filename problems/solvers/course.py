@@ -1,86 +1,146 @@
-"""Where trajectories stand among their switches and events, and the firing of those."""
+"""Where trajectories stand among their switches, marks and events, and the firing of those."""
 
 import numpy as np
 
 from problems.formulas.switch_search import hair
 from problems.kinetics.events import WAITING
 from problems.kinetics.system import Model
-from problems.solvers.work import TrajectoryError
+from problems.solvers.levels import Levels
+from problems.solvers.work import Tolerances, TrajectoryError
 
-#: Of one trajectory: the stops at triggers, and those in a row that bring it no further.
-MOST_TRIGGERS, MOST_IN_PLACE = 20_000, 100
+#: Of one trajectory: the stops at marks, and those in a row that bring it no further.
+MOST_TURNS, MOST_IN_PLACE = 20_000, 100
+#: A share of the way to a turn. It is more than a stop overshoots, and too little to hide anything.
+NEARBY = 1e-6
+#: Events pile up if one rebounds twice within this share of the time so far.
+PILED_UP = 1e-7
 #: Events that set each other off at one time, beyond those that were due.
 LONGEST_CHAIN = 1_000
+
+
+class TooManyTurnsError(TrajectoryError):
+    """Whatever the solver."""
 
 
 class Course:
     """Every array has a row for each trajectory. A solver moves them on, by `arrive`."""
 
     def __init__(
-        self, model: Model, end: float, initial: np.ndarray, parameters: np.ndarray
+        self,
+        model: Model,
+        end: float,
+        initial: np.ndarray,
+        parameters: np.ndarray,
+        tolerances: Tolerances,
     ) -> None:
         self.model, self.events, self.end = model, model.events, end
         self.states, self.parameters = initial.copy(), parameters
         self.now = np.full(len(initial), model.t_start)
-        self._triggers, self._in_place = np.zeros((2, len(initial)), int)
+        self.turns, self._in_place = np.zeros((2, len(initial)), int)
+        self.levels = Levels(model.system.watched, parameters, tolerances)
+        #: Where the next piece ends at the latest, and up to when a turn needs no second try.
+        self._aims, self._trusted = np.full((2, len(initial)), -np.inf)
+        #: How long the latest way was. A short last stretch to a turn does not count.
+        self._ways = np.zeros(len(initial))
+        self._stays = np.zeros(len(initial), bool)
+        self._has_fired = np.zeros((len(initial), len(self.events)), bool)
+        #: When each event last left its trigger about to clear.
+        self._rebounds = np.full((len(initial), len(self.events)), -np.inf)
         #: Until an event moves them.
         self._switches: np.ndarray | None = None
 
-        self._times = self.events.times(initial, parameters)
-        # An event fires when its level rises: its trigger's sign, or the count of its past times.
-        self._look(self.now)
-        for index, (event, times) in enumerate(zip(self.events, self._times, strict=True)):
-            if event.times or event.also_at_start:
-                self._levels[:, index] = (times < model.t_start).sum(axis=1)
-        self._fire(self.now)
+        self._times: list[np.ndarray] = []
+        if self.events:
+            self._start_events()
 
-    def arrive(self, now: np.ndarray, states: np.ndarray, is_triggered: np.ndarray) -> None:
-        has_stayed = now - self.now < 1e-8 * (now - self.model.t_start)
-        self._in_place = np.where(is_triggered & has_stayed, self._in_place + 1, 0)
-        self._triggers += is_triggered
-        _refuse(self._in_place > MOST_IN_PLACE, now, "a trigger turns again and again")
-        _refuse(self._triggers > MOST_TRIGGERS, now, f"triggers turned {MOST_TRIGGERS:,} times")
-        self.now, self.states = now, states
+    def arrive(
+        self, now: np.ndarray, states: np.ndarray, has_turned: np.ndarray, is_exact: bool = False
+    ) -> np.ndarray:
+        """Tells which trajectories stay where they were, to be solved again up to their turn.
+
+        The step in which a mark is passed may span a whole pulse, so it only shows where to stop.
+        """
+        ways = now - self.now
+        is_new = now > self._trusted
+        stays = has_turned & is_new & bool(self.model.system.marks and not is_exact)
+        self._aims = np.where(stays, now, np.where(has_turned, -np.inf, self._aims))
+        self._trusted = np.where(stays, now + NEARBY * ways, self._trusted)
+        self.turns += has_turned & is_new
+        has_turned = has_turned & ~stays
+        self._ways = np.where(has_turned, np.maximum(ways, self._ways), ways)
+        has_stayed = ways < 1e-8 * (now - self.model.t_start)
+        self._in_place = np.where(has_stayed, self._in_place + has_turned, 0)
+        _refuse(self._in_place > MOST_IN_PLACE, now, "a trigger or switch turns again and again")
+        for row in np.flatnonzero(self.turns > MOST_TURNS).tolist():
+            cause = f"triggers or switches turn over {MOST_TURNS:,} times by t = {now[row]:.6g}"
+            raise TooManyTurnsError(row, cause)
+        self.now = np.where(stays, self.now, now)
+        self.states = np.where(stays[:, None], self.states, states)
+        self._stays = stays
+        return stays
 
     def leave(self) -> np.ndarray:
         """Fires what is due just after `now`, and gives the times up to which the states hold."""
+        after = self.now + hair(self.now)
+        self._has_fired[:] = False
         if self.events.triggers_have_time:  # one may hold for an instant, as SBML's `time == 5`
-            self._fire(np.nextafter(self.now, np.inf))
-        self._fire(after := self.now + hair(self.now))
+            self._fire(np.where(self._stays, after, np.nextafter(self.now, np.inf)))
+        if self.events:
+            self._fire(after)
+        if self.events.watched and self._signs[self._has_fired].any():
+            self._aim_past_rebounds(after)
+        self.levels.note(after, self.states)
         return after
-
-    @property
-    def watched_signs(self) -> np.ndarray:
-        return self._signs[:, self.events.watched]
 
     def next_stops(self) -> np.ndarray:
         """Each is the last time before a switch or an event, or else the end."""
         if self._switches is None:
-            self._switches = self.model.switch_table(
-                self.now, self.states, self.parameters, self.end
-            )
+            self._switches = self.model.switch_table(self.states, self.parameters, self.end)
         after = (self.now + hair(self.now))[:, None]
-        stops = [self._switches, *(np.nextafter(times, -np.inf) for times in self._times)]
+        stops = [self._switches, self._aims[:, None]]
+        stops += [np.nextafter(times, -np.inf) for times in self._times]
         firsts = [
             np.where(own >= after, own, np.inf).min(axis=1, initial=self.end) for own in stops
         ]
         return np.maximum(np.min(firsts, axis=0), self.now)
 
+    def _start_events(self) -> None:
+        self._times = self.events.times(self.states, self.parameters)
+        # An event fires when its count rises: its trigger's sign, or the number of its past times.
+        self._look(self.now)
+        for index, (event, times) in enumerate(zip(self.events, self._times, strict=True)):
+            if event.times or event.also_at_start:
+                self._counts[:, index] = (times < self.model.t_start).sum(axis=1)
+        self._fire(self.now)
+
+    def _aim_past_rebounds(self, t: np.ndarray) -> None:
+        """A trigger that its event sends straight back, as a ball's is, must be seen to clear."""
+        soon = NEARBY * self._ways + 1e-3 * PILED_UP * np.abs(t)
+        rates = self.model.system.rhs(t, self.states, self.parameters)
+        ahead = self.events.signs(t + soon, self.states + soon[:, None] * rates, self.parameters)
+        rebounds = (ahead < self._signs) & self._has_fired
+        is_piling = t[:, None] - self._rebounds < PILED_UP * (t - self.model.t_start)[:, None]
+        for index, has_failed in enumerate((rebounds & is_piling).T, 1):
+            _refuse(has_failed, t, f"event {index} fires ever faster, and piles up")
+        self._rebounds = np.where(rebounds, t[:, None], self._rebounds)
+        self._aims = np.where(rebounds.any(axis=1), t + soon, self._aims)
+
     def _look(self, t: np.ndarray) -> None:
-        passed = np.column_stack([(times <= t[:, None]).sum(axis=1) for times in self._times])
         self._signs = self.events.signs(t, self.states, self.parameters)
-        self._levels = passed + self._signs[:, : len(self.events)].astype(int)
+        self._counts = self._signs.astype(int)
+        for index, times in enumerate(self._times):
+            self._counts[:, index] += (times <= t[:, None]).sum(axis=1)
 
     def _fire(self, t: np.ndarray) -> None:
         """One at a time, the first listed of those that are due. Each may set off others."""
-        events, due = self.events, np.zeros_like(self._levels)
+        events, due = self.events, np.zeros_like(self._counts)
         kept: dict[int, np.ndarray] = {}
         can_lapse = np.array([not event.persistent for event in events])
         for _ in range(LONGEST_CHAIN + len(events) + sum(times.shape[1] for times in self._times)):
-            before = self._levels
+            before = self._counts
             self._look(t)
-            rises = (self._levels - before).clip(min=0)
-            due[can_lapse & (self._levels == 0)] = 0
+            rises = (self._counts - before).clip(min=0)
+            due[can_lapse & (self._counts == 0)] = 0
             for index in np.flatnonzero(rises.any(axis=0)).tolist():
                 if events[index].values_when_triggered:
                     _refuse(rises[:, index] * due[:, index], t, f"event {index + 1} is due twice")
@@ -112,6 +172,7 @@ class Course:
                     )
             raise TrajectoryError(row, f"{cause} at t = {t[row]:.6g}")
         self.states[rows[:, None], targets] = values
+        self._has_fired[rows, index] = True
         if not set(targets).isdisjoint(self.model.switching_species):
             self._switches = None
 

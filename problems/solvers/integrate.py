@@ -68,7 +68,7 @@ def integrate(
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
         if not np.isfinite(rates(model.t_start, model.initial)).all():
             raise SolverError("a rate is not finite at the initial values")
-        return follow(model, times, solve)
+        return follow(model, times, solve, (rtol, atol))
 
 
 def _on_clock(function: Function, clock: Callable[[float], float]) -> Function:
@@ -117,6 +117,14 @@ def _scipy(name: str, equations: Equations, piece: Piece, state: np.ndarray) -> 
                 return Stop(states[:done], turn, curve(np.array([turn]))[0])
             if done == len(states):
                 return states
+            since, step = origin + stepper.t, stepper.t - before
+            if piece.watch and (hop := PAST_OF_TIME * abs(piece.start + since)) > step:
+                # No step across a jump in the rates may be short enough for a species at zero.
+                beyond = stepper.y + hop * equations.rhs(since, stepper.y)
+                if since + hop < piece.times[done] and piece.watch(
+                    np.array([since + hop]), beyond[None]
+                ):
+                    return Stop(states[:done], since + hop, beyond)
     now = piece.time(origin + stepper.t)
     raise SolverError(f"{name} stopped at t = {now:.6g} (over {MAX_STEPS:,} steps)")
 

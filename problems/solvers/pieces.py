@@ -11,6 +11,7 @@ import numpy as np
 from problems.formulas.switch_search import hair
 from problems.kinetics.system import Model
 from problems.solvers.course import Course
+from problems.solvers.work import Tolerances
 
 #: Between two switches. A single step could see a pulse's two ends, and nothing of the pulse.
 FEWEST_STEPS = 8
@@ -38,7 +39,7 @@ class Piece:
     #: For each of the times that were asked for in this piece, its place in `times`.
     wanted: np.ndarray
     max_step: float
-    #: From times since the start and the states at them, to whether a trigger has turned.
+    #: From times since the start and the states at them, to whether a mark has been passed.
     watch: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
     #: If given, a solver that gives only its outputs tells it the time of each of its steps.
     on_step: Callable[[float], object] | None = None
@@ -60,12 +61,14 @@ class Piece:
 
 @dataclass(frozen=True)
 class Stop:
-    """A solver's answer where a trigger turned before the end of its piece."""
+    """A solver's answer where it passed a mark before the end of its piece."""
 
     #: At the piece's times up to `since`.
     states: np.ndarray
     since: float
     state: np.ndarray
+    #: Whether its last step ended there.
+    is_exact: bool = False
 
 
 #: From a piece and the state at its start to the states at its `times`.
@@ -104,15 +107,17 @@ def walk(
     return blocks
 
 
-def follow(model: Model, times: np.ndarray, solve: Solve) -> np.ndarray:
+def follow(
+    model: Model, times: np.ndarray, solve: Solve, tolerances: Tolerances = (0, 0)
+) -> np.ndarray:
     """The states at increasing times from the model's start on, through its events too."""
     start, values = model.t_start, model.system.parameter_values
-    if not model.events:
+    if not model.has_stops:
         pieces = cut(start, times, model.switches_until(times[-1]), model.step_bound)
         at_start = np.tile(model.initial, (int(np.sum(times <= start)), 1))
         return np.concatenate([at_start, *walk(pieces, model.initial, solve)])
 
-    course = Course(model, times[-1], model.initial[None], values[None])
+    course = Course(model, times[-1], model.initial[None], values[None], tolerances)
     states = np.tile(course.states, (len(times), 1))
     done = int(np.sum(times <= start))
     while done < len(times):  # the course has a bound on its stops
@@ -121,19 +126,18 @@ def follow(model: Model, times: np.ndarray, solve: Solve) -> np.ndarray:
         if done == len(times):
             break
         now, end = course.now[0], course.next_stops()[0]
-        piece = _piece(now, end, times[done:], model.step_bound, model.system.is_forced)
-        if model.events.watched:
+        piece = _piece(now, end, times[done:], model.step_bound, model.system.can_pulse)
+        if model.system.watched:
             piece = replace(piece, watch=partial(_has_turned, course, piece))
         found = solve(piece, course.states[0].copy())
         stop = found if isinstance(found, Stop) else Stop(found, piece.length, found[-1])
-        block = stop.states[piece.wanted[piece.wanted < len(stop.states)]]
-        states[done : done + len(block)], done = block, done + len(block)
         now = end if stop.since >= piece.length else now + stop.since
-        course.arrive(np.array([now]), stop.state[None].copy(), np.array([stop is found]))
+        arrival = np.array([now]), stop.state[None], np.array([stop is found])
+        if not course.arrive(*arrival, stop.is_exact)[0]:
+            block = stop.states[piece.wanted[piece.wanted < len(stop.states)]]
+            states[done : done + len(block)], done = block, done + len(block)
     return states
 
 
 def _has_turned(course: Course, piece: Piece, since: np.ndarray, states: np.ndarray) -> np.ndarray:
-    t = (piece.start + since).clip(*piece.interior)
-    signs = course.events.signs(t, states, course.parameters[0])[:, course.events.watched]
-    return (signs != course.watched_signs).any(axis=1)
+    return course.levels.are_left((piece.start + since).clip(*piece.interior), states)

@@ -9,8 +9,10 @@ from problems.cache import cached
 from problems.errors import InputError
 from problems.formulas.near_zero import RAMP_ATOLS
 from problems.kinetics.system import Model
+from problems.solvers.course import TooManyTurnsError
 from problems.solvers.integrate import has_assimulo, integrate
 from problems.solvers.signs import CLEARLY_NEGATIVE, survey_times
+from problems.solvers.traces import LEAST, OF_A_TRACE, largest_start, seeds, surveyed
 from problems.solvers.work import Budget, SolverError, TrajectoryError, WorkCapError
 
 RADAU_RTOL = 1e-10  # its error estimate is of order 3 and its solution of order 5
@@ -31,20 +33,18 @@ DEEP, SHALLOW = 1e-25, 1e-13
 DEEP_COMPILED = 1e-16
 #: For Radau in a gas, where dozens of traces would each set the step. The check is no coarser.
 COARSE = 1e-10
-#: An absolute tolerance, as a share of the trace from which a species grows.
-OF_A_TRACE = 1e-9
-#: The least share of the largest initial value that counts.
-LEAST = 1e-100
 ROUGH_RTOL = 1e-6
 
 #: Evaluations of the rates in all attempts together: about half a minute on a small problem.
 MOST_EVALUATIONS, MOST_IN_A_GAS = 400_000, 120_000
+#: A rough solution that takes more may have very many turns.
+FEW_EVALUATIONS = 5_000
 #: Above this many species, the budget grows in proportion.
 SMALL = 12
 #: Each restart at a switch costs some more.
 PER_SWITCH = 3000
 #: Beyond these, SciPy would take longer than generating a solver does. A gas has longer rates.
-MOST_SPECIES, MOST_IN_A_SMALL_GAS, MOST_SWITCHES = 30, 100, 4
+MOST_SPECIES, MOST_IN_A_SMALL_GAS, MOST_SWITCHES, MOST_TURNS = 30, 100, 4, 30
 GENERATED = "the generated solver"
 
 
@@ -80,16 +80,20 @@ def checked_solution(model: Model, times: np.ndarray) -> np.ndarray:
     if len(model.initial) == 0:
         return np.empty((len(times), 0))
     switches, own = len(model.switches_until(times[-1])), model.system.own_solver
+    turns = _turns(model, times[-1])
     if len(model.species) > (MOST_IN_A_SMALL_GAS if own else MOST_SPECIES) or (
         switches > MOST_SWITCHES and not model.system.is_sharp
     ):
         with suppress(SolverError):
             return _Compiled(model, times).quickly()
-    # Assimulo's CVODE keeps a Jacobian for too long to follow sharp rates.
-    first = "LSODA" if model.system.is_sharp else second_solver()
-    depth = min(DEEP, OF_A_TRACE * _seeds(model).min() / _size(model))
+    if turns > MOST_TURNS and not model.system.is_sharp:
+        with suppress(SolverError):
+            return _Compiled(model, times, has_many_stops=True).for_many_stops()
+    # Assimulo's CVODE keeps a Jacobian for too long to follow sharp rates, and stalls at jumps.
+    first = "LSODA" if model.system.is_sharp or model.system.marks else second_solver()
+    depth = min(DEEP, OF_A_TRACE * seeds(model).min() / largest_start(model))
     attempts = [(first, depth), ("BDF", SHALLOW)]
-    most = MOST_EVALUATIONS + PER_SWITCH * switches
+    most = MOST_EVALUATIONS + PER_SWITCH * (switches + turns)
     if own:
         attempts, most = [(own, COARSE), (own, SHALLOW)], MOST_IN_A_GAS
     budget = Budget(most * max(len(model.species), SMALL) // SMALL)
@@ -110,6 +114,28 @@ def checked_solution(model: Model, times: np.ndarray) -> np.ndarray:
             break
     suspects = "events" if isinstance(fault, TrajectoryError) else "rates and initial values"
     raise NoReferenceError(f"no reference solution: {fault}. Check the {suspects}, or end earlier.")
+
+
+def _turns(model: Model, end: float) -> int:
+    """At marks, if they are many. SciPy would take minutes to reach the limit on them."""
+    if not model.system.watched or model.system.own_solver:
+        return 0
+    times, atol = (
+        np.array([end]),
+        np.full(len(model.initial), seeds(model).min(initial=largest_start(model)) * ROUGH_RTOL**2),
+    )
+    with suppress(SolverError):
+        _counted(model, budget := Budget(FEW_EVALUATIONS), "LSODA", times, ROUGH_RTOL, atol)
+    if budget.left > 0:
+        return 0
+    from problems.solvers.batches import RodasBatches  # here, as CasADi is slow to import
+
+    try:
+        return RodasBatches(model, times, ROUGH_RTOL, atol).turns()
+    except TooManyTurnsError as error:
+        raise NoReferenceError(f"no reference solution: {error}. End earlier.") from None
+    except SolverError:  # the solvers that follow will say what is wrong
+        return 0
 
 
 def _require_signs_kept(model: Model, shares: np.ndarray) -> None:
@@ -139,8 +165,12 @@ def _solve_twice(
     solved = partial(_counted, model, budget)
     # A rough first pass finds each species' size, for its absolute tolerance.
     survey = np.union1d(survey_times(model, times[-1]), times)
-    rough_atol = _size(model) * depth * (model.system.resolution or 1)
-    peak = _peak(model, solved(checker, survey, ROUGH_RTOL, rough_atol))
+    rough_atol = largest_start(model) * depth * (model.system.resolution or 1)
+    rough, troughs = surveyed(
+        model, survey, partial(solved, checker, survey, ROUGH_RTOL), rough_atol
+    )
+    peak = _peak(model, rough)
+    depth = min(depth, OF_A_TRACE * (troughs / peak).min())
 
     check = solved(checker, times, CHECK_RTOL, peak * min(depth, SHALLOW))
     states = solved("Radau", times, RADAU_RTOL, peak * depth)
@@ -150,25 +180,39 @@ def _solve_twice(
 class _Compiled:
     """For more work than Python has time for. These solvers count their own steps."""
 
-    def __init__(self, model: Model, times: np.ndarray) -> None:
+    def __init__(self, model: Model, times: np.ndarray, has_many_stops: bool = False) -> None:
         from problems.solvers import batches  # here, as CasADi is slow to import
 
         self.model, self.times, self.batches = model, times, batches
         self.start = model.initial[None], model.system.parameter_values[None]
         self.survey = np.union1d(survey_times(model, times[-1]), times)
         # The smallest start, as fixed species such as air may be far larger than all that reacts.
-        least = (seeds := _seeds(model)).min(initial=_size(model))
+        least = (first := seeds(model)).min(initial=largest_start(model))
         self.rough_atol = least * SHALLOW * (model.system.resolution or 1)
-        rough = self._cvode(ROUGH_RTOL, np.full(len(model.initial), self.rough_atol))
+        rough, troughs = surveyed(
+            model,
+            self.survey,
+            partial(self._generated if has_many_stops else self._cvode, ROUGH_RTOL),
+            self.rough_atol,
+        )
         self.peak, self.rough_peak = _peak(model, rough), np.abs(rough).max(axis=0)
-        share = (seeds / self.peak).min()
-        self.most_depth = OF_A_TRACE * share if share < SHALLOW else np.inf
+        share = (np.minimum(first, troughs) / self.peak).min()
+        self.most_depth = (
+            OF_A_TRACE * share if share < SHALLOW or np.isfinite(troughs).any() else np.inf
+        )
 
     def for_many_turns(self) -> np.ndarray:
         """A one-step method keeps the phase of an oscillation better."""
         tolerances = FINEST_RTOL, self._atol(SHALLOW)
         pair = {GENERATED: self._generated(*tolerances), "CVODE": self._cvode(*tolerances)}
         return self._confirmed(pair)
+
+    def for_many_stops(self) -> np.ndarray:
+        """CVODE would solve several times for each stop at a mark."""
+        tolerances = CHECK_RTOL, self._atol(SHALLOW)
+        states = self._generated(*tolerances)
+        check = integrate(self.model, self.survey, "LSODA", *tolerances)
+        return self._confirmed({GENERATED: states, "LSODA": check})
 
     def hastily(self) -> np.ndarray:
         rtol, depth = QUICK_CHECKS[-1] if self.model.system.own_solver else HASTY_CHECK
@@ -218,25 +262,8 @@ class _Compiled:
         return _confirmed(self.model, self.times, own, self.peak, SHALLOW, self.rough_atol)
 
 
-def _seeds(model: Model) -> np.ndarray:
-    """How much there is of each species at the start, or else is soon made; infinity for none.
-
-    What grows from such a trace keeps its relative error, so the tolerances must resolve it.
-    """
-    if model.system.resolution:
-        return np.where(model.initial != 0, np.abs(model.initial), np.inf)
-    with np.errstate(all="ignore"):
-        made = model.span / 100 * model.system.rhs(model.t_start, model.initial)
-    seeds = np.abs(np.where(model.initial != 0, model.initial, made))
-    return np.where(seeds > 0, seeds.clip(min=LEAST * _size(model)), np.inf)
-
-
-def _size(model: Model) -> float:
-    return np.abs(model.initial).max() or 1.0
-
-
 def _peak(model: Model, rough: np.ndarray) -> np.ndarray:
-    peak, size = np.maximum(np.abs(rough).max(axis=0), np.abs(model.initial)), _size(model)
+    peak, size = np.maximum(np.abs(rough).max(axis=0), np.abs(model.initial)), largest_start(model)
     return np.where(peak > 0, np.maximum(peak, model.system.resolution or size * LEAST), size)
 
 

@@ -1,4 +1,4 @@
-"""Finds the time at which a trigger turns, from what a solver shows of its solution."""
+"""Finds the time at which a mark is passed, from what a solver shows of its solution."""
 
 import math
 from collections.abc import Callable
@@ -12,7 +12,7 @@ from problems.solvers.work import SolverError, WorkCapError
 #: A solver stops this far past the turn, as a share of its step or else of the time. Rounding
 #: then cannot turn the trigger back, and solvers agree on an output that falls on the turn.
 PAST_OF_STEP, PAST_OF_TIME = 1e-9, 1e-12
-#: Where in each step the triggers are looked at.
+#: Where in each step the marks are looked at.
 LOOKS = np.arange(1, 17) / 16
 #: A solver with no curve between its steps solves again, with outputs this far through each step,
 #: and this far through the whole stretch.
@@ -39,12 +39,13 @@ def turn_in_step(
 
 
 def scanning(solve: Solve) -> Solve:
-    """Lets a solver that gives only its outputs stop at a trigger, by ever finer scans."""
+    """Lets a solver that gives only its outputs stop at a mark, by ever finer scans."""
 
     def watchful(piece: Piece, state: np.ndarray) -> np.ndarray | Stop:
         if piece.watch is None:
             return solve(piece, state)
         low, reach, found, is_narrowing = 0.0, FIRST_REACH * piece.max_step, [], False
+        earliest = PAST_OF_TIME * piece.length  # or a turn at t = 0 would be narrowed without end
         for _ in range(MOST_SCANS):
             reach = min(reach, piece.length)
             high = low + reach if low + 1.1 * reach < piece.length else piece.length
@@ -66,7 +67,7 @@ def scanning(solve: Solve) -> Solve:
             turned, is_wanted = piece.watch(low + offsets, states), np.isin(offsets, wanted)
             is_narrowing = bool(turned.any())
             first = int(turned.argmax()) if is_narrowing else len(offsets)
-            if is_narrowing and reach <= 1e3 * PAST_OF_TIME * max(abs(part.end), high):
+            if is_narrowing and reach <= 1e3 * PAST_OF_TIME * max(abs(part.end), high, earliest):
                 last = min(first + 1, len(offsets) - 1)
                 found.append(states[: last + 1][is_wanted[: last + 1]])
                 return Stop(np.concatenate(found), low + offsets[last], states[last])
@@ -76,7 +77,9 @@ def scanning(solve: Solve) -> Solve:
             passed, state = (offsets[first - 1], states[first - 1]) if first else (0.0, state)
             reach = 2 * (offsets[first] - passed if is_narrowing else reach)
             low = _reached(piece, low, passed, wanted)
-        raise SolverError(f"no time was found for a trigger after t = {piece.start + low:.6g}")
+        raise SolverError(
+            f"no time was found for a trigger or switch after t = {piece.start + low:.6g}"
+        )
 
     return watchful
 

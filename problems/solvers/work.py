@@ -9,6 +9,9 @@ MAX_STEPS = 200_000
 
 State = TypeVar("State")
 
+#: Relative, and absolute for each species.
+Tolerances = tuple[float, np.ndarray | float]
+
 #: From initial values and parameters to the states at fixed times. It may raise `SolverError`.
 Compiled = Callable[[np.ndarray, np.ndarray], np.ndarray]
 

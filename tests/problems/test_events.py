@@ -6,8 +6,11 @@ import pytest
 from samples import run_here
 
 from methods.registry import find_method
-from problems.solvers.batches import CvodeBatches, RodasBatches
+from problems.solvers import course, reference
+from problems.solvers.batches import CvodeBatches, RodasBatches, solve_one
 from problems.solvers.integrate import has_assimulo, integrate
+from problems.solvers.reference import NoReferenceError
+from problems.solvers.work import SolverError
 
 DOSES = """
 t_end = 48
@@ -246,14 +249,61 @@ def test_no_total_that_a_dose_changes_counts_as_conserved(problem_from):
     assert len(problem_from(DOSES).model.system.conservation_laws) == 0
 
 
-def test_a_pulse_whose_time_is_a_species_is_found(cli, problem_file):
-    text = """t_end = 1000
-reactions = [
-  { equation = "-> clock", rate = "pace" },
-  { equation = "-> B", rate = "exp(-((clock - 700) / 0.01)^2) / (0.01 * sqrt(pi))" },
-]
-species = { clock = 3, B = 0 }
-parameters = { pace = 2 }
+@pytest.mark.parametrize(
+    "when",
+    ["0.001 - mod(c, 12)", "mod(c, 12) - 11.99999", "1e-12 - (c - 12)^2 * (c - 24)^2 * (c - 36)^2"],
+)
+def test_a_brief_trigger_on_a_clock_that_something_feeds(cli, problem_file, when):
+    text = f"""t_end = 47
+reactions = [{{ equation = "A ->", k = 0.1 }}, {{ equation = "-> c", k = 1 }}]
+species = {{ A = 0, c = 0 }}
+events = [{{ when = "{when}", set.A = "A + 1" }}]
 """
-    table = cli("reference", problem_file(text), "--times", "348,349").csv()
-    assert list(table.B) == pytest.approx([0, 0.5], abs=1e-7)
+    table = cli("reference", problem_file(text), "--times", 47).csv()
+    assert list(table.A) == pytest.approx([np.exp([-3.5, -2.3, -1.1]).sum()], rel=1e-5)
+
+
+@pytest.mark.parametrize("kept", [0.8, 0.02])
+def test_a_ball_bounces_until_its_bounces_pile_up(problem_from, kept):
+    problem = problem_from(f"""t_end = 10
+signed = ["v", "h"]
+reactions = [{{ equation = "-> h", rate = "v" }}, {{ equation = "v ->", rate = 9.81 }}]
+species = {{ h = 1, v = 0 }}
+events = [{{ when = "-h", set.v = "-{kept} * v" }}]
+""")
+    fall = np.sqrt(2 / 9.81)
+    rest = f"piles up at t = {fall * (1 + kept) / (1 - kept):.6f}"[:-3]
+    with pytest.raises(NoReferenceError, match=rest):
+        problem.reference(np.array([10.0]))
+    with pytest.raises(SolverError, match=rest):
+        solve_one(problem.model, np.array([10.0]), 1e-6, np.full(2, 1e-9))
+
+
+REFILL = """t_end = 48
+reactions = [{ equation = "C ->", k = "ke" }]
+species = { C = 1 }
+parameters = { ke = 0.2 }
+events = [{ when = "0.2 - C", set.C = 1 }]
+"""
+
+
+def test_too_many_turns_are_counted_by_the_generated_solver(cli, problem_file, monkeypatch):
+    monkeypatch.setattr(course, "MOST_TURNS", 300)
+    monkeypatch.setattr(reference, "_solve_twice", None)
+    path = problem_file(REFILL.replace("48", "1e6"))
+    assert "turn over 300 times by t = 2422" in cli("reference", path).refusal()
+
+
+def test_many_turns_are_followed(problem_from):
+    problem = problem_from(REFILL.replace("48", "1000"))
+    exact = np.exp(-0.2 * (problem.grid % (5 * np.log(5))))
+    np.testing.assert_allclose(problem.reference(problem.grid)[:, 0], exact, rtol=1e-6)
+
+
+def test_cvode_takes_outputs_that_are_one_but_for_rounding(problem_from):
+    model = problem_from(REFILL).model
+    times = np.array([0, 1.9, np.nextafter(1.9, 2), 3.7, np.nextafter(3.7, 4), 7.1])
+    for end in np.linspace(7.2, 7.4, 5):
+        solve = CvodeBatches(model, np.append(times, end), 1e-8, np.array([1e-10]))
+        states = solve(*model.starts([], np.empty((1, 0))))
+        np.testing.assert_allclose(states[0, :-1, 0], np.exp(-0.2 * times), rtol=1e-5)

@@ -119,6 +119,26 @@ def test_growth_from_a_trace(problem_from, monkeypatch, seeding, start, most_spe
     np.testing.assert_allclose(states[:, 1], 1 / (1 + 1e30 * np.exp(-times)), rtol=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("events", "killing", "most_species"),
+    [('{ at = 5, set.X = "X * exp(-46)" }', "0", 30), ("", "47 * step(t - 4) * step(5 - t)", 0)],
+)
+def test_growth_from_a_later_trace(problem_from, monkeypatch, events, killing, most_species):
+    monkeypatch.setattr(reference, "MOST_SPECIES", most_species)
+    problem = problem_from(f"""t_end = 100
+reactions = [
+  {{ equation = "X -> 2 X", k = 1 }},
+  {{ equation = "2 X -> X", k = 1 }},
+  {{ equation = "X ->", k = "{killing}" }},
+]
+species = {{ X = 1 }}
+events = [{events}]
+""")
+    late, trough = problem.grid > 5, np.exp(-46) * (1 if events else 46 / 47)
+    exact = 1 / (1 + np.exp(5 - problem.grid[late]) / trough)
+    np.testing.assert_allclose(problem.reference(problem.grid)[late, 0], exact, rtol=1e-6)
+
+
 def test_once_the_budget_is_spent_compiled_solvers_take_over(monkeypatch):
     times, model = np.array([0, 360.0]), load_problem("orego").model
     usual = load_problem("orego").solution_at(times)

@@ -1,12 +1,18 @@
 import math
+import re
 
 import numpy as np
 import pytest
+import torch
 from samples import one_reaction
 
+from methods.dopri5 import Dopri5
+from problems.kinetics.symbolic import Linearised
+from problems.solvers.batches import CvodeBatches, RodasBatches
 from problems.solvers.compiled import compiled_solver
 from problems.solvers.integrate import integrate
 
+WORD_T = r"\bt\b"
 ROOT_PI = math.sqrt(math.pi)
 #: Each rate, and its integral from 0 to 1000 with A = 1 and t0 = 333.3.
 PULSES = {
@@ -51,6 +57,125 @@ def test_a_pulse_of_any_form_is_taken_whole(problem_from, rate):
         compiled(model.initial, model.system.parameter_values),
     ):
         assert states[-1, 1] == pytest.approx(PULSES[rate], rel=2e-5)
+
+
+def on_a_clock(rate):
+    """The clock is fed by a species."""
+    return f"""t_end = 1000
+reactions = [
+  {{ equation = "-> B", rate = "{re.sub(WORD_T, "c", rate)}" }},
+  {{ equation = "A -> A + c", k = 1 }},
+]
+species = {{ A = 1, B = 0, c = 0 }}
+parameters = {{ t0 = 333.3 }}
+"""
+
+
+@pytest.mark.parametrize("rate", [rate for rate in PULSES if "^200" not in rate])
+def test_a_pulse_of_any_form_is_taken_whole_when_a_species_brings_it_on(problem_from, rate):
+    model = problem_from(on_a_clock(rate)).declared
+    states = integrate(model, np.array([1000.0]), "LSODA", 1e-8, 1e-10 * PULSES[rate])
+    assert states[-1, 1] == pytest.approx(PULSES[rate], rel=2e-5)
+
+
+def on_a_ramp(k):
+    return f"""t_end = 1000
+reactions = [{{ equation = "-> T", rate = "beta" }}, {{ equation = "A -> B", k = "{k}" }}]
+events = [{{ at = 800, set.beta = 0 }}]
+species = {{ T = 300, A = 1, B = 0 }}
+parameters = {{ beta = 1 }}
+"""
+
+
+@pytest.mark.parametrize(
+    "k",
+    ["0.01 * step(T - 600) * step(700 - T)", "exp(-((T - 650) / 5)^2) / (5 * sqrt(pi))"],
+)
+def test_the_reference_sees_what_a_ramp_switches_on(cli, problem_file, k):
+    table = cli("reference", problem_file(on_a_ramp(k)), "--times", 1000).csv()
+    assert list(table.A) == pytest.approx([math.exp(-1)], rel=1e-8)
+
+
+def test_every_solver_and_each_lane_sees_a_narrow_peak_in_a_decaying_species(problem_from):
+    model = problem_from("""t_end = 100
+reactions = [
+  { equation = "A ->", k = 1 },
+  { equation = "-> B", rate = "A * 1e4 * max(0, 1 - 1e4 * abs(A - level))" },
+]
+species = { A = 1, B = 0 }
+parameters = { level = 0.3 }
+""").model
+    times, atol = np.array([0.1, 50, 100]), np.full(2, 1e-9)
+    starts = model.starts(["level"], np.array([[0.3], [2], [0.01]]))
+    generated = np.empty((3, 3, 2))
+    assert not RodasBatches(model, times, 1e-7, atol).first_try(*starts, generated)
+    for states in (generated, CvodeBatches(model, times, 1e-7, atol)(*starts)):
+        np.testing.assert_allclose(states[..., 1], [[0, 1, 1], [0, 0, 0], [0, 1, 1]], atol=1e-4)
+    for states in (
+        integrate(model, times, "Radau", 1e-7, atol),
+        Dopri5(rtol=1e-7)._integrate(model, times, atol),
+    ):
+        np.testing.assert_allclose(states[:, 1], [0, 1, 1], atol=1e-4)
+
+
+def test_a_species_that_rests_on_a_threshold_does_not_stop_a_solver_again_and_again(problem_from):
+    model = problem_from("""t_end = 200
+signed = ["x", "v"]
+reactions = [
+  { equation = "-> x", rate = "v" },
+  { equation = "v ->", rate = "25 * (x - 1) + v" },
+  { equation = "-> B", rate = "max(0, x - 1)" },
+]
+species = { x = 2, v = 0, B = 0 }
+""").model
+    # It passes 1 about 300 times, and 21 times by more than the tolerance.
+    assert 15 < RodasBatches(model, np.array([200.0]), 1e-4, np.full(3, 1e-6)).turns() < 30
+
+
+@pytest.mark.parametrize("k", ["exp(-5000 / A)", "A^2 / (t0 + A + A^2 / 3)", "2 + sin(A)"])
+def test_a_rate_that_cannot_pulse_is_not_watched(problem_from, k):
+    text = one_reaction(f'equation = "A -> B", k = "{k}"', rest="[parameters]\nt0 = 1")
+    assert not problem_from(text).declared.system.watched
+
+
+#: Each is 0 at T = 100 and 1 at T = 3000, with a slope of 0.
+SIGMOIDS = [
+    "1 / (1 + exp(1100 - T))",
+    "exp(T - 1100) / (1 + exp(T - 1100))",
+    "exp(T) / (exp(T) + exp(K))",
+    "1 / (1 + 10^(K - T))",
+    "(1 + sinh(T - K) / cosh(T - K)) / 2",
+    "log(1 + exp(T - K)) - log(1 + exp(T - K - 1))",
+    "T^n / (K^n + T^n)",
+    "1 / (1 + (K / T)^n)",
+    "1 / (1 + (1e-3 / Z)^4) + step(T - K) * (1 - exp(K - T))",
+]
+
+
+@pytest.mark.parametrize("rate", SIGMOIDS)
+def test_a_sigmoid_does_not_overflow(problem_from, rate):
+    system = problem_from(f"""t_end = 1
+reactions = [{{ equation = "-> B", rate = "{rate}" }}, {{ equation = "Z -> T", k = 0 }}]
+species = {{ B = 0, T = 100, Z = 0 }}
+parameters = {{ K = 1100, n = 2000 }}
+""").declared.system
+    y, values = np.array([[0, 100.0, 0], [0, 3000, 0]]), system.parameter_values
+    for states in (y, torch.tensor(y)):
+        np.testing.assert_allclose(system.rhs(0.0, states)[:, 0], [0, 1], atol=1e-10)
+        np.testing.assert_allclose(system.jacobian(0.0, states), 0, atol=1e-10)
+    for state, right in zip(y, (0, 1), strict=True):
+        rates, _, slopes = Linearised(system).with_jacobian(0, state, values)
+        np.testing.assert_allclose(
+            [float(x) for x in (rates[0], *slopes.values())],
+            [right] + [0] * len(slopes),
+            atol=1e-10,
+        )
+
+
+def test_a_steep_sigmoid_has_a_reference(cli, problem_file):
+    text = on_a_ramp("0.01 / (1 + exp(10 * (900 - T)))")
+    table = cli("reference", problem_file(text), "--times", 800).csv()
+    assert list(table.A) == pytest.approx([math.exp(-2)], rel=1e-7)
 
 
 def test_jumps_and_kinks_in_time_are_found(problem_from):

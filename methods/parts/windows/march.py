@@ -119,7 +119,7 @@ class March(ABC, Generic[OwnFit]):
                     continue
                 self.wanted = wanted
                 self.keep(piece.start + turn, state, fit)
-                return Stop(np.empty((0, len(state))), turn, fit.end_state)
+                return Stop(np.empty((0, len(state))), turn, fit.end_state, is_exact=True)
             now = piece.length if is_last else now + width
             self.keep(piece.end if is_last else piece.start + now, state, fit)
             state, rate = fit.end_state, fit.end_rate

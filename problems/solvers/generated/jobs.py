@@ -21,9 +21,6 @@ from problems.solvers.generated.watch import Watch
 from problems.solvers.pieces import FEWEST_STEPS, interior
 from problems.solvers.work import MAX_STEPS, steps_allowed
 
-#: Over the span. Where its steps are exact, they would grow too long to see a trigger turn twice.
-FEWEST_WATCHED_STEPS = 32
-
 
 class Jobs:
     def __init__(
@@ -38,17 +35,17 @@ class Jobs:
         self.code, self.model, self.rtol, self.first_step = code, model, rtol, first_step
         self.memory, self.times = code.memory(rtol, atol), np.append(times, np.inf)
         self.start, self.end = model.t_start, times[-1]
-        self.max_step = model.max_step or np.inf
-        if model.system.switches.drifts or model.events.search.drifts:
-            self.max_step = model.step_bound
-        elif model.events.watched:
-            self.max_step = min(self.max_step, model.span / FEWEST_WATCHED_STEPS)
+        self.tolerances = rtol, atol
+        #: At marks, of the trajectory with the most in the latest run.
+        self.turns = 0
+        drifts = model.system.switches.drifts or model.events.search.drifts
+        self.max_step = model.step_bound if drifts else model.watched_step
         self._latest_plans: tuple[bytes | None, np.ndarray] = None, np.empty(0)
 
     def run(self, initial: np.ndarray, parameters: np.ndarray, states: np.ndarray) -> np.ndarray:
         """Fills `states` after the start, and tells which rows have failed."""
-        if self.model.events:
-            return self._through_events(initial, parameters, states)
+        if self.model.has_stops:
+            return self._through_stops(initial, parameters, states)
         count, tail = len(initial), len(PIECE + PROGRESS)
         jobs = np.concatenate([initial, parameters, np.empty((count, tail))], axis=1)
         cursors = np.full(count, self.times[0] == self.start, np.int64)
@@ -63,9 +60,7 @@ class Jobs:
         """The ends of the jobs' rows: by piece, and by trajectory where their switches differ."""
         key = self.model.switch_inputs(initial, parameters).tobytes()
         if key != self._latest_plans[0]:
-            table = self.model.switch_table(
-                np.full(len(initial), self.start), initial, parameters, self.end
-            )
+            table = self.model.switch_table(initial, parameters, self.end)
             edges = np.pad(table.T, [(1, 1), (0, 0)], constant_values=(self.start, self.end))
             # A trajectory with fewer pieces gets some of no length, which end at once.
             edges = np.unique(edges.clip(max=self.end), axis=0)
@@ -86,21 +81,22 @@ class Jobs:
         progress = [zero, h, zero + MOST_GROWTH, steps, zero + RUNNING]
         return np.stack([start, length, *interior(start, end), longest, *progress], axis=-1)
 
-    def _through_events(
+    def _through_stops(
         self, initial: np.ndarray, parameters: np.ndarray, states: np.ndarray
     ) -> np.ndarray:
-        course, species = Course(self.model, self.end, initial, parameters), initial.shape[1]
+        course = Course(self.model, self.end, initial, parameters, self.tolerances)
+        species, levels = initial.shape[1], course.levels
         cursors, has_failed = np.zeros(len(initial), np.int64), np.zeros(len(initial), bool)
         status = species + parameters.shape[1] + len(PIECE + PROGRESS) - 1
         self._hold(course, course.now, cursors, states)
         while (cursors < states.shape[1]).any():  # the course has a bound on its stops
             self._hold(course, course.leave(), cursors, states)
             end = np.where(cursors < states.shape[1], course.next_stops(), course.now)
-            pieces = self._pieces(course.now, end, cursors, self.model.system.is_forced)
+            pieces = self._pieces(course.now, end, cursors, self.model.system.can_pulse)
             parts = [course.states, parameters, pieces]
-            if self.model.events.watched:
-                parts += [course.watched_signs, np.empty((len(initial), 2 + 4 * species))]
-            jobs = np.concatenate(parts, axis=1)
+            if self.model.system.watched:
+                parts += [levels.low, levels.high, np.empty((len(initial), 2 + 4 * species))]
+            jobs, before = np.concatenate(parts, axis=1), cursors.copy()
             self.code.run(self.memory, self.times, jobs, cursors, states)
             reached, is_triggered = jobs[:, :species].copy(), jobs[:, status] == TRIGGERED
             if len(rows := is_triggered.nonzero()[0]):
@@ -114,7 +110,8 @@ class Jobs:
             has_failed |= jobs[:, status] == FAILED
             cursors[has_failed], end[has_failed] = states.shape[1], course.now[has_failed]
             reached[has_failed] = course.states[has_failed]
-            course.arrive(end, reached, is_triggered)
+            np.copyto(cursors, before, where=course.arrive(end, reached, is_triggered))
+        self.turns = int(course.turns.max())
         return has_failed
 
     def _hold(
@@ -129,9 +126,9 @@ class Jobs:
 @lru_cache(maxsize=16)
 def _stops(system: Linearised) -> Kernel:
     """From parameters, a piece and the rest of a triggered job's row to where it stops."""
-    signs, species = system.watched, system.species
+    bounds, species = 2 * system.watched, system.species
     return Kernel(
-        lambda p, piece, rest: Watch(system, p, piece, rest[:signs], rest[signs:]).stop(),
-        [Columns(system.parameters), Columns(len(PIECE)), Columns(signs + 2 + 4 * species)],
+        lambda p, piece, rest: Watch(system, p, piece, rest[:bounds], rest[bounds:]).stop(),
+        [Columns(system.parameters), Columns(len(PIECE)), Columns(bounds + 2 + 4 * species)],
         [Columns(1), Columns(species)],
     )

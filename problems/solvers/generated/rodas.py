@@ -55,7 +55,7 @@ PIECE = ("start", "length", "first", "last", "max_step")
 #: What a step changes. `most_growth` is 1 after a step that was rejected.
 PROGRESS = ("since", "h", "most_growth", "steps_left", "status")
 RUNNING, FINISHED, FAILED, TRIGGERED = 0.0, 1.0, 2.0, 3.0
-#: With triggers to watch, their signs follow in the row, and then the last step's dense output.
+#: With marks to watch, their bounds follow in the row, and then the last step's dense output.
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class Step:
 def write_step(program: Program, system: Linearised, lu: SparseLu) -> Step:
     n, new = system.species, program.variable
     y, p, piece, progress = map(new, (n, system.parameters, len(PIECE), len(PROGRESS)))
-    signs, dense = new(system.watched), new(2 + 4 * n)
+    bounds, dense = new(2 * system.watched), new(2 + 4 * n)
     tolerances, t, argument, f, drift, side = map(new, (1 + n, 1, n, n, n, n))
     # A stage is solved for in place, with room for the shared quantities behind it.
     solved = [new(system.size) for _ in NODES]
@@ -125,7 +125,7 @@ def write_step(program: Program, system: Linearised, lu: SparseLu) -> Step:
     program.assign([new_y, new_progress, dense], _judge, *inputs)
     program.assign([y, progress], lambda *values: values, new_y, new_progress)
     if system.watched:
-        program.assign([progress], partial(_watch, system), p, piece, new_progress, signs, dense)
+        program.assign([progress], partial(_watch, system), p, piece, new_progress, bounds, dense)
     since, status = (progress[PROGRESS.index(name)] for name in ("since", "status"))
     job = range(y.start, (dense if system.watched else progress).stop)
     return Step(job, tolerances, since, status, piece[0], dense[0], dense[1], dense[2:])
@@ -180,8 +180,8 @@ def _judge(
     )
 
 
-def _watch(system: Linearised, p: Any, piece: Any, progress: Any, signs: Any, dense: Any) -> Any:
-    """Ends the job after a step in which a trigger has turned."""
+def _watch(system: Linearised, p: Any, piece: Any, progress: Any, bounds: Any, dense: Any) -> Any:
+    """Ends the job after a step in which a mark was passed."""
     since, *others, status = progress.nonzeros()
-    has_turned = Watch(system, p, piece, signs, dense).sees_a_turn() * (since > dense[0])
+    has_turned = Watch(system, p, piece, bounds, dense).sees_a_turn() * (since > dense[0])
     return casadi.vcat([since, *others, casadi.if_else(has_turned, TRIGGERED, status)])

@@ -1,4 +1,4 @@
-"""The formulas by which the generated solver sees a trigger turn within a step, and finds where."""
+"""The formulas by which the generated solver sees a mark passed within a step, and finds where."""
 
 import math
 from typing import Any
@@ -8,15 +8,16 @@ import casadi
 from problems.kinetics.symbolic import Linearised
 from problems.solvers.triggers import PAST_OF_STEP, PAST_OF_TIME
 
-#: The triggers are looked at this far through each step.
+#: The marks are looked at this far through each step.
 LOOKS = (0.25, 0.5, 0.75, 1.0)
 
 
 class Watch:
     """For one step. `dense` has where it began, one over its length, and its cubic."""
 
-    def __init__(self, system: Linearised, p: Any, piece: Any, signs: Any, dense: Any) -> None:
-        self.system, self.p, self.signs = system, p, signs
+    def __init__(self, system: Linearised, p: Any, piece: Any, bounds: Any, dense: Any) -> None:
+        self.system, self.p = system, p
+        self.low, self.high = casadi.vertsplit(bounds, system.watched)
         self.start, self.length, self.first, self.last, _ = piece.nonzeros()
         self.began, self.h = dense[0], 1 / dense[1]
         self.cubic = casadi.vertsplit(dense[2:], system.species)
@@ -39,7 +40,8 @@ class Watch:
 
     def _has_turned(self, x: Any) -> Any:
         t = casadi.fmin(casadi.fmax(self.start + (self.began + x * self.h), self.first), self.last)
-        return casadi.sumsqr(self.system.signs(t, self._state(x), self.p) - self.signs) > 0
+        arguments = self.system.marks(t, self._state(x), self.p)
+        return casadi.sum1((arguments <= self.low) + (arguments > self.high)) > 0
 
     def _state(self, x: Any) -> Any:
         y, a, b, c = self.cubic
