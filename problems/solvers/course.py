@@ -10,6 +10,8 @@ from problems.solvers.work import Tolerances, TrajectoryError
 
 #: Of one trajectory: the stops at marks, and those in a row that bring it no further.
 MOST_TURNS, MOST_IN_PLACE = 20_000, 100
+#: A turn that is seen more often than this, and each time is gone at the second try, is noise.
+MOST_TRIES = 3
 #: A share of the way to a turn. It is more than a stop overshoots, and too little to hide anything.
 NEARBY = 1e-6
 #: Events pile up if one rebounds twice within this share of the time so far.
@@ -36,7 +38,7 @@ class Course:
         self.model, self.events, self.end = model, model.events, end
         self.states, self.parameters = initial.copy(), parameters
         self.now = np.full(len(initial), model.t_start)
-        self.turns, self._in_place = np.zeros((2, len(initial)), int)
+        self.turns, self._in_place, self._tries = np.zeros((3, len(initial)), int)
         self.levels = Levels(model.system.watched, parameters, tolerances)
         #: Where the next piece ends at the latest, and up to when a turn needs no second try.
         self._aims, self._trusted = np.full((2, len(initial)), -np.inf)
@@ -67,6 +69,7 @@ class Course:
         self._trusted = np.where(stays, now + NEARBY * ways, self._trusted)
         self.turns += has_turned & is_new
         has_turned = has_turned & ~stays
+        self._tries = np.where(has_turned, 0, self._tries + stays)
         self._ways = np.where(has_turned, np.maximum(ways, self._ways), ways)
         has_stayed = ways < 1e-8 * (now - self.model.t_start)
         self._in_place = np.where(has_stayed, self._in_place + has_turned, 0)
@@ -89,7 +92,7 @@ class Course:
             self._fire(after)
         if self.events.watched and self._signs[self._has_fired].any():
             self._aim_past_rebounds(after)
-        self.levels.note(after, self.states)
+        self.levels.note(after, self.states, self._tries > MOST_TRIES)
         return after
 
     def next_stops(self) -> np.ndarray:

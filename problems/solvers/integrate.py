@@ -23,6 +23,8 @@ from problems.solvers.work import MAX_STEPS, SolverError
 INSTALL_ASSIMULO = "micromamba install -c conda-forge assimulo"
 #: Each lets SciPy take steps about 1e-14 times as short. A solution that needs more blows up.
 MOST_RESTARTS_IN_PLACE = 2
+#: As a share of the time.
+LONGEST_HOP = 1e-8
 
 Function = Callable[[float, np.ndarray], np.ndarray]
 
@@ -87,7 +89,7 @@ def _scipy(name: str, equations: Equations, piece: Piece, state: np.ndarray) -> 
                 keys["first_step"] = 0.1 / fastest
         return getattr(scipy.integrate, name)(rhs, 0, state, times[-1], jac=jacobian, **keys)
 
-    origin, times, in_place = 0.0, piece.times, 0
+    origin, times, in_place, step = 0.0, piece.times, 0, 0.0
     stepper = started(origin, state)
     states, done = np.empty((len(times), len(state))), 0
     for _ in range(MAX_STEPS):
@@ -117,16 +119,35 @@ def _scipy(name: str, equations: Equations, piece: Piece, state: np.ndarray) -> 
                 return Stop(states[:done], turn, curve(np.array([turn]))[0])
             if done == len(states):
                 return states
-            since, step = origin + stepper.t, stepper.t - before
-            if piece.watch and (hop := PAST_OF_TIME * abs(piece.start + since)) > step:
-                # No step across a jump in the rates may be short enough for a species at zero.
-                beyond = stepper.y + hop * equations.rhs(since, stepper.y)
-                if since + hop < piece.times[done] and piece.watch(
-                    np.array([since + hop]), beyond[None]
-                ):
-                    return Stop(states[:done], since + hop, beyond)
+        is_slowing, step = stepper.t - before < step, stepper.t - before
+        if is_slowing and (hop := _hop(equations, piece, origin + stepper.t, stepper.y, step)):
+            turn, line = hop
+            reached = np.searchsorted(piece.times, turn, side="right")
+            states[done:reached] = line(piece.times[done:reached])
+            return Stop(states[:reached], turn, line(np.array([turn]))[0])
     now = piece.time(origin + stepper.t)
     raise SolverError(f"{name} stopped at t = {now:.6g} (over {MAX_STEPS:,} steps)")
+
+
+def _hop(
+    equations: Equations, piece: Piece, since: float, state: np.ndarray, step: float
+) -> tuple[float, Callable] | None:
+    """The time of a mark that is near enough to reach on a straight line, and that line.
+
+    For a species that a jump in the rates brings up from zero, no step across it is short enough.
+    """
+    now = abs(piece.start + since)
+    if piece.watch is None or step > LONGEST_HOP * now:
+        return None
+    rates = equations.rhs(since, state)
+    straight = np.min((equations.rtol**0.5 * np.abs(state) + equations.atol) / np.abs(rates))
+    length = np.clip(straight, PAST_OF_TIME * now, LONGEST_HOP * now)
+
+    def line(times: np.ndarray) -> np.ndarray:
+        return state + (times[:, None] - since) * rates
+
+    turn = turn_in_step(piece, line, since, since + length) if length > step else None
+    return None if turn is None else (turn, line)
 
 
 def _curve(dense: Callable[[np.ndarray], np.ndarray], origin: float) -> Callable:

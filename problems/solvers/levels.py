@@ -25,13 +25,16 @@ class Levels:
         #: In which direction each was last passed, and whether that undid the pass before.
         self._directions, self._wavers = np.zeros(shape, int), np.zeros(shape, bool)
 
-    def note(self, t: np.ndarray, states: np.ndarray) -> None:
-        """A species that rests on a mark would pass it with each error, so it gets some slack."""
+    def note(self, t: np.ndarray, states: np.ndarray, is_noisy: np.ndarray) -> None:
+        """A species that rests on a mark would pass it with each error, so it gets some slack.
+
+        That is once it has turned back, or in the trajectories that have shown to be noisy.
+        """
         if not self._watched:
             return
         x = self._arguments(t, states, self._parameters)
         moves = (x > self.high).astype(int) - (x <= self.low)
-        self._wavers |= moves * self._directions < 0
+        self._wavers |= (moves * self._directions < 0) | is_noisy[:, None]
         self._directions = np.where(moves, moves, self._directions)
         top = np.where(np.isfinite(x), np.ceil(x), np.nan)
         self.low = np.where(self._repeats, top - 1, np.where(x > 0, 0.0, np.nan))
