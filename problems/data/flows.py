@@ -41,7 +41,7 @@ PILOT_FLOOR = 1e-6
 #: of the size below which it is absolute, and of dt for the first step.
 EFFORTS = (1, 1, FIRST_STEP), (0.1, 1e-4, 1e-2), (1e-2, 1e-12, 1e-3), (1e-6, 1e-100, 1e-4)
 #: So many numbers of a flow, whose kinds of cells recur, are screened, and all of a file.
-MOST_SCREENED = 50_000
+MOST_SCREENED = 30_000
 #: Where conditions vary: the reactors of the test flow, and the fewest of a flow for training.
 TEST_REACTORS, TRAINING_REACTORS = 4, 16
 #: A reactor with fewer particles may go out by chance.

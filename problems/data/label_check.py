@@ -21,7 +21,7 @@ SLACK = 10
 SUSPECTS = 8
 #: Eigenvalues are taken of Jacobians with so many entries in all.
 MOST_ENTRIES = 400_000
-CHECK_RTOL = 1e-9
+CHECK_RTOL = 1e-8
 #: Of the rates, by LSODA in one cell.
 MOST_EVALUATIONS = 100_000
 

@@ -66,9 +66,9 @@ def test_unburnt_cells_are_labelled_as_cantera_has_them(with_cells, problem_from
 
 def test_a_flow_that_ignites_by_itself_is_solved_until_cantera_agrees(problem_from):
     pytest.importorskip("cantera")
-    text = HYDROGEN + STIRRED.format(2.4e-4) + "residence = 1e-3\nmixing = 1e3"
+    text = HYDROGEN + STIRRED.format([1e-4, 4e-4]) + "residence = 1e-3\nmixing = 1e3"
     train = FlowSets(problem_from(text), few=True).task().train
-    np.testing.assert_allclose(train.after[:, 0], by_cantera(train.cells), atol=1)
+    np.testing.assert_allclose(train.after[:, 0], by_cantera(train.cells), atol=0.3)
 
 
 def test_autocatalysis_follows_its_closed_form_and_a_tight_solver_scores_well(with_cells):
