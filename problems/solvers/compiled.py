@@ -160,7 +160,9 @@ def _cvode(
     if "quad" in ode:
         ode["quad"] = casadi.substitute(ode["quad"], t, unit * t)
     order: Any = slice(None)
-    if species > MOST_FOR_QR:  # its LU takes the species in the order given
+    # The QR also breaks down where squares underflow, as on the far flank of a pulse.
+    if species > MOST_FOR_QR or system.marks or system.switches.drifts:
+        # Its LU takes the species in the order given.
         pattern = casadi.jacobian_sparsity(ode["ode"], ode["x"])
         order, options["linear_solver"] = (pattern + pattern.T).amd(), "csparse"
         ode |= {"x": ode["x"][order], "ode": ode["ode"][order]}

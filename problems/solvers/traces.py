@@ -47,8 +47,6 @@ def surveyed(
         troughs = _troughs(model, times, states)
         is_lost = troughs < RESOLVED * atol
     except SolverError:  # an error that took a trace below zero may have grown without bound
-        if not (model.events or model.system.can_pulse):
-            raise
         is_lost = np.ones(count, bool)
     if is_lost.any():
         states = solve(np.where(is_lost, least / RESOLVED, atol))
@@ -60,10 +58,9 @@ def surveyed(
 
 def _troughs(model: Model, times: np.ndarray, states: np.ndarray) -> np.ndarray:
     sizes, count = np.abs(states), states.shape[1]
-    is_trace = (sizes > 0) & (sizes < OF_A_TRACE * np.maximum.accumulate(sizes))
-    if model.events:  # one may also seed a species for the first time
-        seeded = model.events.set_species
-        is_trace[:, seeded] = (sizes > 0)[:, seeded] & (sizes[:, seeded] < OF_A_TRACE * sizes.max())
+    # An event or a pulse may also seed a species that has never been larger.
+    peak = sizes.max() if model.events or model.system.can_pulse else sizes.max(axis=0)
+    is_trace = (sizes > 0) & (sizes < OF_A_TRACE * peak)
     rows = np.flatnonzero(is_trace.any(axis=1))
     rows = rows[:: 1 + len(rows) * count**2 // MOST_ENTRIES]
     if len(rows) == 0:
@@ -71,9 +68,22 @@ def _troughs(model: Model, times: np.ndarray, states: np.ndarray) -> np.ndarray:
     among = is_trace[rows, :, None] & is_trace[rows, None, :]
     with np.errstate(all="ignore"):
         slopes = np.nan_to_num(np.where(among, model.system.jacobian(times[rows], states[rows]), 0))
-    growth = slopes.diagonal(axis1=1, axis2=2)
-    if count <= MOST_COUPLED:
-        modes = np.linalg.eigvals(slopes)
-        growth = modes.real.max(axis=1, keepdims=True) - 1e-12 * np.abs(modes).max(axis=1)[:, None]
-    grows = is_trace[rows] & (growth * (times[-1] - times[rows, None]) > 1)
-    return np.where(grows, sizes[rows], np.inf).min(axis=0)
+    growth = _growth(slopes) if count <= MOST_COUPLED else slopes.diagonal(axis1=1, axis2=2)
+    foldings = growth * (times[-1] - times[rows, None])
+    grows = is_trace[rows] & (foldings > 1)
+    matters = grows & (sizes[rows] > OF_A_TRACE * peak * np.exp(-foldings.clip(min=0)))
+    return np.where(grows & matters.any(axis=0), sizes[rows], np.inf).min(axis=0)
+
+
+def _growth(slopes: np.ndarray) -> np.ndarray:
+    """For each species, the rate of the fastest mode among those with which it forms a cycle."""
+    reach = (slopes != 0) | np.eye(slopes.shape[1], dtype=bool)
+    for _ in range(slopes.shape[1].bit_length()):
+        reach = reach @ reach
+    together = reach & reach.transpose(0, 2, 1)
+    growth = slopes.diagonal(axis1=1, axis2=2).copy()
+    for row, cycles in enumerate(together):
+        for members in np.unique(cycles[cycles.sum(axis=1) > 1], axis=0):
+            modes = np.linalg.eigvals(slopes[row][np.ix_(members, members)])
+            growth[row, members] = modes.real.max() - 1e-12 * np.abs(modes).max()  # less rounding
+    return growth

@@ -139,6 +139,20 @@ events = [{events}]
     np.testing.assert_allclose(problem.reference(problem.grid)[late, 0], exact, rtol=1e-6)
 
 
+def test_two_traces_that_feed_each_other_grow_back_beside_one_that_dies_out(problem_from):
+    problem = problem_from("""t_end = 150
+reactions = [
+  { equation = "X -> X + Y", k = 2 },
+  { equation = "Y -> X", k = 1 },
+  { equation = "2 X -> X", k = 2 },
+  { equation = "D ->", k = 30 },
+]
+species = { X = 1, Y = 2, D = 1 }
+events = [{ at = 5, set = { X = "X * 1e-40", Y = "Y * 1e-40" } }]
+""")
+    np.testing.assert_allclose(problem.reference(np.array([150.0]))[0], [1, 2, 0], atol=1e-8)
+
+
 def test_once_the_budget_is_spent_compiled_solvers_take_over(monkeypatch):
     times, model = np.array([0, 360.0]), load_problem("orego").model
     usual = load_problem("orego").solution_at(times)

@@ -178,6 +178,13 @@ def test_a_steep_sigmoid_has_a_reference(cli, problem_file):
     assert list(table.A) == pytest.approx([math.exp(-2)], rel=1e-7)
 
 
+def test_cvode_gets_up_the_far_flank_of_a_sigmoid(problem_from):
+    reaction = 'equation = "A -> B", k = "1 / (1 + exp(800 - 100 * t))"'
+    model = problem_from(one_reaction(reaction, top="t_end = 10")).model
+    solve = compiled_solver(model.system, np.array([0, 10.0]), 1e-7, np.full(2, 1e-10), 0.02)
+    assert solve(model.initial, np.empty(0))[-1, 0] == pytest.approx(math.exp(-2), rel=1e-5)
+
+
 def test_jumps_and_kinks_in_time_are_found(problem_from):
     rate = "step(t - 0.25) + max(0, t - 0.5) + mod(t, 0.4) + step(A - 0.5)"
     model = problem_from(fed_at(rate).replace("t_end = 1000", "t_end = 1")).model
