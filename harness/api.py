@@ -9,17 +9,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from harness import options
 from harness.commands import ranking, solutions
-from harness.commands.running import Means, run_and_publish
-from harness.exchange.data import Challenge, data_arrays
-from harness.exchange.scoring import score_and_publish
-from harness.execution.processes import apart
-from harness.plan import Request
+from harness.commands.handing_out import Challenge, data_arrays
+from harness.commands.running import RunOptions, run_and_publish
+from harness.commands.scoring import score_and_publish
+from harness.commands.tuning import tune_and_publish
+from harness.processes import apart
 from harness.report import tables
 from harness.report.leaderboard import current_runs, make_tables
-from harness.tuning.contest import tune_and_publish
-from harness.tuning.search import Budget
+from harness.runs import options
+from harness.runs.plan import Request
+from harness.runs.tuning.search import Budget
 from methods.plugins import Plugin
 from problems.errors import InputError
 from problems.inspection import inspect_problem
@@ -52,9 +52,9 @@ def run(
 ) -> pd.DataFrame:
     """Train and store; a row per run of this call. No problems, or no methods, means all."""
     rest = track, seeds, first_seed, profile, settings, params, plugins, device, max_seconds
-    request, means = _request(problems, methods, *rest), _means(jobs, scheduler, force)
+    request, run_options = _request(problems, methods, *rest), _means(jobs, scheduler, force)
     command = _command(request, "run", "--all")
-    done, _ = apart(run_and_publish, request, Path(out), means, command, figures)
+    done, _ = apart(run_and_publish, request, Path(out), run_options, command, figures)
     return _frame(tables.run_rows(current_runs(done), relative_to=None))
 
 
@@ -188,10 +188,10 @@ def _request(
     )
 
 
-def _means(jobs: int | None, scheduler: str | None = None, force: bool = False) -> Means:
+def _means(jobs: int | None, scheduler: str | None = None, force: bool = False) -> RunOptions:
     if jobs is not None and jobs < 1:
         raise InputError("jobs must be at least 1.")
-    return Means(jobs, scheduler, force)
+    return RunOptions(jobs, scheduler, force)
 
 
 def _texts(values: Any) -> list[str]:

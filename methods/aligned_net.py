@@ -6,10 +6,10 @@ from pydantic import Field, PositiveFloat
 from torch import Tensor, nn
 
 from methods.contract import Monitor, SearchSpace
-from methods.parts.emulation.alignment import Clock, main_transition, read_at
-from methods.parts.emulation.box_emulator import BoxEmulator
-from methods.parts.emulation.modes import PrincipalModes
-from methods.parts.emulation.regression import Regression
+from methods.parts.emulate.alignment import Clock, main_transition, read_at
+from methods.parts.emulate.box_emulator import BoxEmulator
+from methods.parts.emulate.modes import PrincipalModes
+from methods.parts.emulate.regression import Regression
 from methods.parts.emulator import loss_weights
 from methods.parts.networks import Hidden, perceptron
 from problems.cubics import cubic_terms

@@ -9,15 +9,15 @@ import torch
 from pydantic import Field, PositiveInt
 
 from methods.contract import Between, DivergedError, Method, Monitor, Profiles, SearchSpace
-from methods.parts.constants.uncertainty import uncertainty_at
-from methods.parts.crnn.balances import Balances
-from methods.parts.crnn.fits import Fit, standard_errors
-from methods.parts.crnn.misfit import Misfit, rtol_for
-from methods.parts.crnn.network import Network
-from methods.parts.crnn.search import Search
-from methods.parts.learning.constants_fit import BudgetSpentError, ConstantsFit
+from methods.parts.learn.constants.uncertainty import uncertainty_at
+from methods.parts.learn.constants_fit import BudgetSpentError, ConstantsFit
+from methods.parts.learn.crnn.balances import Balances
+from methods.parts.learn.crnn.fits import Fit, standard_errors
+from methods.parts.learn.crnn.misfit import Misfit, rtol_for
+from methods.parts.learn.crnn.network import Network
+from methods.parts.learn.crnn.search import Search
+from methods.parts.learn.simulator import RTOL, tolerances
 from methods.parts.learning.fitted_mechanism import FittedMechanism
-from methods.parts.learning.simulator import RTOL, tolerances
 from problems.solvers.batches import generate_solver
 from problems.tasks import LearnTask, Need
 

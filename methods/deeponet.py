@@ -4,8 +4,8 @@ from pydantic import Field, PositiveFloat
 from torch import Tensor, nn
 
 from methods.contract import Monitor, SearchSpace
-from methods.parts.emulation.modes import ModalEmulator, ModalMethod, PrincipalModes
-from methods.parts.emulation.regression import Regression
+from methods.parts.emulate.modes import ModalEmulator, ModalMethod, PrincipalModes
+from methods.parts.emulate.regression import Regression
 from methods.parts.networks import Hidden, perceptron
 from problems.tasks import EmulateTask
 

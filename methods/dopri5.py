@@ -7,8 +7,13 @@ from pydantic import PositiveInt
 
 from methods.classical import Classical, SolvesOnDemand
 from methods.contract import Monitor, Profiles, Surrogate
-from methods.parts.qss_setting import chosen_species, is_automatic, note_choice, why_no_reduction
 from methods.parts.runge_kutta import dopri5
+from methods.parts.solve.qss_setting import (
+    chosen_species,
+    is_automatic,
+    note_choice,
+    why_no_reduction,
+)
 from problems.kinetics.system import Model
 from problems.qssa.reduced_system import reduced_model
 from problems.qssa.reduction import Reduction

@@ -4,9 +4,9 @@ import numpy as np
 from pydantic import Field, PositiveInt, model_validator
 
 from methods.contract import Between, Monitor, SearchSpace, Surrogate
+from methods.parts.solve.windows.march import Fit, March, Window, Windows
+from methods.parts.solve.windows.random_features import Features, WindowFitter
 from methods.parts.tolerance import WithTolerance
-from methods.parts.windows.march import Fit, March, Window, Windows
-from methods.parts.windows.random_features import Features, WindowFitter
 from problems.tasks import SolveTask
 
 #: The residual grows about as this power of a window's width.

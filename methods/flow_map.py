@@ -8,8 +8,8 @@ from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor
 
 from methods.contract import Between, Method, Monitor, Profiles, SearchSpace
-from methods.parts.emulation.step_map import StepMap
-from methods.parts.emulation.step_network import StepNetwork
+from methods.parts.emulate.step_map import StepMap
+from methods.parts.emulate.step_network import StepNetwork
 from methods.parts.emulator import loss_weights
 from methods.parts.networks import Hidden
 from methods.parts.soap import SoapDescent

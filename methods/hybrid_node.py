@@ -8,11 +8,11 @@ from torch import nn
 
 from methods.contract import Between, Method, Monitor, Profiles, SearchSpace
 from methods.parts.descent import Descent, Schedule
-from methods.parts.learning.free_run_loss import AnchoredShooting
-from methods.parts.learning.hybrid_model import HybridModel
-from methods.parts.learning.shooting import MultipleShooting, Shooting, SingleShooting
-from methods.parts.learning.starting_point import fit_constants
-from methods.parts.learning.training import GuardedTraining, Phase
+from methods.parts.learn.free_run_loss import AnchoredShooting
+from methods.parts.learn.hybrid_model import HybridModel
+from methods.parts.learn.shooting import MultipleShooting, Shooting, SingleShooting
+from methods.parts.learn.starting_point import fit_constants
+from methods.parts.learn.training import GuardedTraining, Phase
 from methods.parts.networks import Hidden, perceptron, spread_units
 from problems.tasks import LearnTask, Need
 

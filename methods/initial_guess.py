@@ -1,6 +1,6 @@
 from methods.contract import Method, Monitor
+from methods.parts.learn.hybrid_model import HybridModel
 from methods.parts.learning.fitted_mechanism import FittedMechanism
-from methods.parts.learning.hybrid_model import HybridModel
 from problems.tasks import LearnTask, Need
 
 

@@ -10,7 +10,7 @@ from pydantic import Field, PositiveFloat
 from torch import Tensor
 
 from methods.contract import Between, Monitor, SearchSpace
-from methods.parts.emulation.modes import (
+from methods.parts.emulate.modes import (
     AFFORDABLE_LOSS,
     ModalEmulator,
     ModalMethod,

@@ -7,12 +7,12 @@ import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from methods.contract import Between, Method, Monitor, Profiles, SearchSpace
-from methods.parts.flow.validation import Validation
-from problems.flow.stirred import BlowUpError
+from methods.parts.step.validation import Validation
+from problems.flows.stirred import BlowUpError
 from problems.tasks import StepTask
 
 if TYPE_CHECKING:
-    from methods.parts.flow.tabulated import Tabulated
+    from methods.parts.step.tabulated import Tabulated
 
 MOST_TOLERANCES = 6
 #: Cells that the table is given at a time, while it is filled.
@@ -53,7 +53,7 @@ class Isat(Method):
         return None
 
     def build(self, task: StepTask) -> "Tabulated":
-        from methods.parts.flow.tabulated import Tabulated  # here, as Numba is slow to import
+        from methods.parts.step.tabulated import Tabulated  # here, as Numba is slow to import
 
         return Tabulated(task, self.floor, 1e6 * self.megabytes, self.tried)
 

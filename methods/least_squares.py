@@ -6,10 +6,10 @@ import torch
 from pydantic import NonNegativeInt, PositiveInt
 
 from methods.contract import Method, Monitor, Profiles, SearchSpace
-from methods.parts.constants.uncertainty import Uncertainty, uncertainty_at
-from methods.parts.learning.constants_fit import POLISH, SURVEY, ConstantsFit
+from methods.parts.learn.constants.uncertainty import Uncertainty, uncertainty_at
+from methods.parts.learn.constants_fit import POLISH, SURVEY, ConstantsFit
+from methods.parts.learn.simulator import tolerances
 from methods.parts.learning.fitted_mechanism import FittedMechanism
-from methods.parts.learning.simulator import tolerances
 from problems.solvers.batches import generate_solver
 from problems.tasks import LearnTask, Need
 

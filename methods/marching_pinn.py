@@ -14,12 +14,17 @@ from methods.contract import (
     Surrogate,
 )
 from methods.parts.networks import layer_widths
-from methods.parts.qss_setting import chosen_species, is_automatic, note_choice, why_no_reduction
-from methods.parts.windows.deep_march import DeepMarch, WholeSpan
-from methods.parts.windows.layers import Layers, Pass
-from methods.parts.windows.march import Windows
-from methods.parts.windows.residual import position
-from methods.parts.windows.settings import MarchingSettings
+from methods.parts.solve.qss_setting import (
+    chosen_species,
+    is_automatic,
+    note_choice,
+    why_no_reduction,
+)
+from methods.parts.solve.windows.deep_march import DeepMarch, WholeSpan
+from methods.parts.solve.windows.layers import Layers, Pass
+from methods.parts.solve.windows.march import Windows
+from methods.parts.solve.windows.residual import position
+from methods.parts.solve.windows.settings import MarchingSettings
 from problems.qssa.reduction import Reduction
 from problems.schema.values import Conditions
 from problems.tasks import SolveTask

@@ -6,9 +6,9 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from methods.contract import Monitor
-from methods.parts.emulation.box_emulator import BoxEmulator
-from methods.parts.emulation.modes import conserving
-from methods.parts.emulation.regression import Regression
+from methods.parts.emulate.box_emulator import BoxEmulator
+from methods.parts.emulate.modes import conserving
+from methods.parts.emulate.regression import Regression
 from methods.parts.emulator import loss_weights
 from methods.parts.networks import perceptron
 from problems.tasks import EmulateTask

@@ -9,10 +9,10 @@ from torch import Tensor, nn
 
 from methods.contract import Between, Method, Monitor, Profiles, SearchSpace
 from methods.parts.descent import Descent
-from methods.parts.learning.free_run_loss import AnchoredShooting
-from methods.parts.learning.learned_model import LearnedModel
-from methods.parts.learning.symbolic_model import Symbols
-from methods.parts.learning.training import GuardedTraining, Phase
+from methods.parts.learn.free_run_loss import AnchoredShooting
+from methods.parts.learn.learned_model import LearnedModel
+from methods.parts.learn.symbolic_model import Symbols
+from methods.parts.learn.training import GuardedTraining, Phase
 from methods.parts.networks import Hidden, perceptron
 from problems.errors import InputError
 from problems.schema.values import Conditions

@@ -2,8 +2,8 @@ from typing import ClassVar
 
 from methods.contract import Between, Monitor, Profiles, SearchSpace
 from methods.parts.networks import Curve, GeluCurve
-from methods.parts.pinn.settings import PinnSettings
-from methods.parts.pinn.trajectory import AuthorsTrajectory, StretchedTrajectory, Trajectory
+from methods.parts.solve.pinn.settings import PinnSettings
+from methods.parts.solve.pinn.trajectory import AuthorsTrajectory, StretchedTrajectory, Trajectory
 from methods.parts.trainer import Trainer
 from problems.errors import require_known
 from problems.qssa.reduction import Reduction

@@ -5,8 +5,8 @@ from pydantic import Field, PositiveFloat
 
 from methods.contract import Method
 from methods.parts.flow.cell_stepper import FLOOR, CellStepper, Reacted
-from problems.flow.cells import Cells
-from problems.flow.solver import CellSolver
+from problems.flows.cells import Cells
+from problems.flows.solver import CellSolver
 from problems.tasks import StepTask
 
 

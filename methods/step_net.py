@@ -8,10 +8,10 @@ from torch import Tensor
 
 from methods.contract import Between, Method, Monitor, Profiles, SearchSpace
 from methods.parts.descent import Descent
-from methods.parts.flow.cell_examples import Lessons, Teacher, chances, given, picked
-from methods.parts.flow.cell_network import CellNetwork
 from methods.parts.networks import Hidden
 from methods.parts.soap import SoapDescent
+from methods.parts.step.cell_examples import Lessons, Teacher, chances, given, picked
+from methods.parts.step.cell_network import CellNetwork
 from problems.tasks import StepTask
 
 #: Before each round, cells get their chances by their errors. Before some, it runs its own flow.

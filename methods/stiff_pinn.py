@@ -1,8 +1,13 @@
 from collections.abc import Sequence
 
 from methods.contract import Monitor
-from methods.parts.pinn.trajectory import Trajectory
-from methods.parts.qss_setting import chosen_species, is_automatic, note_choice, why_no_reduction
+from methods.parts.solve.pinn.trajectory import Trajectory
+from methods.parts.solve.qss_setting import (
+    chosen_species,
+    is_automatic,
+    note_choice,
+    why_no_reduction,
+)
 from methods.pinn import Pinn
 from problems.tasks import SolveTask
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from problems.answer import Answer
 from problems.errors import InputError, located, require_known, unknown_name
-from problems.flow.setup import FlowSetup
+from problems.flows.setup import FlowSetup
 from problems.kinetics.assembly import assemble
 from problems.kinetics.parameters import Parameters
 from problems.kinetics.system import Model

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from harness.report.text import markdown_table
+from harness.text import markdown_table
 
 #: By heading: the setting as runs.csv shows it when the switch is off, and when it is on.
 SWITCHES = {

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from harness.report.text import markdown_table
+from harness.text import markdown_table
 
 #: RMSE of A and of C, from Table 1 of Ji, Qiu, Shi, Pan and Deng (2021).
 PAPER = {

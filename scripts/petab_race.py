@@ -19,7 +19,7 @@ import threadpoolctl
 import torch
 from tabulate import tabulate
 
-from harness.monitor import RunMonitor
+from harness.runs.monitor import RunMonitor
 from methods.contract import Surrogate
 from methods.least_squares import LeastSquares
 from methods.parts.learning.fitted_mechanism import FittedMechanism

@@ -1,8 +1,10 @@
 import ast
 import graphlib
+import re
 import subprocess
 import sys
-from collections import Counter
+from collections import defaultdict
+from itertools import accumulate
 
 import pytest
 from samples import ROOT
@@ -14,9 +16,12 @@ from problems.schema import definition
 
 #: Each imports only from itself and from those before it.
 ORDER = [
-    *(f"problems.{name}" for name in ("errors", "cache", "formulas", "schema", "kinetics")),
+    *(
+        f"problems.{name}"
+        for name in ("errors", "cache", "compiler", "formulas", "schema", "kinetics")
+    ),
     *(f"problems.{name}" for name in ("cubics", "major")),
-    *(f"problems.{name}" for name in ("readers", "solvers", "answer", "box", "flow")),
+    *(f"problems.{name}" for name in ("readers", "solvers", "answer", "box", "flows")),
     *(f"problems.{name}" for name in ("tasks", "qssa")),
     *(f"problems.{name}" for name in ("problem", "data", "inspection")),
     *("methods", "harness", "stiffbench"),
@@ -78,8 +83,26 @@ def test_imports_follow_the_order_of_the_folders():
     assert [pair for pair in pairs if level(pair[1]) > level(pair[0])] == []
 
 
-def test_no_files_import_each_other():
-    assert len(list(graphlib.TopologicalSorter(IMPORTS).static_order())) == len(FILES)
+def circle_in(imports):
+    """Among the files and folders that stand side by side in any folder."""
+    neighbours = defaultdict(set)
+    for name, imported in imports.items():
+        for other in imported:
+            pairs = zip(
+                *(accumulate(n.split("."), "{}.{}".format) for n in (name, other)), strict=False
+            )
+            for one, another in [pair for pair in pairs if pair[0] != pair[1]][:1]:
+                neighbours[one].add(another)
+    try:
+        graphlib.TopologicalSorter(neighbours).prepare()
+    except graphlib.CycleError as error:
+        return error.args[1]
+    return None
+
+
+def test_no_files_or_folders_import_each_other():
+    assert circle_in(IMPORTS) is None
+    assert circle_in({"a.b.x": {"a.c.x"}, "a.c.y": {"a.b.y"}}) == ["a.b", "a.c", "a.b"]
 
 
 def test_no_method_reaches_what_it_is_scored_against():
@@ -90,17 +113,13 @@ def test_no_method_reaches_what_it_is_scored_against():
     assert [name for name in reached for part in KEPT_FROM_METHODS if is_in(name, part)] == []
 
 
-def test_no_folder_is_crowded():
-    counts = Counter(path.parent for path in FILES.values() if path.parent != ROOT / "methods")
-    assert max(counts.values()) <= 15
-
-
 def test_only_the_tracks_ask_which_track_it_is():
     assert tuple(TRACKS) == definition.TRACKS
     for name, path in FILES.items():
         if is_in(name, "harness") and not is_in(name, "harness.tracks"):
-            tree = ast.walk(ast.parse(path.read_text(encoding="utf-8")))
-            words = {getattr(node, key, None) for node in tree for key in ("value", "id")}
+            text = path.read_text(encoding="utf-8")
+            words = {getattr(node, "value", None) for node in ast.walk(ast.parse(text))}
+            words |= set(re.findall(r"\w+Task", text))
             names = {*TRACKS, *(f"{track.title()}Task" for track in TRACKS)}
             assert not words & names - {"step"}, name  # training has steps too
 

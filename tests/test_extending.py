@@ -8,7 +8,7 @@ import torch
 from samples import CHAIN, DECAY, ROOT, STIRRED, run_here
 
 from harness.tracks.registry import TRACKS
-from harness.tracks.track import Order
+from harness.tracks.track import CaseRequest
 from methods.plugins import Plugin
 from methods.registry import plugin_methods
 from problems.problem import load_problem
@@ -44,7 +44,7 @@ def test_the_example_works(cli, plugin_for, track, problem, settings, bounds):
 
 def test_the_emulators_export_is_its_prediction(plugin_for):
     (kind,) = plugin_methods(Plugin.read(plugin_for("emulate")))
-    emulator = kind().build(TRACKS["emulate"].case(Order(load_problem(DECAY), True)).task)
+    emulator = kind().build(TRACKS["emulate"].case(CaseRequest(load_problem(DECAY), True)).task)
     export = emulator.exported()
     values, times = (example for example, _ in export.inputs.values())
     states, in_range = export.module(torch.vstack([values, 10 * values]), times)

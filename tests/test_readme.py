@@ -6,7 +6,7 @@ import pytest
 from samples import ROOT
 
 from harness.report.leaderboard import current_runs, make_tables
-from harness.store import load_runs
+from harness.store.run_folders import load_runs
 
 FINDINGS = (ROOT / "README.md").read_text("utf-8").split("## What the results show")[1]
 PROSE, TABLE = re.match(r"(.*?)\n(\| track .*?)\n\n", FINDINGS, re.DOTALL).groups()

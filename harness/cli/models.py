@@ -50,8 +50,8 @@ def reference(
 ) -> None:
     """Print a problem's reference solution as CSV."""
     from harness.commands.solutions import reference_sheet
-    from harness.options import listed_times, single_conditions
-    from harness.report.text import csv_text
+    from harness.runs.options import listed_times, single_conditions
+    from harness.text import csv_text
 
     wanted = None if times is None else listed_times(times)
     shared = single_conditions(with_end(changes, t_end))
@@ -75,8 +75,8 @@ def predict(
 ) -> None:
     """Print a stored surrogate's prediction as CSV."""
     from harness.commands.solutions import prediction_sheet
-    from harness.options import listed_times, single_conditions
-    from harness.report.text import csv_text
+    from harness.runs.options import listed_times, single_conditions
+    from harness.text import csv_text
 
     if cells is None:
         wanted = None if times is None else listed_times(times), single_conditions(changes or [])

@@ -9,7 +9,7 @@ from typer import Option
 from harness.cli.arguments import DEFAULT_FOLDER, Changes, End, Figures, ProblemName, with_end
 
 if TYPE_CHECKING:
-    from harness.exchange.data import Challenge
+    from harness.commands.handing_out import Challenge
 
 TrackName = Annotated[
     str | None, Option(metavar="T", help="The track.", show_default="the problem's only one")
@@ -26,7 +26,7 @@ def data(
     t_end: End = None,
 ) -> None:
     """Write what a method is given, and the inputs of the test, for a model made elsewhere."""
-    from harness.exchange.data import write_data
+    from harness.commands.handing_out import write_data
 
     write_data(_challenge(problem, with_end(changes, t_end), track, profile), out)
 
@@ -49,7 +49,7 @@ def score(
 ) -> None:
     """Score predictions that were made elsewhere, and add their row to the leaderboard."""
     from harness.commands.ranking import written
-    from harness.exchange.scoring import score_and_publish
+    from harness.commands.scoring import score_and_publish
 
     challenge = _challenge(problem, with_end(changes, t_end), track, profile)
     _, tables = score_and_publish(challenge, predictions, name, seed, out, figures)
@@ -57,7 +57,7 @@ def score(
 
 
 def _challenge(problem: str, changes: list[str], track: str | None, profile: str) -> "Challenge":
-    from harness.exchange.data import Challenge
-    from harness.options import single_conditions
+    from harness.commands.handing_out import Challenge
+    from harness.runs.options import single_conditions
 
     return Challenge.named(problem, single_conditions(changes), track, profile)

@@ -29,14 +29,14 @@ def leaderboard(
     pdf: Annotated[bool, Option("--pdf", help="Draw the figures as PDF too.")] = False,
 ) -> None:
     """Print the leaderboard of stored runs, and write its tables and figures."""
-    from harness import store
     from harness.commands import ranking
+    from harness.store import run_folders
     from problems.errors import InputError, require_known
 
     require_known("format", [form.lower()], ranking.PAPER_FORMATS if paper else ranking.FORMATS)
     folders, columns = folders or [DEFAULT_FOLDER], ranking.chosen_columns(column or [])
     is_whole = not (folders[1:] or problem or method or track or paper)
-    if not out and is_whole and store.is_writable(folders[0]):
+    if not out and is_whole and run_folders.is_writable(folders[0]):
         out = folders[0]
     runs = ranking.Selection(problem or (), method or (), track or ()).of(ranking.runs_in(folders))
     if pdf and not out:

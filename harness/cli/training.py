@@ -32,7 +32,7 @@ from harness.cli.arguments import (
 
 if TYPE_CHECKING:
     from harness.report.leaderboard import Table
-    from harness.store import StoredRun
+    from harness.store.run_folders import StoredRun
 
 
 def run(
@@ -73,13 +73,13 @@ def run(
     if not (everything or problem or method or track):
         raise InputError("say what to run: --all, or --problem, --method or --track.")
 
-    from harness.execution import processes
+    from harness import processes
 
     processes.context()  # the workers' imports now overlap with ours
 
-    from harness import options
-    from harness.commands.running import Means, run_and_publish
-    from harness.plan import Request
+    from harness.commands.running import RunOptions, run_and_publish
+    from harness.runs import options
+    from harness.runs.plan import Request
 
     request = Request(
         problems=problem or [],
@@ -93,8 +93,8 @@ def run(
         plugins=read_plugins(plugins),
         max_seconds=max_seconds,
     )
-    means = Means(jobs, scheduler, force, hang_seconds, max_memory)
-    show_results(lambda command: run_and_publish(request, out, means, command, figures))
+    run_options = RunOptions(jobs, scheduler, force, hang_seconds, max_memory)
+    show_results(lambda command: run_and_publish(request, out, run_options, command, figures))
 
 
 def show_results(work: "Callable[[str], tuple[list[StoredRun], list[Table]]]") -> None:
@@ -125,16 +125,18 @@ def verify(
     plugins: Plugins = None,
 ) -> None:
     """Run stored runs again, and say whether their scores reproduce."""
-    from harness import store
     from harness.commands import ranking, verifying
-    from harness.commands.running import Means
+    from harness.commands.running import RunOptions
+    from harness.store import run_folders
     from problems.errors import require_known
 
-    runs = [store.load_run(folder)] if store.is_run(folder) else ranking.runs_in([folder])
+    runs = (
+        [run_folders.load_run(folder)] if run_folders.is_run(folder) else ranking.runs_in([folder])
+    )
     runs = ranking.Selection(problem or (), method or (), track or ()).of(runs)
     require_known("seed", map(str, seed or []), [str(run.record.seed) for run in runs])
     runs = [run for run in runs if not seed or run.record.seed in seed]
-    if not verifying.verify(runs, read_plugins(plugins), Means(jobs), rtol, device):
+    if not verifying.verify(runs, read_plugins(plugins), RunOptions(jobs), rtol, device):
         raise typer.Exit(1)
 
 

@@ -56,15 +56,15 @@ def tune(
     max_memory: MaxMemory = None,
 ) -> None:
     """Search each method's settings on an equal budget, and run the best beside the defaults."""
-    from harness.execution import processes
+    from harness import processes
 
     processes.context()  # the workers' imports now overlap with ours
 
-    from harness import options
-    from harness.commands.running import Means
-    from harness.plan import Request
-    from harness.tuning.contest import tune_and_publish
-    from harness.tuning.search import Budget
+    from harness.commands.running import RunOptions
+    from harness.commands.tuning import tune_and_publish
+    from harness.runs import options
+    from harness.runs.plan import Request
+    from harness.runs.tuning.search import Budget
 
     request = Request(
         problems=problem or [],
@@ -78,6 +78,8 @@ def tune(
         plugins=read_plugins(plugins),
         max_seconds=max_seconds,
     )
-    means = Means(jobs, hang_seconds=hang_seconds, max_memory=max_memory)
+    run_options = RunOptions(jobs, hang_seconds=hang_seconds, max_memory=max_memory)
     budget = Budget(trials, seconds)
-    show_results(lambda command: tune_and_publish(request, budget, out, means, command, figures))
+    show_results(
+        lambda command: tune_and_publish(request, budget, out, run_options, command, figures)
+    )

@@ -7,11 +7,11 @@ from contextlib import redirect_stdout
 import threadpoolctl
 import torch
 
-from harness.catalog import load_problems
-from harness.contract_check import ContractCheck
-from harness.report.text import print_table
+from harness.commands.contract_check import ContractCheck
+from harness.runs.catalog import load_problems
+from harness.text import print_table
 from harness.tracks.registry import TRACKS
-from harness.tracks.track import Order
+from harness.tracks.track import CaseRequest
 from methods.contract import DivergedError, Method, OutOfBudgetError
 from methods.plugins import Plugin
 from methods.registry import all_methods, find_method, plugin_methods
@@ -45,7 +45,7 @@ def _rows(
         with located(f"settings of {kind.name}"):
             method = kind(**kind.profiles.get("smoke", {}))
         wants_auto_qss = method.wants_auto_qss(problem.definition.qss)
-        case = TRACKS[kind.track].rehearsal(Order(problem, with_auto_qss=wants_auto_qss))
+        case = TRACKS[kind.track].rehearsal(CaseRequest(problem, with_auto_qss=wants_auto_qss))
         try:
             if reason := case.track.declines(method, case.task):
                 verdict = f"not checked: {reason}"

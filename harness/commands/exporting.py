@@ -11,11 +11,11 @@ from typing import Any
 
 import torch
 
-from harness import store
 from harness.commands.loading import load_surrogate
 from harness.outputs import Kind, replace_file, require_replaceable
-from harness.report.text import message
-from harness.tracks.outside.registry import EXCHANGES
+from harness.store import run_folders
+from harness.text import message
+from harness.tracks.exchanges import EXCHANGES
 from methods.parts.emulator import Emulator, Export
 from methods.plugins import Plugin
 from methods.registry import data_paths
@@ -58,7 +58,11 @@ def export_onnx(folder: Path, path: Path, plugins: Sequence[Plugin]) -> None:
     kind = Kind("an exported model", _is_export)
     require_replaceable(path, kind, data_paths(plugins))
     loaded = load_surrogate(folder, plugins)
-    problem, surrogate, record = loaded.problem, loaded.surrogate, store.load_run(folder).record
+    problem, surrogate, record = (
+        loaded.problem,
+        loaded.surrogate,
+        run_folders.load_run(folder).record,
+    )
     with located(folder):
         if not hasattr(surrogate, "exported"):
             raise InputError(
@@ -105,7 +109,7 @@ def _is_export(path: Path) -> bool:
         model = import_extra("onnx", "onnx").load(path, "protobuf", load_external_data=False)
         is_ours = {"method", "scores", "problem"} <= {own.key for own in model.metadata_props}
         is_submitted = path.name in {own.file for own in EXCHANGES.values()}
-        return is_ours and not (is_submitted and store.is_run(path.parent))
+        return is_ours and not (is_submitted and run_folders.is_run(path.parent))
     return False
 
 

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from textwrap import shorten
 from typing import Any
 
-from harness.options import single_conditions
-from harness.record import label
-from harness.report.text import print_table
+from harness.runs.options import single_conditions
+from harness.store.record import label
+from harness.text import print_table
 from problems.inspection import inspect_problem
 from problems.problem import load_problem
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from harness.catalog import load_problems
-from harness.record import label
-from harness.report.text import print_table
+from harness.runs.catalog import load_problems
+from harness.runs.tuning.space import described
+from harness.store.record import label
+from harness.text import print_table
 from harness.tracks.registry import track_order
-from harness.tuning.space import described
 from methods.contract import Method
 from methods.plugins import Plugin
 from methods.registry import all_methods

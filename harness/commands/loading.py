@@ -11,10 +11,10 @@ from zipfile import BadZipFile
 import numpy as np
 import safetensors.torch
 
-from harness import store
-from harness.execution.code_hash import code_hash
-from harness.report.text import message
-from harness.tracks.outside.registry import EXCHANGES, submitted
+from harness.runs.code_hash import code_hash
+from harness.store import run_folders
+from harness.text import message
+from harness.tracks.exchanges import EXCHANGES, submitted
 from harness.tracks.registry import TRACKS
 from harness.tracks.track import Track
 from methods.contract import DivergedError, Method, OutOfBudgetError, Surrogate
@@ -44,10 +44,10 @@ class Loaded:
 
 
 def load_surrogate(folder: Path, plugins: Sequence[Plugin]) -> Loaded:
-    run = store.load_run(folder)
+    run = run_folders.load_run(folder)
     if (record := run.record).is_outside:
         return _load_outside(run)
-    if not (folder / store.WEIGHTS).exists():
+    if not (folder / run_folders.WEIGHTS).exists():
         if record.status != "ok":
             raise InputError(f"{folder} has no surrogate: {record.status}, {record.reason}.")
         raise InputError(f"{folder} is stored without weights; make them with: {record.command}")
@@ -56,7 +56,7 @@ def load_surrogate(folder: Path, plugins: Sequence[Plugin]) -> Loaded:
         try:
             loaded = rebuilt(folder, kind, record.settings, record.qss)
         except safetensors.SafetensorError as error:
-            raise InputError(f"{store.WEIGHTS} is damaged: {error}.") from None
+            raise InputError(f"{run_folders.WEIGHTS} is damaged: {error}.") from None
         except RuntimeError:
             raise InputError(f"{record.method} has changed since this run; run it again.") from None
         # Tests hold the built-in methods to their stored runs.
@@ -69,13 +69,13 @@ def rebuilt(
     folder: Path, kind: type[Method], settings: Mapping[str, Any], qss: Sequence[str]
 ) -> Loaded:
     """From the problem and the weights in a run's folder."""
-    problem, track = load_problem(folder / store.PROBLEM), TRACKS[kind.track]
+    problem, track = load_problem(folder / run_folders.PROBLEM), TRACKS[kind.track]
     surrogate = kind(**settings).build(track.stored_task(problem, qss))
-    surrogate.load(safetensors.torch.load_file(folder / store.WEIGHTS))
+    surrogate.load(safetensors.torch.load_file(folder / run_folders.WEIGHTS))
     return Loaded(problem, track, surrogate)
 
 
-def _load_outside(run: store.StoredRun) -> Loaded:
+def _load_outside(run: run_folders.StoredRun) -> Loaded:
     name = run.record.track
     with located(run.folder):
         content, problem = submitted(run), load_problem(run.problem_file)
@@ -85,13 +85,13 @@ def _load_outside(run: store.StoredRun) -> Loaded:
 def _require_same_prediction(loaded: Loaded, folder: Path, plugin: str) -> None:
     change = f"the plug-in {plugin}, or stiffbench, has changed since this run"
     try:
-        stored = np.load(folder / store.PREDICTIONS)
+        stored = np.load(folder / run_folders.PREDICTIONS)
         times, conditions = stored["times"], json.loads(str(stored["conditions"]))
         then = stored["predicted"][: len(times)]
     except (OSError, ValueError, KeyError, EOFError, BadZipFile, zlib.error):
         message(f"Note: {change}, which holds no prediction to check it by.")
         return
-    (now,) = loaded.trajectories(times, {store.PREDICTIONS: conditions}, extrapolate=True)
+    (now,) = loaded.trajectories(times, {run_folders.PREDICTIONS: conditions}, extrapolate=True)
     if not np.isclose(now, then, 0, AGREEMENT * np.abs(then).max(axis=0), equal_nan=True).all():
         raise InputError(f"{change}, and predicts otherwise. Restore it, or run it again.")
     message(f"Note: {change}. It still repeats the run's stored prediction.")

@@ -2,17 +2,17 @@
 
 from pathlib import Path
 
-from harness import store
 from harness.commands.ranking import publish, require_room_for_tables, runs_in
 from harness.outputs import replace_file, require_replaceable
 from harness.report.figures import FIGURE, INDEX
+from harness.store import run_folders
 from problems.errors import InputError
 
 COPIED = {
     "figures/.*.json": INDEX,
     "figures/*.png": FIGURE,
     "figures/*.pdf": FIGURE,
-    "tuning/*.csv": store.TRIALS_KIND,
+    "tuning/*.csv": run_folders.TRIALS_KIND,
 }
 
 
@@ -28,10 +28,10 @@ def pack_results(folder: Path, out: Path) -> None:
         if kind.recognises(path)
     ]
     require_room_for_tables(out)
-    require_replaceable(out / store.PACK, store.PACK_KIND, [folder / store.PACK])
+    require_replaceable(out / run_folders.PACK, run_folders.PACK_KIND, [folder / run_folders.PACK])
     for path, copy, kind in copies:
         require_replaceable(copy, kind, [path])
-    store.pack(runs, out)
+    run_folders.pack(runs, out)
     for path, copy, kind in copies:
         replace_file(copy, path.read_bytes(), kind)
     publish(runs_in([out]), out)

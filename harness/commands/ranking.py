@@ -5,7 +5,6 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness import store
 from harness.outputs import Kind, replace_file, require_replaceable, starts_with
 from harness.report import tables as formats
 from harness.report.cells import COLUMNS, LABELS
@@ -13,8 +12,9 @@ from harness.report.figures import write_figures
 from harness.report.leaderboard import Table, current_runs, make_tables
 from harness.report.overview import paper
 from harness.report.overview.grid import SECONDS, make_grids
-from harness.report.text import csv_text, message, terminal_width
 from harness.scores import SCORES
+from harness.store import run_folders
+from harness.text import csv_text, message, terminal_width
 from problems.errors import InputError, located, require_known
 
 FORMATS = ("text", "markdown", "latex", "csv")
@@ -38,7 +38,7 @@ class Selection:
     methods: Sequence[str] = ()
     tracks: Sequence[str] = ()
 
-    def of(self, runs: Sequence[store.StoredRun]) -> list[store.StoredRun]:
+    def of(self, runs: Sequence[run_folders.StoredRun]) -> list[run_folders.StoredRun]:
         kept = list(runs)
         for field, names in (
             ("problem", self.problems),
@@ -61,10 +61,10 @@ def require_room_for_tables(out: Path, inputs: Collection[Path] = ()) -> None:
 
 
 def publish(
-    runs: Sequence[store.StoredRun],
+    runs: Sequence[run_folders.StoredRun],
     out: Path | None,
     figure_formats: Sequence[str] = (),
-    only: Collection[store.StoredRun] | None = None,
+    only: Collection[run_folders.StoredRun] | None = None,
     code_now: Mapping[str, str] | None = None,
 ) -> list[Table]:
     """Writes the files, and returns the tables to show: with `only`, those that hold its runs."""
@@ -92,7 +92,9 @@ def write_report(folders: Sequence[Path], selection: Selection, out: Path | None
     tables, path = make_tables(selection.of(runs_in(folders))), (out or folders[0]) / "report.html"
     require_replaceable(path, REPORT)
     with tempfile.TemporaryDirectory() as scratch:
-        is_whole = len(folders) == 1 and not selection.methods and store.is_writable(folders[0])
+        is_whole = (
+            len(folders) == 1 and not selection.methods and run_folders.is_writable(folders[0])
+        )
         figures = folders[0] / "figures" if is_whole else Path(scratch)
         write_figures(tables, figures, "png")
         replace_file(path, html_page(tables, figures).encode(), REPORT)
@@ -132,7 +134,7 @@ def for_a_paper(tables: Sequence[Table], form: str, columns: Sequence[str] = ())
     return PAPER_FORMATS[form](grids)
 
 
-def runs_in(folders: Sequence[Path]) -> list[store.StoredRun]:
+def runs_in(folders: Sequence[Path]) -> list[run_folders.StoredRun]:
     """The current ones."""
     stored = [run for folder in folders for run in _readable_runs(folder)]
     runs = current_runs(stored)
@@ -141,8 +143,8 @@ def runs_in(folders: Sequence[Path]) -> list[store.StoredRun]:
     return runs
 
 
-def _readable_runs(folder: Path) -> list[store.StoredRun]:
-    runs, faults = store.load_runs(folder)
+def _readable_runs(folder: Path) -> list[run_folders.StoredRun]:
+    runs, faults = run_folders.load_runs(folder)
     if not runs:
         hint = faults[0] if faults else "Name a folder that `run --out` wrote."
         raise InputError(f"{folder} holds no readable run. {hint}")

@@ -8,18 +8,18 @@ from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
-from harness import store
-from harness.catalog import Unavailable
 from harness.commands.ranking import publish, require_room_for_tables, runs_in
-from harness.execution import cluster, environment, workers
-from harness.execution.code_hash import code_hash, plugins_of
-from harness.execution.progress import Watch, stderr_console
-from harness.execution.schedule import in_order, table_and_seed
-from harness.plan import Entry, Plan, Request, make_plan, prepare_runs
-from harness.record import Record
 from harness.report.leaderboard import Table, current_runs, make_tables
 from harness.report.tables import terminal_text
-from harness.run import Outcome, Run
+from harness.runs import cluster, environment, workers
+from harness.runs.catalog import Unavailable
+from harness.runs.code_hash import code_hash, plugins_of
+from harness.runs.plan import Entry, Plan, Request, make_plan, prepare_runs
+from harness.runs.progress import ProgressDisplay, stderr_console
+from harness.runs.run import Outcome, Run
+from harness.runs.schedule import in_order, table_and_seed
+from harness.store import run_folders
+from harness.store.record import Record
 from methods.contract import Method
 from methods.plugins import Plugin
 from methods.registry import all_methods, data_paths
@@ -31,7 +31,7 @@ GRACE_SECONDS = 15.0
 
 
 @dataclass(frozen=True)
-class Means:
+class RunOptions:
     """The options of `run` that change no result."""
 
     jobs: int | None = None
@@ -46,31 +46,35 @@ class Means:
 
 
 def run_and_publish(
-    request: Request, out: Path, means: Means, command: str, figures: bool
-) -> tuple[list[store.StoredRun], list[Table]]:
+    request: Request, out: Path, run_options: RunOptions, command: str, figures: bool
+) -> tuple[list[run_folders.StoredRun], list[Table]]:
     """The request's runs, and the tables that hold them."""
     require_room_for_tables(out, data_paths(request.plugins))
     code_now = {
         name: code_hash(kind, request.plugins)
         for name, kind in all_methods(request.plugins).items()
     }
-    runs = _run_missing(request, out, means, command)
+    runs = _run_missing(request, out, run_options, command)
     return runs, publish(runs_in([out]), out, ["png"] * figures, runs, code_now)
 
 
-def _run_missing(request: Request, out: Path, means: Means, command: str) -> list[store.StoredRun]:
+def _run_missing(
+    request: Request, out: Path, run_options: RunOptions, command: str
+) -> list[run_folders.StoredRun]:
     """All of the request's runs, those from before included."""
-    plan = make_plan(request, is_remote=bool(means.scheduler))
-    earlier = current_runs(store.load_runs(out)[0])
+    plan = make_plan(request, is_remote=bool(run_options.scheduler))
+    earlier = current_runs(run_folders.load_runs(out)[0])
     # A failure may have been the machine's, so it is tried again.
-    usable = {r.record.key: r for r in earlier if r.record.status != "failed" and not means.force}
+    usable = {
+        r.record.key: r for r in earlier if r.record.status != "failed" and not run_options.force
+    }
     done = [usable[entry.key] for entry in plan.entries if entry.key in usable]
     first, rest = in_order([entry for entry in plan.entries if entry.key not in usable])
     console = stderr_console()
     if done:
         console.print(f"{len(done)} run(s) are done already; --force runs them again.")
 
-    entries, jobs = first + rest, means.jobs or environment.default_jobs("cpu")
+    entries, jobs = first + rest, run_options.jobs or environment.default_jobs("cpu")
     with console.status("Solving the references"):
         runs = prepare_runs(first, jobs)
 
@@ -83,15 +87,15 @@ def _run_missing(request: Request, out: Path, means: Means, command: str) -> lis
     with ExitStack() as stack:
         records = [run.record for run in earlier]
         watch, outcomes = carry_out(
-            entries, runs[:], request.plugins, means, stack, records, later_runs
+            entries, runs[:], request.plugins, run_options, stack, records, later_runs
         )
-        store.prepare(out)
+        run_folders.prepare(out)
         done += _skipped_runs(plan, out, usable, command)
         for index, outcome in outcomes:
             entry, run = entries[index], runs[index]
             record = _record(entry, run, outcome, watch.jobs, request.plugins, command)
-            files = {store.PROBLEM: to_toml(run.case.definition).encode(), **outcome.files}
-            done.append(stored := store.save_run(out, record, files))
+            files = {run_folders.PROBLEM: to_toml(run.case.definition).encode(), **outcome.files}
+            done.append(stored := run_folders.save_run(out, record, files))
             watch.say(index, verdict(stored.record, stored.folder))
             left[table := table_and_seed(entry)] -= 1
             if watch.open and not left[table] and entry.seed == request.seeds[0]:
@@ -105,24 +109,24 @@ def carry_out(
     entries: Sequence[Entry],
     runs: Sequence[Run],
     plugins: Sequence[Plugin],
-    means: Means,
+    run_options: RunOptions,
     stack: ExitStack,
     earlier: Sequence[Record] = (),
     later_runs: Callable[[], Sequence[Run]] = list,
-) -> tuple[Watch, Iterator[tuple[int, Outcome]]]:
+) -> tuple[ProgressDisplay, Iterator[tuple[int, Outcome]]]:
     """The runs start when their outcomes are asked for, and `stack` ends any that are left.
 
     If `runs` has only the first entries, `later_runs` makes the others once those are done.
     """
     device = device_of(entries)
-    limits = means.limits(max((entry.max_seconds or 0 for entry in entries), default=0))
+    limits = run_options.limits(max((entry.max_seconds or 0 for entry in entries), default=0))
     run_all: Callable[[Sequence[Run]], workers.Events]
-    if means.scheduler and entries:
-        client = stack.enter_context(cluster.connect(means.scheduler))
+    if run_options.scheduler and entries:
+        client = stack.enter_context(cluster.connect(run_options.scheduler))
         jobs = sum(client.nthreads().values()) or 1
         run_all = partial(cluster.run_all, client, plugins=plugins, limits=limits)
     else:
-        jobs = min(means.jobs or environment.default_jobs(device), len(entries))
+        jobs = min(run_options.jobs or environment.default_jobs(device), len(entries))
         run_all = partial(workers.run_all, jobs=jobs, plugins=plugins, limits=limits)
 
     def events() -> workers.Events:
@@ -132,7 +136,7 @@ def carry_out(
                 for news in later:
                     yield news and (len(runs) + news[0], news[1])
 
-    watch = Watch(entries, jobs, earlier)
+    watch = ProgressDisplay(entries, jobs, earlier)
     if entries:
         watch.console.print(f"{len(entries)} run(s) on {device}, {jobs} at a time")
     return watch, stack.enter_context(closing(watch.outcomes(events())))
@@ -147,7 +151,7 @@ def verdict(record: Record, folder: Path) -> str:
     if record.status == "ok":
         text = f"nrmse_major {record.scores['nrmse_major']:.1e} in {record.seconds:.3g} s"
         return f"{text}; {record.reason}" if record.reason else text
-    trace = folder / store.TRACEBACK
+    trace = folder / run_folders.TRACEBACK
     return f"{record.status}: {record.reason}" + (f" (see {trace})" if trace.exists() else "")
 
 
@@ -187,12 +191,12 @@ def _record(
 
 
 def _skipped_runs(
-    plan: Plan, out: Path, usable: Mapping[str, store.StoredRun], command: str
-) -> list[store.StoredRun]:
+    plan: Plan, out: Path, usable: Mapping[str, run_folders.StoredRun], command: str
+) -> list[run_folders.StoredRun]:
     for problem in dict.fromkeys(entry[0] for entry in plan.skipped):
         stderr_console().print(f"{problem.name}: skipped: {problem.reason}")
     records = [_skipped(*entry, plan.profile, command) for entry in plan.skipped]
-    return [usable.get(record.key) or store.save_run(out, record, {}) for record in records]
+    return [usable.get(record.key) or run_folders.save_run(out, record, {}) for record in records]
 
 
 def _skipped(

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from harness.report.text import message
-from harness.tracks.ignition import IGNITION_RISE, delay_and_rise
+from harness.text import message
+from harness.tracks.emulate.ignition import IGNITION_RISE, delay_and_rise
 from problems.errors import InputError, located
 from problems.kinetics.parameters import Parameters
 from problems.problem import Problem, load_problem

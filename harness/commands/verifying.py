@@ -5,17 +5,17 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
 
-from harness import store
-from harness.commands.running import Means, carry_out
-from harness.exchange.data import Challenge
-from harness.exchange.scoring import outcome_of
-from harness.execution import environment
-from harness.execution.code_hash import code_hash
-from harness.plan import Entry, prepare_runs, resolve_device
-from harness.record import Record
-from harness.report.text import print_table
+from harness.commands.handing_out import Challenge
+from harness.commands.running import RunOptions, carry_out
+from harness.commands.scoring import outcome_of
+from harness.runs import environment
+from harness.runs.code_hash import code_hash
+from harness.runs.plan import Entry, prepare_runs, resolve_device
 from harness.scores import SCORES
-from harness.tracks.outside.registry import submitted
+from harness.store import run_folders
+from harness.store.record import Record
+from harness.text import print_table
+from harness.tracks.exchanges import submitted
 from methods.plugins import Plugin
 from methods.registry import find_method
 from problems.errors import InputError, located
@@ -26,9 +26,9 @@ NEGLIGIBLE = 1e-10
 
 
 def verify(
-    runs: Sequence[store.StoredRun],
+    runs: Sequence[run_folders.StoredRun],
     plugins: Sequence[Plugin],
-    means: Means,
+    run_options: RunOptions,
     rtol: float,
     device: str | None,
 ) -> bool:
@@ -48,9 +48,11 @@ def verify(
         list(entries),
         list(entries.values()),
     )
-    prepared = prepare_runs(wanted, means.jobs or environment.default_jobs("cpu"))
+    prepared = prepare_runs(wanted, run_options.jobs or environment.default_jobs("cpu"))
     with ExitStack() as stack:
-        watch, outcomes = carry_out(wanted, prepared, plugins, means, stack, list(records.values()))
+        watch, outcomes = carry_out(
+            wanted, prepared, plugins, run_options, stack, list(records.values())
+        )
         for index, outcome in outcomes:
             folder = folders[index]
             context = _what_changed(records[folder], wanted[index])
@@ -68,7 +70,7 @@ def verify(
 
 
 def _entry(
-    run: store.StoredRun,
+    run: run_folders.StoredRun,
     plugins: Sequence[Plugin],
     problems: dict[tuple[str, str], Problem],
     device: str | None,
@@ -88,7 +90,7 @@ def _entry(
     return Entry(problems[key], record.changes, method, *setup, code_hash(kind, plugins))
 
 
-def _scored_again(run: store.StoredRun, rtol: float) -> str:
+def _scored_again(run: run_folders.StoredRun, rtol: float) -> str:
     record, content = run.record, submitted(run)
     problem = load_problem(run.problem_file)
     outcome = outcome_of(Challenge(problem, record.changes, record.track, record.profile), content)

@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from harness.record import label
-from harness.report.leaderboard import Contest, Row, Table, grouped
+from harness.grouping import grouped
+from harness.report.leaderboard import Contest, Row, Table
 from harness.report.problem_files import stored_problem
 from harness.report.style import Style
+from harness.store.record import label
 from harness.tracks.registry import TRACKS
 
 MATCHED = {

@@ -10,13 +10,14 @@ from zipfile import BadZipFile
 import numpy as np
 import pandas as pd
 
-from harness import store
+from harness.grouping import grouped
 from harness.report.flows import flow_figures
-from harness.report.leaderboard import Contest, Row, grouped
+from harness.report.leaderboard import Contest, Row
 from harness.report.problem_files import stored_problem
 from harness.report.style import Drawing, Style
-from harness.report.text import message
 from harness.report.trajectories import trajectory_figures
+from harness.store import run_folders
+from harness.text import message
 from harness.tracks.registry import TRACKS
 
 #: A solver this accurate would only hide the reference line.
@@ -42,20 +43,20 @@ def curve_figures(title: str, contest: Contest) -> Iterator[Drawing]:
     }
     style = Style(title, list(runs), guides=list(floors))
 
-    arrays = _read_all(runs, store.PREDICTIONS, lambda file: dict(np.load(file)))
+    arrays = _read_all(runs, run_folders.PREDICTIONS, lambda file: dict(np.load(file)))
     kinds = TRACKS[contest.rows[0].record.track].figures
     if "trajectories" in kinds:
         problem = next(filter(None, (stored_problem(runs[name]) for name in arrays)), None)
         yield from trajectory_figures(style, problem, arrays, floors) if problem else ()
     if "flow" in kinds:
         yield from flow_figures(style, arrays)
-    if losses := _read_all(runs, store.LOSS, _history):
+    if losses := _read_all(runs, run_folders.LOSS, _history):
         # A history of windows or of solves is on another scale than one of gradient steps.
         names = [name for name in losses if "steps" in runs[name].record.settings] or list(losses)
         curves = {name: losses[name].curve for name in names}
         yield "loss", partial(style.log_plot, curves, ("step", "training loss"), log_x=False)
     # Runs of earlier releases were scored on the test as they trained, which is another measure.
-    histories = _read_all(runs, store.ERRORS, _history)
+    histories = _read_all(runs, run_folders.ERRORS, _history)
     long = (name for name, history in histories.items() if len(history.curve[0]) > 1)
     by_score = grouped(long, lambda name: histories[name].measure)
     for page, (score, names) in enumerate(sorted(by_score.items(), reverse=True), 1):
@@ -69,7 +70,7 @@ def curve_figures(title: str, contest: Contest) -> Iterator[Drawing]:
 
 
 def _read_all(
-    runs: Mapping[str, store.StoredRun], file: str, read: Callable[[io.BytesIO], Content]
+    runs: Mapping[str, run_folders.StoredRun], file: str, read: Callable[[io.BytesIO], Content]
 ) -> dict[str, Content]:
     """A damaged file is named, and costs only its own curve."""
     found = {}

@@ -10,11 +10,11 @@ from operator import call
 from pathlib import Path
 from typing import NamedTuple
 
-from harness import store
-from harness.execution.processes import in_parallel, usable_cores
 from harness.outputs import Kind, remove_file, replace_file, require_replaceable, starts_with
-from harness.record import FORMAT_VERSION
+from harness.processes import in_parallel, usable_cores
 from harness.report.leaderboard import Table
+from harness.store import run_folders
+from harness.store.record import FORMAT_VERSION
 from harness.tracks.registry import TRACKS
 
 SPEEDUP = "speedup"
@@ -85,7 +85,7 @@ def table_figures(table: Table, suffix: str) -> Images:
             own_stem, own_title = stem, title
             if contest.variant:
                 mark = contest.rows[0].record.problem_hash[:6]
-                own_stem += f"_{store.slug(contest.variant)}_{mark}"
+                own_stem += f"_{run_folders.slug(contest.variant)}_{mark}"
                 own_title += f", {contest.variant}"
             for kind in TRACKS[table.track].comparisons:
                 images[f"{own_stem}_{kind}"] = COMPARISONS[kind](own_title, contest)
@@ -131,8 +131,8 @@ def _drawn(batch: Batch, folder: Path, suffix: str) -> list[Path] | None:
 
 
 def _stem(table: Table) -> str:
-    stem = f"{store.slug(table.problem)}_{store.slug(table.track)}"
-    if store.slug(table.problem) == table.problem:
+    stem = f"{run_folders.slug(table.problem)}_{run_folders.slug(table.track)}"
+    if run_folders.slug(table.problem) == table.problem:
         return stem
     return f"{stem}_{hashlib.sha256(table.problem.encode()).hexdigest()[:6]}"  # slugs can coincide
 

@@ -5,21 +5,19 @@ import json
 import math
 import os
 import statistics
-from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
-from harness.record import Record, label
+from harness.grouping import grouped
 from harness.report.problem_files import ProblemFiles
-from harness.store import StoredRun
+from harness.store.record import Record, label
+from harness.store.run_folders import StoredRun
 from harness.tracks.registry import TRACKS, track_order
 
 #: With a larger error a method has failed, and its speed is no merit.
 USABLE = 0.1
-
-Item = TypeVar("Item")
-Key = TypeVar("Key", bound=Hashable)
 
 
 class Spread(NamedTuple):
@@ -166,13 +164,6 @@ def make_tables(
         if not files.still_define(row.runs[0]):
             row.outdated.append("problem file")
     return tables
-
-
-def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
-    groups = defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return groups
 
 
 def _setup(record: Record) -> tuple[str, ...]:

@@ -10,15 +10,16 @@ from typing import Any
 
 import jinja2
 
-from harness.record import label
+from harness.grouping import grouped
 from harness.report.cells import CONSTANTS, SMOKE_WARNING, advice, caption, cells, constants, title
 from harness.report.figures import drawn_figures, speedup_figure, timed_tables
-from harness.report.leaderboard import Row, Table, grouped
+from harness.report.leaderboard import Row, Table
 from harness.report.overview import paper
 from harness.report.overview.grid import APART, Grid, make_grids
 from harness.report.tables import PREAMBLE
 from harness.report.verdict import NONE, Verdict, verdict
 from harness.scores import SCORES
+from harness.store.record import label
 
 #: The overview's shades run between errors of these powers of ten.
 BEST, WORST = -6, 0

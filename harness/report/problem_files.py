@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from harness import store
+from harness.store import run_folders
 from problems.problem import in_catalog
 from problems.readers.load import read_definition
 from problems.schema.definition import END, Definition
@@ -15,20 +15,20 @@ from problems.schema.definition import END, Definition
 class ProblemFiles:
     """A file counts as it is on disk, or else as its newest run stored it."""
 
-    def __init__(self, runs: Iterable[store.StoredRun]) -> None:
+    def __init__(self, runs: Iterable[run_folders.StoredRun]) -> None:
         ordered = sorted(runs, key=lambda run: run.record.created)
         self._newest = {_file_of(run): run for run in ordered}
         self._read = cache(_read)
         self._verdicts: dict[object, bool] = {}
 
-    def still_define(self, run: store.StoredRun) -> bool:
+    def still_define(self, run: run_folders.StoredRun) -> bool:
         if (
             key := (_file_of(run), run.record.track, run.record.problem_hash)
         ) not in self._verdicts:
             self._verdicts[key] = self._compare(run)
         return self._verdicts[key]
 
-    def _compare(self, run: store.StoredRun) -> bool:
+    def _compare(self, run: run_folders.StoredRun) -> bool:
         record, newest = run.record, self._newest[_file_of(run)]
         path = in_catalog(record.source) or Path(record.source)
         latest, changes = self._read(path, record.changes.get(END)), record.changes
@@ -51,11 +51,11 @@ class ProblemFiles:
             return False
 
 
-def stored_problem(run: store.StoredRun) -> Definition | None:
+def stored_problem(run: run_folders.StoredRun) -> Definition | None:
     return _read(run.problem_file)
 
 
-def _file_of(run: store.StoredRun) -> tuple[object, ...]:
+def _file_of(run: run_folders.StoredRun) -> tuple[object, ...]:
     return run.folder.parent, run.record.problem, os.path.normpath(run.record.source)
 
 

@@ -18,7 +18,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 from PIL import Image
 
-from harness.report.text import typeset
+from harness.text import typeset
 
 REFERENCE, OBSERVED, HELD_OUT = "reference", "observed", "held out"
 DASHES = [(4, 2), (1.5, 1.5), (6, 2, 1.5, 2), (2.5, 2.5)]

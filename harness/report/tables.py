@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from pathlib import Path
 
-from harness.record import Record, label
 from harness.report.cells import (
     COLUMNS,
     CONSTANTS,
@@ -20,9 +19,10 @@ from harness.report.cells import (
     title,
 )
 from harness.report.leaderboard import Contest, Table
-from harness.report.text import latex_table, markdown_table, markdown_text, plain_table
 from harness.scores import SCORES, Score
-from harness.store import StoredRun
+from harness.store.record import Record, label
+from harness.store.run_folders import StoredRun
+from harness.text import latex_table, markdown_table, markdown_text, plain_table
 
 COSTS = ("seconds", "train_seconds", "predict_seconds", "cpu_seconds", "threads", "parameter_count")
 SETUP = (

@@ -6,8 +6,8 @@ from functools import partial
 
 import numpy as np
 
-from harness import store
 from harness.report.style import COLUMNS, HELD_OUT, OBSERVED, REFERENCE, Drawing, Style, literal
+from harness.store import run_folders
 from problems.schema.definition import Definition
 
 PANELS_PER_PAGE = 24
@@ -79,7 +79,7 @@ def trajectory_figures(
                 style, title=f"{style.title}, worst case: {arrays['worst_caption']}"
             )
             draw = partial(_panels, own_style, [species[i] for i in off], curves, axis)
-            yield f"worst_{store.slug(name)}", draw
+            yield f"worst_{run_folders.slug(name)}", draw
 
     if learners := {name: a for name, a in runs.items() if "parameter_names" in a}:
         first = next(iter(learners.values()))

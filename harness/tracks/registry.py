@@ -1,9 +1,9 @@
 """The tracks by name, in the order of their tables."""
 
-from harness.tracks.emulate import EmulateTrack
-from harness.tracks.learn import LearnTrack
-from harness.tracks.solve import SolveTrack
-from harness.tracks.step import StepTrack
+from harness.tracks.emulate.track import EmulateTrack
+from harness.tracks.learn.track import LearnTrack
+from harness.tracks.solve.track import SolveTrack
+from harness.tracks.step.track import StepTrack
 from harness.tracks.track import Track
 
 TRACKS: dict[str, Track] = {

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
-from harness.tracks.stopwatch import Stopwatch
+from harness.race.stopwatch import Stopwatch
 from problems.answer import Answer
 from problems.data.examples import Mapper
 from problems.errors import InputError, located
@@ -32,7 +32,7 @@ Arrays = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Order:
+class CaseRequest:
     """What a case is made from."""
 
     problem: Problem
@@ -66,7 +66,7 @@ class Case:
 
 
 @dataclass(frozen=True)
-class Trial:
+class FinishedFit:
     """A finished fit, to be scored."""
 
     #: None for a surrogate that was made outside, at a cost that nobody here measured.
@@ -110,19 +110,19 @@ class Track(ABC, Generic[OwnCase]):
     spreads_its_work: ClassVar[bool] = False
 
     @abstractmethod
-    def case(self, order: Order, mapper: Mapper = starmap) -> OwnCase: ...
+    def case(self, wanted: CaseRequest, mapper: Mapper = starmap) -> OwnCase: ...
 
     @abstractmethod
     def stored_task(self, problem: Problem, qss: Sequence[str] = ()) -> Task:
         """Enough to build a surrogate and load its weights, which belong to those QSS species."""
 
     @abstractmethod
-    def validation_case(self, order: Order, mapper: Mapper = starmap) -> Case:
+    def validation_case(self, wanted: CaseRequest, mapper: Mapper = starmap) -> Case:
         """For the trials of `tune`. It holds nothing that the runs of `case` are scored on."""
 
-    def rehearsal(self, order: Order) -> OwnCase:
+    def rehearsal(self, wanted: CaseRequest) -> OwnCase:
         """For `check`. Any examples are few, and as in a real run not those of `stored_task`."""
-        return self.case(order)
+        return self.case(wanted)
 
     def validation_error(
         self, case: Case, surrogate: "Surrogate", keep_alive: Callable[[], None]
@@ -146,7 +146,7 @@ class Track(ABC, Generic[OwnCase]):
         """A prediction by which `check` tells two surrogates apart."""
         return surrogate.predict(case.grid.copy())
 
-    def scores(self, case: OwnCase, trial: Trial) -> Iterable[Scores]:
+    def scores(self, case: OwnCase, fit: FinishedFit) -> Iterable[Scores]:
         """Those beyond `metrics.scores`. A run keeps each part, should a later one break."""
         return ()
 

@@ -8,7 +8,7 @@ import torch
 from pydantic import AfterValidator, BeforeValidator
 from torch import Tensor, nn
 
-from methods.parts.pinn.gelu_layers import GeluLayers
+from methods.parts.gelu_layers import GeluLayers
 
 MAX_WIDTH = 4096
 MAX_LAYERS = 64

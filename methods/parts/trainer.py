@@ -9,20 +9,20 @@ import torch
 from torch import Tensor
 
 from methods.contract import Monitor
-from methods.parts.pinn.compiled_system import for_training
-from methods.parts.pinn.flat_descent import FlatDescent
-from methods.parts.pinn.nodes import ThroughNodes
-from methods.parts.pinn.preconditioner import Preconditioner
-from methods.parts.pinn.residuals import (
+from methods.parts.solve.pinn.compiled_system import for_training
+from methods.parts.solve.pinn.flat_descent import FlatDescent
+from methods.parts.solve.pinn.nodes import ThroughNodes
+from methods.parts.solve.pinn.preconditioner import Preconditioner
+from methods.parts.solve.pinn.residuals import (
     FullResiduals,
     Pullback,
     ReducedResiduals,
     Residuals,
     ThroughNumpy,
 )
-from methods.parts.pinn.roots import Roots
-from methods.parts.pinn.settings import PinnSettings
-from methods.parts.pinn.trajectory import Trajectory
+from methods.parts.solve.pinn.roots import Roots
+from methods.parts.solve.pinn.settings import PinnSettings
+from methods.parts.solve.pinn.trajectory import Trajectory
 from problems.qssa.reduction import Reduction
 
 HUBER_WIDTH = 0.1

@@ -11,10 +11,10 @@ from problems.cache import cached
 from problems.data.label_check import wrong_cell
 from problems.data.own_cells import split_cells
 from problems.errors import InputError, located
-from problems.flow.cells import Cells, React
-from problems.flow.setup import FlowSetup
-from problems.flow.solver import CellSolver
-from problems.flow.stirred import BlowUpError, StirredReactor
+from problems.flows.cells import Cells, React
+from problems.flows.setup import FlowSetup
+from problems.flows.solver import CellSolver
+from problems.flows.stirred import BlowUpError, StirredReactor
 from problems.kinetics.system import Model
 from problems.kinetics.time_scales import fastest_rates
 from problems.problem import MOST_NUMBERS, Problem
@@ -263,9 +263,9 @@ class FlowSets:
             screened = len(found.cells) if is_file else MOST_SCREENED // len(sizes)
             if (state := wrong_cell(found, other, screened, rtol, sizes)) is None:
                 return found
+            cell = _named(model, state)
         raise InputError(
-            f"no second solver confirms the step from {_named(model, state)}; it may be chaotic. "
-            "Try a shorter dt."
+            f"no second solver confirms the step from {cell}; it may be chaotic. Try a shorter dt."
         )
 
     def _cached(

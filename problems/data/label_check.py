@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from problems.errors import InputError
-from problems.flow.cells import Cells
-from problems.flow.solver import CellSolver
+from problems.flows.cells import Cells
+from problems.flows.solver import CellSolver
 from problems.kinetics.system import Model
 from problems.solvers.integrate import integrate
 from problems.solvers.reference import DEEP, LEAST, OF_A_TRACE, SHALLOW

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from problems.errors import InputError, located
-from problems.flow.cells import Cells
-from problems.flow.setup import FlowSetup
+from problems.flows.cells import Cells
+from problems.flows.setup import FlowSetup
 from problems.problem import Problem
 from problems.readers.flow_cells.columns import DT
 from problems.readers.flow_cells.reading import checked_cells, require_unchanged

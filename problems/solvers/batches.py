@@ -8,8 +8,8 @@ import numpy as np
 
 from problems.kinetics.system import Model
 from problems.solvers.compiled import compiled_solver
-from problems.solvers.generated.jobs import Jobs
-from problems.solvers.generated.machine_code import MachineCode, machine_code
+from problems.solvers.rosenbrock.jobs import Jobs
+from problems.solvers.rosenbrock.machine_code import MachineCode, machine_code
 from problems.solvers.work import Compiled, SolverError, TrajectoryError
 
 #: The generated solver's first step is the way to the first output, or this share of the piece.

@@ -122,7 +122,7 @@ def _scipy(name: str, equations: Equations, piece: Piece, state: np.ndarray) -> 
         is_slowing, step = stepper.t - before < step, stepper.t - before
         if is_slowing and (hop := _hop(equations, piece, origin + stepper.t, stepper.y, step)):
             turn, line = hop
-            reached = np.searchsorted(piece.times, turn, side="right")
+            reached = int(np.searchsorted(piece.times, turn, side="right"))
             states[done:reached] = line(piece.times[done:reached])
             return Stop(states[:reached], turn, line(np.array([turn]))[0])
     now = piece.time(origin + stepper.t)

@@ -10,7 +10,7 @@ import numpy as np
 
 from problems.formulas.switch_search import hair
 from problems.kinetics.system import Model
-from problems.solvers.course import Course
+from problems.solvers.event_walk import EventWalk
 from problems.solvers.work import Tolerances
 
 #: Between two switches. A single step could see a pulse's two ends, and nothing of the pulse.
@@ -117,27 +117,29 @@ def follow(
         at_start = np.tile(model.initial, (int(np.sum(times <= start)), 1))
         return np.concatenate([at_start, *walk(pieces, model.initial, solve)])
 
-    course = Course(model, times[-1], model.initial[None], values[None], tolerances)
-    states = np.tile(course.states, (len(times), 1))
+    events = EventWalk(model, times[-1], model.initial[None], values[None], tolerances)
+    states = np.tile(events.states, (len(times), 1))
     done = int(np.sum(times <= start))
-    while done < len(times):  # the course has a bound on its stops
-        reached = int(np.searchsorted(times, course.leave()[0], side="right"))
-        states[done:reached], done = course.states, max(done, reached)
+    while done < len(times):  # the walk has a bound on its stops
+        reached = int(np.searchsorted(times, events.leave()[0], side="right"))
+        states[done:reached], done = events.states, max(done, reached)
         if done == len(times):
             break
-        now, end = course.now[0], course.next_stops()[0]
+        now, end = events.now[0], events.next_stops()[0]
         piece = _piece(now, end, times[done:], model.step_bound, model.system.can_pulse)
         if model.system.watched:
-            piece = replace(piece, watch=partial(_has_turned, course, piece))
-        found = solve(piece, course.states[0].copy())
+            piece = replace(piece, watch=partial(_has_turned, events, piece))
+        found = solve(piece, events.states[0].copy())
         stop = found if isinstance(found, Stop) else Stop(found, piece.length, found[-1])
         now = end if stop.since >= piece.length else now + stop.since
         arrival = np.array([now]), stop.state[None], np.array([stop is found])
-        if not course.arrive(*arrival, stop.is_exact)[0]:
+        if not events.arrive(*arrival, stop.is_exact)[0]:
             block = stop.states[piece.wanted[piece.wanted < len(stop.states)]]
             states[done : done + len(block)], done = block, done + len(block)
     return states
 
 
-def _has_turned(course: Course, piece: Piece, since: np.ndarray, states: np.ndarray) -> np.ndarray:
-    return course.levels.are_left((piece.start + since).clip(*piece.interior), states)
+def _has_turned(
+    events: EventWalk, piece: Piece, since: np.ndarray, states: np.ndarray
+) -> np.ndarray:
+    return events.levels.are_left((piece.start + since).clip(*piece.interior), states)

@@ -9,7 +9,7 @@ from problems.cache import cached
 from problems.errors import InputError
 from problems.formulas.near_zero import RAMP_ATOLS
 from problems.kinetics.system import Model
-from problems.solvers.course import TooManyTurnsError
+from problems.solvers.event_walk import TooManyTurnsError
 from problems.solvers.integrate import has_assimulo, integrate
 from problems.solvers.signs import CLEARLY_NEGATIVE, survey_times
 from problems.solvers.traces import LEAST, OF_A_TRACE, largest_start, seeds, surveyed

@@ -6,10 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from problems.flow.cells import Cells
-from problems.flow.conserved import Conserved
-from problems.flow.solver import CellSolver
-from problems.flow.stirred import StirredReactor
+from problems.flows.cells import Cells
+from problems.flows.conserved import Conserved
+from problems.flows.solver import CellSolver
+from problems.flows.stirred import StirredReactor
 from problems.kinetics.system import Model
 from problems.major import error_weights, major_species
 

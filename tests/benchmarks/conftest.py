@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from harness.execution.environment import hardware, versions
-from harness.report.leaderboard import grouped
-from harness.report.text import markdown_table
+from harness.grouping import grouped
+from harness.runs.environment import hardware, versions
+from harness.text import markdown_table
 
 TABLE = Path("results/local/benchmarks.md")
 

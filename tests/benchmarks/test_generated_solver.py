@@ -8,14 +8,14 @@ from functools import cache
 import numpy as np
 import pytest
 
-from harness.tracks.yardstick import FLOORS, RTOLS, silenced
+from harness.race.yardstick import FLOORS, RTOLS, silenced
 from problems.box import Box
 from problems.data.examples import ExampleSets
 from problems.data.sampling import at_random
 from problems.formulas.equations import parse_equation
 from problems.problem import load_problem
 from problems.solvers.batches import CvodeBatches, RodasBatches, generate_solver
-from problems.solvers.generated import machine_code
+from problems.solvers.rosenbrock import machine_code
 from problems.solvers.work import SolverError
 from problems.tasks import typical_sizes
 

@@ -8,8 +8,8 @@ from samples import hub_mechanism
 
 from problems.kinetics.symbolic import Linearised
 from problems.problem import load_problem
-from problems.solvers.generated.sparse_lu import SparseLu
 from problems.solvers.reference import checked_solution
+from problems.solvers.rosenbrock.sparse_lu import SparseLu
 
 
 def generated(reactions):

@@ -6,10 +6,10 @@ import pytest
 import torch
 from samples import quiet_monitor
 
-from harness.monitor import loss_history
+from harness.runs.monitor import loss_history
 from harness.tracks.registry import TRACKS
 from methods.parts.descent import Descent
-from methods.parts.learning.shooting import MultipleShooting
+from methods.parts.learn.shooting import MultipleShooting
 from methods.registry import all_methods, find_method
 from problems.problem import catalog_names, load_problem
 from problems.solvers.reference import checked_solution

@@ -7,11 +7,11 @@ import pandas as pd
 import pytest
 from samples import chain_solution, exported, run_here
 
-from harness.tracks.ignition import Ignitions
+from harness.tracks.emulate.ignition import Ignitions
 from harness.tracks.registry import TRACKS
-from harness.tracks.track import Order
+from harness.tracks.track import CaseRequest
 from methods.interpolation import Interpolation
-from methods.parts.emulation.modes import ModalEmulator
+from methods.parts.emulate.modes import ModalEmulator
 
 pytestmark = pytest.mark.xdist_group("any time")
 
@@ -96,7 +96,7 @@ def test_true_delays_are_canteras_though_the_grid_misses_them(problem_from):
         fuel = "H2"
         oxidizer = "O2:1, N2:3.76"
         phi = 1.0""")
-    ignitions = TRACKS["emulate"].case(Order(problem, is_smoke=True)).ignitions
+    ignitions = TRACKS["emulate"].case(CaseRequest(problem, is_smoke=True)).ignitions
     assert len(ignitions.delays) == 16
     for (temperature,), delay in zip(ignitions.values[:3], ignitions.delays, strict=False):
         gas = cantera.Solution("h2o2.yaml")

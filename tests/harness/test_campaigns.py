@@ -12,7 +12,7 @@ import pytest
 from commands import PATIENCE, is_alive, start, until
 from samples import CHAIN, TROUBLED
 
-from harness.execution import environment
+from harness.runs import environment
 
 MINE = """
 import numpy as np

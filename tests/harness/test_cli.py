@@ -28,7 +28,7 @@ def record(folder, run):
 
 
 def run_all(cli, out):
-    with mock.patch("harness.catalog.catalog_names", lambda: SAMPLE):
+    with mock.patch("harness.runs.catalog.catalog_names", lambda: SAMPLE):
         return cli("run", "--all", *SMOKE, "--out", out)
 
 

@@ -10,10 +10,10 @@ import torch
 from samples import DECAY, ENZYME, chain_solution, exported, holds, run_here
 
 import stiffbench
-from harness.monitor import RunMonitor
-from harness.run import seed_everything
+from harness.runs.monitor import RunMonitor
+from harness.runs.run import seed_everything
 from harness.tracks.registry import TRACKS
-from harness.tracks.track import Order
+from harness.tracks.track import CaseRequest
 from methods.aligned_net import AlignedNet
 from methods.cvode import Cvode
 from methods.deeponet import DeepOnet
@@ -68,7 +68,7 @@ def test_conditions_are_disjoint_space_filling_and_solved_right():
 
 
 def test_the_task_holds_no_test_trajectory():
-    case = TRACKS["emulate"].case(Order(load_problem(DECAY)))
+    case = TRACKS["emulate"].case(CaseRequest(load_problem(DECAY)))
     assert holds(case.task, case.task.train.states[3, 9, 0])
     assert holds(case.task, case.task.train.values[3, 1])
     for answer in (case.answer, case.between, case.outside):
@@ -210,7 +210,9 @@ def test_rates_that_depend_on_time(problem_file):
 
 
 def test_a_files_major_species_count_in_the_loss_as_in_the_score(problem_from):
-    case = TRACKS["emulate"].case(Order(problem_from('major = ["B"]\n' + DECAY.read_text()), True))
+    case = TRACKS["emulate"].case(
+        CaseRequest(problem_from('major = ["B"]\n' + DECAY.read_text()), True)
+    )
     assert list(case.answer.major) == [False, True, False]
     np.testing.assert_allclose(loss_weights(case.task) * case.task.peak, [0.1, 1, 0.1])
 

@@ -5,7 +5,7 @@ import pytest
 import safetensors.torch
 from samples import run_here
 
-from harness import store
+from harness.store import run_folders
 from harness.tracks.registry import TRACKS
 from methods.interpolation import Interpolation
 from methods.registry import all_methods
@@ -30,7 +30,7 @@ def test_jumps_at_shared_times_are_followed_to_the_instant(problem_file, event, 
     outcome = run_here(path, Interpolation())
     assert outcome.fields["scores"]["nrmse_between"] < 1e-4
     surrogate = Interpolation().build(TRACKS["emulate"].stored_task(load_problem(path)))
-    surrogate.load(safetensors.torch.load(outcome.files[store.WEIGHTS]))
+    surrogate.load(safetensors.torch.load(outcome.files[run_folders.WEIGHTS]))
     t = np.array([0, 0.1, 3.2999999, 3.3, 3.3000001, 3.4, 4.99, 5, 9.99, 10])
     expected = sum(np.exp(-0.8 * (t - dose)) * (t >= dose) for dose in doses)
     np.testing.assert_allclose(surrogate.predict(t, {"k": 0.8})[:, 0], expected, atol=3e-4)

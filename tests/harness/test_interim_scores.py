@@ -9,13 +9,13 @@ import pandas as pd
 import pytest
 from samples import CHAIN, DATA, DECAY, STIRRED
 
-from harness import store
+from harness.race import yardstick
 from harness.report.curves import curve_figures
 from harness.report.leaderboard import make_tables
-from harness.run import Run, execute
-from harness.tracks import yardstick
+from harness.runs.run import Run, execute
+from harness.store import run_folders
 from harness.tracks.registry import TRACKS
-from harness.tracks.track import Order
+from harness.tracks.track import CaseRequest
 from methods.registry import find_method
 from problems.problem import load_problem
 
@@ -32,7 +32,7 @@ def watched(problem, name, asks):
             calls.extend(call.args for call in spy.call_args_list)
             return surrogate
 
-    case = TRACKS[kind.track].case(Order(load_problem(problem), is_smoke=True))
+    case = TRACKS[kind.track].case(CaseRequest(load_problem(problem), is_smoke=True))
     with mock.patch.object(yardstick, "SOLVERS", {}):
         outcome = execute(Run(case, Watched(), "smoke", 0, "cpu"))
     assert calls and outcome.fields["status"] == "ok", outcome.fields
@@ -40,7 +40,7 @@ def watched(problem, name, asks):
 
 
 def history(outcome):
-    return pd.read_csv(io.BytesIO(outcome.files[store.ERRORS]))
+    return pd.read_csv(io.BytesIO(outcome.files[run_folders.ERRORS]))
 
 
 def test_a_solution_is_asked_between_the_scored_times():
@@ -73,8 +73,8 @@ def test_a_fit_is_asked_for_its_own_readings():
 def test_curves_of_other_scores_are_drawn_apart_under_their_own_names(tmp_path):
     for name in ("decay_deeponet_s0_914f3c0e", "decay_flow-map_s0_3c0cb428"):
         shutil.copytree(DATA / "format-2" / "runs" / name, newer := tmp_path / "runs" / name)
-    (newer / store.ERRORS).write_text("seconds,validation_nrmse\n1,0.5\n2,0.1\n")
-    (table,) = make_tables(store.load_runs(tmp_path)[0])
+    (newer / run_folders.ERRORS).write_text("seconds,validation_nrmse\n1,0.5\n2,0.1\n")
+    (table,) = make_tables(run_folders.load_runs(tmp_path)[0])
     drawn = {
         kind: (draw.args[1][1], [name.split()[0] for name in draw.args[0]])
         for kind, draw in curve_figures("", table.contests[0])

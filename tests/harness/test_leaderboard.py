@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from records import add_runs
 
-from harness import store
+from harness.store import run_folders
 
 
 @pytest.fixture
@@ -132,10 +132,10 @@ def test_a_write_that_fails_leaves_no_run(add, tmp_path, monkeypatch):
     def full_disk(descriptor):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(store.os, "fsync", full_disk)
-    with pytest.raises(store.InputError, match="No space left"):
+    monkeypatch.setattr(run_folders.os, "fsync", full_disk)
+    with pytest.raises(run_folders.InputError, match="No space left"):
         add("m", [1])
-    assert store.load_runs(tmp_path) == ([], [])
+    assert run_folders.load_runs(tmp_path) == ([], [])
 
 
 def test_a_folder_that_cannot_be_written_is_only_printed(add, cli, tmp_path, monkeypatch):
@@ -143,7 +143,7 @@ def test_a_folder_that_cannot_be_written_is_only_printed(add, cli, tmp_path, mon
         raise OSError(30, "Read-only file system")
 
     add("m", [3])
-    monkeypatch.setattr(store.tempfile, "TemporaryFile", read_only)
-    monkeypatch.setattr(store.Path, "write_bytes", read_only)
+    monkeypatch.setattr(run_folders.tempfile, "TemporaryFile", read_only)
+    monkeypatch.setattr(run_folders.Path, "write_bytes", read_only)
     assert cli("leaderboard", tmp_path, "--format", "csv").csv().nrmse_major.item() == 3
     assert "Read-only" in cli("leaderboard", tmp_path, "--out", tmp_path).refusal()

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from harness import monitor
+from harness.runs import monitor
 from methods.parts.descent import Descent
 
 

@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 from samples import CHAIN, DECAY, ROOT, STIRRED, holds, one_reaction, run_here
 
-from harness.exchange.data import Challenge, data_arrays
-from harness.exchange.scoring import outcome_of
-from harness.tracks.outside.registry import EXCHANGES
+from harness.commands.handing_out import Challenge, data_arrays
+from harness.commands.scoring import outcome_of
+from harness.tracks.exchanges import EXCHANGES
 from harness.tracks.registry import TRACKS
 from methods.contract import Method, Surrogate
 from methods.parts.emulator import Emulator

@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 from samples import CHAIN, DECAY, ROOT, STIRRED, chain_solution
 
-from harness import store
+from harness.store import run_folders
 
 
 @pytest.fixture(scope="module")
@@ -135,9 +135,9 @@ def test_seeds_share_a_row_among_the_others(cli, score, data, tmp_path):
 
 def test_a_plugin_of_the_same_name_is_another_row(cli, score, data, tmp_path):
     assert score(off_by(data)).code == 0
-    (run,), _ = store.load_runs(tmp_path / "out")
+    (run,), _ = run_folders.load_runs(tmp_path / "out")
     plugins = run.record.model_copy(update={"is_outside": False, "code_hash": "its own"})
-    store.save_run(tmp_path / "out", plugins, {})
+    run_folders.save_run(tmp_path / "out", plugins, {})
     table = score(off_by(data)).out
     assert table.count("1/1") == 2 and "earlier version" not in table
 
@@ -151,7 +151,7 @@ def test_the_ranking_score_alone_makes_a_row_on_learn(cli, score, tmp_path):
     assert score(arrays, track="learn").code == 0
     (row,) = pd.read_csv(tmp_path / "out" / "leaderboard.csv").itertuples()
     assert row.nrmse_unseen < 1e-6 and np.isnan(row.nrmse_major)
-    assert store.load_runs(tmp_path / "out")[0][0].constants()["k2"][0] == 0.5
+    assert run_folders.load_runs(tmp_path / "out")[0][0].constants()["k2"][0] == 0.5
 
 
 def test_the_example_fits_an_emulator_with_numpy_alone(cli, score, tmp_path):

@@ -11,7 +11,7 @@ from samples import DATA
 
 from harness.report import figures
 from harness.report.style import Style
-from harness.report.text import typeset
+from harness.text import typeset
 
 TIMES, DASH, DAGGER = "\N{MULTIPLICATION SIGN}", "\N{EN DASH}", "\N{DAGGER}"
 

@@ -3,7 +3,7 @@ import shutil
 import pytest
 from samples import CHAIN, DATA
 
-from harness import store
+from harness.store import run_folders
 
 RUN = ("run", "--problem", CHAIN, "--method", "least-squares", "--profile", "smoke", "--no-figures")
 
@@ -30,7 +30,7 @@ def test_a_pack_has_the_same_tables_and_each_problem_file_once(original, packed)
         assert (packed / name).read_bytes() == (original / name).read_bytes()
     assert len(list(packed.glob("problems/*"))) == 1
     assert not (packed / "runs").exists()
-    then, now = (store.load_runs(folder)[0] for folder in (original, packed))
+    then, now = (run_folders.load_runs(folder)[0] for folder in (original, packed))
     assert [run.constants() for run in now] == [run.constants() for run in then] != [{}, {}]
 
 

@@ -5,8 +5,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from harness.execution import progress
-from harness.run import Outcome
+from harness.runs import progress
+from harness.runs.run import Outcome
 from methods.constant import Constant
 from methods.pinn import Pinn
 
@@ -27,7 +27,7 @@ def log(monkeypatch, capsys):
                 yield event
                 lines.extend((now[0], line) for line in capsys.readouterr().err.splitlines())
 
-        watch = progress.Watch(entries, jobs=2)
+        watch = progress.ProgressDisplay(entries, jobs=2)
         for index, _ in watch.outcomes(events()):
             watch.say(index, "done")
         return lines

@@ -1,8 +1,8 @@
 from samples import CHAIN
 
 from harness.commands import running
-from harness.execution.schedule import in_order
-from harness.plan import Request, make_plan
+from harness.runs.plan import Request, make_plan
+from harness.runs.schedule import in_order
 
 PROBLEMS = ["rober", "e5", "pollu", "orego", "hires"]
 
@@ -32,7 +32,7 @@ def test_the_first_table_is_stored_before_the_other_cases_are_made(cli, tmp_path
         return prepare(entries, jobs)
 
     monkeypatch.setattr(running, "prepare_runs", counting)
-    monkeypatch.setattr("harness.execution.schedule.MANY_TABLES", 2)
+    monkeypatch.setattr("harness.runs.schedule.MANY_TABLES", 2)
     call = ("run", "--problem", "rober", "--problem", "lotka-volterra", "--method", "constant")
     assert cli(*call, "--profile", "smoke", "--no-figures", "--out", tmp_path).code == 0
     assert stored == [0, 1]

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from samples import CHAIN, ROOT
 
-from harness.execution import code_hash as hashing
+from harness.runs import code_hash as hashing
 from methods.registry import find_method
 
 FILE_NOTE = "from an earlier version of the problem file"
@@ -50,17 +50,17 @@ def test_an_edit_outdates_the_methods_that_depend_on_it(outdated_by):
     everything, edit = {"constant", "pinn", "hybrid-node", "deeponet"}, "\nLIMIT = 1\n"
     assert outdated_by("problems/kinetics/mechanism.py", edit) == everything
     assert outdated_by("problems/solvers/reference.py", edit) == everything
+    assert outdated_by("problems/readers/flow_cells/reading.py", edit) == everything
     assert outdated_by("harness/tracks/metrics.py", edit) == everything
-    assert outdated_by("harness/monitor.py", edit) == everything
+    assert outdated_by("harness/runs/monitor.py", edit) == everything
     assert outdated_by("methods/parts/descent.py", edit) == everything - {"constant"}
-    assert outdated_by("methods/parts/learning/recurrence.py", edit) == {"hybrid-node"}
+    assert outdated_by("methods/parts/learn/recurrence.py", edit) == {"hybrid-node"}
     assert outdated_by("problems/data/observations.py", edit) == {"hybrid-node"}
 
 
 def test_tidying_outdates_nothing(outdated_by):
     assert not outdated_by("problems/kinetics/mechanism.py", '\n\n# why\n"""And how."""\n')
-    assert not outdated_by("problems/readers/toml.py", "\nLIMIT = 1\n")
-    assert not outdated_by("harness/report/text.py", "\nLIMIT = 1\n")
+    assert not outdated_by("harness/text.py", "\nLIMIT = 1\n")
 
 
 @pytest.mark.parametrize("is_file_kept", [True, False])

@@ -10,12 +10,12 @@ import pytest
 import torch
 from samples import ROOT, STIRRED, run_here
 
-from harness.tracks import stopwatch
-from harness.tracks.flow.loop import Loop
-from harness.tracks.flow.speed import StepRace
+from harness.race import stopwatch
+from harness.race.stopwatch import Stopwatch
 from harness.tracks.registry import TRACKS
-from harness.tracks.stopwatch import Stopwatch
-from harness.tracks.track import Order
+from harness.tracks.step.loop import Loop
+from harness.tracks.step.speed import StepRace
+from harness.tracks.track import CaseRequest
 from methods.contract import Method
 from methods.parts.flow.cell_stepper import CellStepper, Reacted
 from problems.problem import load_problem
@@ -92,7 +92,7 @@ def test_heat_from_nowhere_shows_in_kelvin():
 
 
 def test_a_solvers_flow_is_given_up_only_once_it_has_lost():
-    case = TRACKS["step"].case(Order(load_problem(STIRRED), is_smoke=True))
+    case = TRACKS["step"].case(CaseRequest(load_problem(STIRRED), is_smoke=True))
     truth, solver = case.truth, case.task.solver(1e-2, 1e-2 * case.task.typical_size)
     steps, calls = truth.flow.raced, []
     whole = Loop(truth, solver, lambda: None).nrmse_until(steps)
@@ -104,7 +104,7 @@ def test_a_solvers_flow_is_given_up_only_once_it_has_lost():
 
 def test_the_yardstick_is_as_accurate_in_the_loop_or_at_its_loosest(monkeypatch):
     monkeypatch.setattr(stopwatch, "time", SimpleNamespace(perf_counter=time.thread_time))
-    case = TRACKS["step"].case(Order(load_problem(STIRRED), is_smoke=True))
+    case = TRACKS["step"].case(CaseRequest(load_problem(STIRRED), is_smoke=True))
     race = StepRace(case.task, case.answer, Stopwatch(True, lambda: None))
 
     def matched(react):

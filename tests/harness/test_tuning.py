@@ -11,12 +11,12 @@ import pytest
 from commands import PATIENCE
 from samples import CHAIN, DECAY, ROOT, STIRRED, chain_solution, holds, one_reaction
 
-from harness.plan import Request, make_plan
-from harness.run import Run, execute
+from harness.runs.plan import Request, make_plan
+from harness.runs.run import Run, execute
+from harness.runs.tuning.search import Budget, Finished, Search
+from harness.runs.tuning.space import Space
 from harness.tracks.registry import TRACKS
-from harness.tracks.track import Order
-from harness.tuning.search import Budget, Finished, Search
-from harness.tuning.space import Space
+from harness.tracks.track import CaseRequest
 from methods.constant import Constant
 from methods.contract import Between
 from methods.plugins import Plugin
@@ -160,7 +160,7 @@ def test_a_mistake_is_refused_before_any_trial(cli, tmp_path, options, message):
 
 
 def validation_case(track, problem):
-    return TRACKS[track].validation_case(Order(problem, is_smoke=True))
+    return TRACKS[track].validation_case(CaseRequest(problem, is_smoke=True))
 
 
 def trial_error(case, name):
@@ -178,7 +178,7 @@ def measured(problem_from, readings):
 def test_a_trial_on_learn_has_neither_the_test_readings_nor_its_own_in_its_task(problem_from):
     readings = np.exp(-0.3 * np.arange(1, 11)).tolist()
     clean = measured(problem_from, readings)
-    held = TRACKS["learn"].case(Order(clean)).unseen.times.astype(int)
+    held = TRACKS["learn"].case(CaseRequest(clean)).unseen.times.astype(int)
     poisoned = [123.456 if t in held else y for t, y in enumerate(readings, 1)]
     case = validation_case("learn", measured(problem_from, poisoned))
     assert len(held) == 2
@@ -225,7 +225,7 @@ def test_a_variant_keeps_the_character_of_a_delicate_balance(problem_from):
 @pytest.mark.parametrize(("track", "path"), [("emulate", DECAY), ("step", STIRRED)])
 def test_a_trial_does_not_hold_the_test_states(track, path):
     problem = load_problem(path)
-    scored = TRACKS[track].case(Order(problem, is_smoke=True))
+    scored = TRACKS[track].case(CaseRequest(problem, is_smoke=True))
 
     def share_held(case):
         content = pickle.dumps(case)
@@ -246,8 +246,8 @@ def test_a_step_is_validated_in_a_flow_or_else_on_cells():
 
 def test_an_ordinary_emulator_run_has_the_validation_error_of_a_trial():
     problem, method = load_problem(DECAY), find_method("interpolation")()
-    case = TRACKS["emulate"].case(Order(problem, is_smoke=True))
-    with mock.patch("harness.tracks.yardstick.SOLVERS", {}):
+    case = TRACKS["emulate"].case(CaseRequest(problem, is_smoke=True))
+    with mock.patch("harness.race.yardstick.SOLVERS", {}):
         scores = execute(Run(case, method, "smoke", 100, "cpu")).fields["scores"]
     assert scores["validation_error"] != scores["nrmse_major"]
     trial = validation_case("emulate", problem)

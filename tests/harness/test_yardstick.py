@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from samples import CHAIN, DECAY, chain_solution
 
-from harness.run import Run, execute
-from harness.tracks import stopwatch, yardstick
+from harness.race import stopwatch, yardstick
+from harness.runs.run import Run, execute
 from harness.tracks.registry import TRACKS
-from harness.tracks.track import Order
+from harness.tracks.track import CaseRequest
 from methods.constant import Constant, InitialValues
 from methods.contract import Method
 from methods.parts.emulator import Stepper
@@ -88,7 +88,7 @@ class Emulates(Method):
 
 @pytest.fixture(scope="module")
 def case():
-    return TRACKS["emulate"].case(Order(load_problem(DECAY)))
+    return TRACKS["emulate"].case(CaseRequest(load_problem(DECAY)))
 
 
 def scores_against(monkeypatch, case, method, **solvers):
@@ -194,6 +194,6 @@ def test_on_solve_the_training_counts_unless_it_is_a_baseline(monkeypatch, is_so
             Clock.now += TRAINING
             return Close(task)
 
-    case = TRACKS["solve"].case(Order(load_problem(CHAIN)))
+    case = TRACKS["solve"].case(CaseRequest(load_problem(CHAIN)))
     scores = scores_against(monkeypatch, case, Solves(), rodas=solver(1e-3, k2=0.5))
     assert scores.speedup == pytest.approx(3.75e-3 / (0.01 if is_solver else TRAINING + 0.01))

@@ -5,9 +5,9 @@ import pytest
 import torch
 from samples import quiet_monitor
 
-from harness.run import seed_everything
+from harness.runs.run import seed_everything
 from methods.aligned_net import AlignedNet
-from methods.parts.emulation.alignment import Clock, main_transition, read_at
+from methods.parts.emulate.alignment import Clock, main_transition, read_at
 from problems.data.examples import ExampleSets
 
 #: The front comes at t = 34.5 / k, and takes about a tenth of that.

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from methods.parts.emulation.blocks import Blocks
+from methods.parts.emulate.blocks import Blocks
 
 
 @pytest.mark.parametrize("allowance", [0, 1e-6, 1e-2])

@@ -8,7 +8,7 @@ from samples import CHAIN, DATA, chain_solution, run_here
 from scipy.integrate import solve_ivp
 
 from methods.crnn import Crnn
-from methods.parts.crnn.network import Network
+from methods.parts.learn.crnn.network import Network
 from problems.data.observations import learn_task
 
 TIMES = np.linspace(0.25, 8, 24)

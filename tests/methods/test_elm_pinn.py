@@ -6,8 +6,8 @@ from samples import CHAIN, SMALL_PROBLEMS, chain_solution, one_reaction, quiet_m
 from scipy.stats import poisson
 
 from methods.elm_pinn import ElmPinn
-from methods.parts.windows.random_features import Features
-from methods.parts.windows.window_steps import LeastSquares
+from methods.parts.solve.windows.random_features import Features
+from methods.parts.solve.windows.window_steps import LeastSquares
 from problems.data.hints import solve_task
 from problems.problem import load_problem
 from problems.solvers.integrate import SOLVERS

@@ -4,15 +4,15 @@ import numpy as np
 import pytest
 from samples import CHAIN, chain_solution, one_reaction, run_here
 
-from harness import store
+from harness.store import run_folders
 from methods.hybrid_node import HybridNode
 from methods.initial_guess import InitialGuess
-from methods.parts.learning.shooting import MultipleShooting
+from methods.parts.learn.shooting import MultipleShooting
 from problems.data.observations import learn_task
 
 
 def curves(outcome):
-    return np.load(io.BytesIO(outcome.files[store.PREDICTIONS]))
+    return np.load(io.BytesIO(outcome.files[run_folders.PREDICTIONS]))
 
 
 def test_the_initial_guess_is_the_mechanism_with_the_guess():

@@ -4,10 +4,10 @@ from samples import STIRRED, quiet_monitor, run_here
 from scipy.linalg import expm
 
 from harness.tracks.registry import TRACKS
-from harness.tracks.track import Order
+from harness.tracks.track import CaseRequest
 from methods.isat import Isat
-from methods.parts.flow.table import Table
-from problems.flow.cells import Cells
+from methods.parts.step.table import Table
+from problems.flows.cells import Cells
 from problems.problem import load_problem
 
 LINEAR = """
@@ -20,7 +20,7 @@ stirred = { residence = 1, mixing = 0.3, pairing = 0.3 }
 
 
 def task_of(problem):
-    return TRACKS["step"].case(Order(problem, is_smoke=True)).task
+    return TRACKS["step"].case(CaseRequest(problem, is_smoke=True)).task
 
 
 def filled(points, tolerance, most_bytes=1e6, most_tried=8):

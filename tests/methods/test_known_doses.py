@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 import torch
 
-from methods.parts.learning.free_run_loss import AnchoredShooting
-from methods.parts.learning.hybrid_model import HybridModel
-from methods.parts.learning.shooting import MultipleShooting
+from methods.parts.learn.free_run_loss import AnchoredShooting
+from methods.parts.learn.hybrid_model import HybridModel
+from methods.parts.learn.shooting import MultipleShooting
 from problems.data.observations import learn_task
 
 DOSED = """

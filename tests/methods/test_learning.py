@@ -9,12 +9,12 @@ import torch
 from samples import CHAIN, DATA, chain_solution, one_reaction, quiet_monitor, run_here
 from scipy import optimize
 
-from harness import store
+from harness.store import run_folders
 from methods.hybrid_node import HybridNode
 from methods.least_squares import LeastSquares
 from methods.neural_ode import NeuralOde
-from methods.parts.learning.free_run_loss import AnchoredShooting
-from methods.parts.learning.hybrid_model import HybridModel
+from methods.parts.learn.free_run_loss import AnchoredShooting
+from methods.parts.learn.hybrid_model import HybridModel
 from problems.data.observations import learn_task
 from problems.problem import load_problem
 
@@ -22,7 +22,7 @@ NOISY_CHAIN = CHAIN.read_text() + 'noise = 0.02\nobserved = ["A", "C"]\n'
 
 
 def fitted(outcome):
-    return pd.read_csv(io.BytesIO(outcome.files[store.PARAMETERS])).set_index("name")
+    return pd.read_csv(io.BytesIO(outcome.files[run_folders.PARAMETERS])).set_index("name")
 
 
 def test_least_squares_finds_the_published_fit_of_alpha_pinene(cli, tmp_path):

@@ -9,10 +9,10 @@ import pytest
 from samples import ROOT, one_reaction, run_here
 from scipy import optimize, stats
 
-from harness import store
+from harness.store import run_folders
 from methods.least_squares import LeastSquares
-from methods.parts.learning.constants_fit import ConstantsFit
-from methods.parts.learning.simulator import Simulator
+from methods.parts.learn.constants_fit import ConstantsFit
+from methods.parts.learn.simulator import Simulator
 from problems.data.observations import learn_task
 
 DECAY = 'equation = "A -> B", k = "k"'
@@ -35,7 +35,7 @@ def fit(problem_file):
     def run(text):
         outcome = run_here(problem_file(text), LeastSquares(starts=8))
         assert outcome.fields["status"] == "ok", outcome.fields["reason"]
-        constants = pd.read_csv(io.BytesIO(outcome.files[store.PARAMETERS])).set_index("name")
+        constants = pd.read_csv(io.BytesIO(outcome.files[run_folders.PARAMETERS])).set_index("name")
         return constants, outcome.fields
 
     return run

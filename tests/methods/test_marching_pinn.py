@@ -11,9 +11,9 @@ from samples import (
     run_here,
 )
 
-from harness.run import seed_everything
+from harness.runs.run import seed_everything
 from methods.marching_pinn import MarchingPinn
-from methods.parts.windows.layers import Layers, Pass
+from methods.parts.solve.windows.layers import Layers, Pass
 from methods.registry import all_methods
 from problems.data.hints import solve_task
 from problems.problem import load_problem

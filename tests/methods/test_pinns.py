@@ -5,13 +5,13 @@ import pytest
 import torch
 from samples import CHAIN, DATA, INTERMEDIATE, quiet_monitor, run_here
 
-from harness.monitor import remarks
+from harness.runs.monitor import remarks
 from methods.adaptive_pinn import AdaptivePinn
 from methods.parts.descent import Descent
 from methods.parts.networks import Curve, GeluCurve, layer_widths
-from methods.parts.pinn.compiled_system import for_training
-from methods.parts.pinn.flat_descent import FlatDescent
-from methods.parts.pinn.nodes import ThroughNodes
+from methods.parts.solve.pinn.compiled_system import for_training
+from methods.parts.solve.pinn.flat_descent import FlatDescent
+from methods.parts.solve.pinn.nodes import ThroughNodes
 from methods.pinn import Pinn
 from methods.preconditioned_pinn import PreconditionedPinn
 from methods.stiff_pinn import StiffPinn
@@ -58,7 +58,7 @@ def test_the_forward_derivative_and_its_gradients_are_those_of_autograd(
     monkeypatch, learned_slope, as_on_a_gpu
 ):
     if as_on_a_gpu:
-        monkeypatch.setattr("methods.parts.pinn.gelu_layers._array", lambda tensor: tensor)
+        monkeypatch.setattr("methods.parts.gelu_layers._array", lambda tensor: tensor)
     torch.manual_seed(0)
     network = GeluCurve("8x3", 2, learned_slope).double()
     x = torch.linspace(-2, 2, 9, dtype=torch.float64)[:, None]
@@ -178,8 +178,10 @@ def test_a_training_that_loses_its_roots_ends_at_a_bounded_cost_with_a_score(
 ):
     iterations, iterate = [], RootSearch._step
     monkeypatch.setattr(RootSearch, "_step", lambda *x: iterations.append(1) or iterate(*x))
-    monkeypatch.setattr("harness.run.reduced_solution", lambda answer, qss: answer.states * np.nan)
-    monkeypatch.setattr("methods.parts.pinn.roots.PATIENCE", 150)
+    monkeypatch.setattr(
+        "harness.runs.run.reduced_solution", lambda answer, qss: answer.states * np.nan
+    )
+    monkeypatch.setattr("methods.parts.solve.pinn.roots.PATIENCE", 150)
     method = StiffPinn(hidden="8x1", steps=2000, learning_rate=1e-2, precondition=precondition)
     fields = run_here(problem_file(LOSING_ITS_SINK.replace("SINK", "0.3")), method).fields
     assert fields["status"] == "ok"

@@ -8,7 +8,7 @@ from scipy import optimize, stats
 from methods.crnn import Crnn
 from methods.hybrid_node import HybridNode
 from methods.least_squares import LeastSquares
-from methods.parts.learning.free_run_loss import AnchoredShooting
+from methods.parts.learn.free_run_loss import AnchoredShooting
 from problems.data.observations import learn_task
 from problems.errors import InputError
 

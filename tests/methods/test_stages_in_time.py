@@ -7,7 +7,7 @@ import pytest
 import torch
 from samples import CHAIN, STIRRED, chain_solution
 
-from harness.monitor import Clock, RunMonitor
+from harness.runs.monitor import Clock, RunMonitor
 from methods.hybrid_node import HybridNode
 from methods.step_net import StepNet
 from problems.data.flows import FlowSets

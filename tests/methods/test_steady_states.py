@@ -5,8 +5,8 @@ import pytest
 from samples import quiet_monitor
 
 from methods.crnn import Crnn
+from methods.parts.learn.simulator import Simulator
 from methods.parts.learning.fitted_mechanism import FittedMechanism
-from methods.parts.learning.simulator import Simulator
 from problems.data.observations import learn_task
 from problems.data.replay import Replay
 

@@ -13,14 +13,14 @@ from samples import ROOT, exported, quiet_monitor
 from scipy import linalg
 
 from harness.commands.loading import load_surrogate
-from harness.tracks.flow.speed import StepRace
-from methods.parts.flow.compiled_layers import CompiledLayers
+from harness.tracks.step.speed import StepRace
 from methods.parts.guard import strange
 from methods.parts.networks import perceptron
 from methods.parts.soap import SoapDescent
+from methods.parts.step.compiled_layers import CompiledLayers
 from methods.step_net import StepNet
 from problems.data.flows import FlowSets
-from problems.flow.cells import Cells
+from problems.flows.cells import Cells
 
 pytestmark = pytest.mark.xdist_group("step-net")
 

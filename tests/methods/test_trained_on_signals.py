@@ -8,7 +8,7 @@ from samples import chain_solution, quiet_monitor, run_here
 from methods.hybrid_node import HybridNode
 from methods.initial_guess import InitialGuess
 from methods.neural_ode import NeuralOde
-from methods.parts.learning.free_run_loss import AnchoredShooting
+from methods.parts.learn.free_run_loss import AnchoredShooting
 from problems.data.observations import learn_task
 
 TIMES = np.array([0, 0.5, 1, 2, 4])

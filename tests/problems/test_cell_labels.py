@@ -7,8 +7,8 @@ from samples import run_here
 from methods.rodas_step import RodasStep
 from problems.data.flows import FlowSets
 from problems.errors import InputError
-from problems.flow.cells import Cells
-from problems.flow.solver import CellSolver
+from problems.flows.cells import Cells
+from problems.flows.solver import CellSolver
 
 DRAWN = np.random.default_rng(0).random((200, 3))
 AUTOCATALYSIS = 'reactions = [{ equation = "A + B -> 2 B", k = 60.0 }]\nspecies = { A = 1, B = 0 }'

@@ -6,7 +6,7 @@ from samples import STIRRED
 
 from problems.data.own_cells import cells_in, split_cells
 from problems.errors import InputError
-from problems.flow.cells import Cells
+from problems.flows.cells import Cells
 from problems.problem import load_problem
 from problems.readers.flow_cells import text
 

@@ -12,9 +12,9 @@ from problems.problem import Problem, load_problem
 from problems.schema.definition import Definition
 from problems.solvers import reference
 from problems.solvers.batches import RodasBatches, TrajectoryError
-from problems.solvers.generated import jobs, machine_code, rodas
-from problems.solvers.generated.sparse_lu import SparseLu, updated
 from problems.solvers.integrate import integrate
+from problems.solvers.rosenbrock import jobs, machine_code, rodas
+from problems.solvers.rosenbrock.sparse_lu import SparseLu, updated
 
 
 def solved(model, times, rtol, atol, **varied):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from problems.solvers.batches import RodasBatches
-from problems.solvers.generated import machine_code, rodas
+from problems.solvers.rosenbrock import machine_code, rodas
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@ import casadi
 import numpy as np
 import pytest
 
-from problems.solvers.generated.kernel import Columns, Kernel
+from problems.compiler.kernel import Columns, Kernel
 
 
 @pytest.fixture(scope="module")

@@ -10,8 +10,8 @@ from scipy import stats
 
 from harness.tracks.registry import TRACKS
 from methods.contract import Method
+from methods.parts.learn.simulator import Simulator
 from methods.parts.learning.fitted_mechanism import FittedMechanism
-from methods.parts.learning.simulator import Simulator
 from problems.data.observations import learn_task
 from problems.errors import InputError
 from problems.problem import load_problem

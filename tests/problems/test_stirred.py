@@ -7,9 +7,9 @@ import pytest
 from samples import STIRRED, holds, one_reaction
 
 from problems.data.flows import STREAMS, FlowSets
-from problems.flow.cells import Cells
-from problems.flow.solver import CellSolver
-from problems.flow.stirred import BlowUpError
+from problems.flows.cells import Cells
+from problems.flows.solver import CellSolver
+from problems.flows.stirred import BlowUpError
 from problems.problem import load_problem
 
 REACTOR = "stirred = { particles = 400, residence = 1, mixing = 0.2, pairing = 0.1 }"

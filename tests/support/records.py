@@ -2,8 +2,8 @@
 
 from datetime import UTC, datetime
 
-from harness import store
-from harness.record import Record
+from harness.store import run_folders
+from harness.store.record import Record
 
 
 def add_runs(folder, method, errors, more=None, **fields):
@@ -18,4 +18,4 @@ def add_runs(folder, method, errors, more=None, **fields):
             result = {"status": "ok", "scores": scores, "train_seconds": 1}
         values = blank | setup | result | {"hardware": "box"} | fields
         record = Record(created=datetime.now(UTC), method=method, seed=seed, **values)
-        store.save_run(folder, record, {})
+        run_folders.save_run(folder, record, {})

@@ -11,11 +11,11 @@ import numpy as np
 import pytest
 import torch
 
-from harness.monitor import RunMonitor
-from harness.run import Run, execute
-from harness.tracks import yardstick
+from harness.race import yardstick
+from harness.runs.monitor import RunMonitor
+from harness.runs.run import Run, execute
 from harness.tracks.registry import TRACKS
-from harness.tracks.track import Order
+from harness.tracks.track import CaseRequest
 from problems.problem import catalog_names, load_problem
 
 ROOT = Path(__file__).parents[2]
@@ -74,7 +74,7 @@ def run_here(problem, method, seed=100, device="cpu", profile="standard"):
     """The outcome of one run, in this process, and with no race against the yardstick."""
     problem = load_problem(problem)
     wants = method.wants_auto_qss(problem.definition.qss)
-    case = TRACKS[method.track].case(Order(problem, profile == "smoke", wants))
+    case = TRACKS[method.track].case(CaseRequest(problem, profile == "smoke", wants))
     with mock.patch.object(yardstick, "SOLVERS", {}):
         return execute(Run(case, method, profile, seed, device))
 

@@ -13,7 +13,7 @@ import pytest
 from samples import ROOT
 
 from harness.report.leaderboard import current_runs, score_of
-from harness.store import load_runs
+from harness.store.run_folders import load_runs
 
 PUBLISHED = ROOT / "results" / "published"
 OWN = os.environ.get("STIFFBENCH_RESULTS")

@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from harness.grouping import grouped
 from harness.report.cells import SMOKE_WARNING, written_seconds
-from harness.report.leaderboard import USABLE, Contest, Row, Table, grouped
+from harness.report.leaderboard import USABLE, Contest, Row, Table
 from harness.scores import SCORES, Shown
 from harness.tracks.registry import track_order
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from harness.report.overview.grid import FAR_OFF, Cell, Grid, Lines
-from harness.report.text import (
+from harness.text import (
     digits_and_power,
     latex_text,
     markdown_text,

@@ -10,9 +10,10 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import NullLocator
 
-from harness.report.leaderboard import USABLE, Table, grouped
+from harness.grouping import grouped
+from harness.report.leaderboard import USABLE, Table
 from harness.report.style import DOTS_PER_INCH, Style, literal
-from harness.report.text import typeset
+from harness.text import typeset
 from harness.tracks.registry import track_order
 
 TITLE = "Speed-up over the fastest solver at the surrogate's own error"

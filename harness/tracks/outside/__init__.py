@@ -1,1 +1,1 @@
-"""For each track: what `data` writes, and how a file for `score` becomes a surrogate."""
+"""What all tracks share in serving models that are made elsewhere."""

@@ -10,8 +10,8 @@ from typing import Any, ClassVar, Generic
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from harness.exchange.arrays import CASE, SPECIES, PredictionsFile, Shape
-from harness.exchange.formulas import Symbols
+from harness.tracks.outside.arrays import CASE, SPECIES, PredictionsFile, Shape
+from harness.tracks.outside.formulas import Symbols
 from harness.tracks.track import Arrays, OwnCase, Scores
 from methods.contract import Surrogate
 from problems.answer import Answer

@@ -1,1 +1,1 @@
-"""What the methods of the step track share."""
+"""What a plug-in for the step track builds on."""

@@ -11,8 +11,8 @@ from torch import Tensor
 
 from methods.contract import Surrogate
 from problems.errors import InputError
-from problems.flow.cells import Cells
-from problems.flow.solver import CellSolver
+from problems.flows.cells import Cells
+from problems.flows.solver import CellSolver
 from problems.schema.values import Conditions
 from problems.tasks import StepTask
 

@@ -1,1 +1,1 @@
-"""What the methods of the learn track are made of."""
+"""What a plug-in for the learn track builds on."""

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from methods.contract import DivergedError, Surrogate
-from methods.parts.learning.simulator import simulate
+from methods.parts.learn.simulator import simulate
 from problems.schema.values import Conditions
 from problems.solvers.work import SolverError
 from problems.tasks import LearnTask

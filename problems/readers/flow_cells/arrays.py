@@ -84,7 +84,7 @@ def _columns(
     naming = _naming_array(arrays, headers) if tables else ""
     if naming:
         species = _split(_words(arrays[naming]))
-    columns = []
+    columns: list[tuple[str, np.ndarray]] = []
     for name, array in arrays.items():
         if name in tables:
             prefix = FRACTIONS.get(keys[name], "")

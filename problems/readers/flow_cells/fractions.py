@@ -69,7 +69,7 @@ def is_unit(word: str) -> bool:
 
 def _taken_apart(unit: str) -> tuple[str, set[str], float]:
     """What is left of it without the known words, their bases, and their size."""
-    bases, scale = set(), 1.0
+    bases, scale = set[str](), 1.0
     for pattern, basis, size in _WORDS:
         unit, count = re.subn(rf"(?i)(?:(?<![a-z])|(?=%))(?:{pattern})(?![a-z/])", " ", unit)
         if count:

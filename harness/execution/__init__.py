@@ -1,1 +1,0 @@
-"""Where and how runs are carried out. Nothing here decides a score."""

@@ -1,0 +1,1 @@
+"""The race against the yardstick, for all tracks."""

@@ -1,0 +1,1 @@
+"""From a request to its runs, and how they are carried out."""

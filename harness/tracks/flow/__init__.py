@@ -1,1 +1,0 @@
-"""The parts of the step track: single steps, the loop, and the race."""

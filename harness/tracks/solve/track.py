@@ -1,0 +1,73 @@
+"""The solve track: one trajectory, from the equations alone."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import starmap
+
+import numpy as np
+
+from harness.race.stopwatch import LONG_ENOUGH
+from harness.race.yardstick import Race, Solve, speed_scores
+from harness.tracks.track import Case, CaseRequest, FinishedFit, Scores, Track, hash_of
+from problems.answer import Answer
+from problems.data.examples import Mapper
+from problems.data.hints import require_same_rates, solve_task
+from problems.data.variant import variant_of
+from problems.problem import Problem
+from problems.solvers.batches import Batches
+from problems.tasks import SolveTask
+
+
+class SolveTrack(Track[Case]):
+    name = "solve"
+
+    def case(self, wanted: CaseRequest, mapper: Mapper = starmap) -> Case:
+        problem = wanted.problem
+        task = solve_task(problem, wanted.with_auto_qss)
+        require_same_rates(task, problem)
+        answer = problem.answer()
+        return Case(
+            track=self,
+            definition=problem.definition,
+            task=task,
+            grid=problem.grid,
+            answer=answer,
+            interim=_between_scored_times(problem, answer),
+            data_hash=hash_of(task.peak, task.change),
+            stiffness=problem.stiffness,
+        )
+
+    def validation_case(self, wanted: CaseRequest, mapper: Mapper = starmap) -> Case:
+        return self.case(replace(wanted, problem=variant_of(wanted.problem)))
+
+    def stored_task(self, problem: Problem, qss: Sequence[str] = ()) -> SolveTask:
+        return replace(solve_task(problem), auto_qss=tuple(qss))
+
+    def scores(self, case: Case, fit: FinishedFit) -> Iterator[Scores]:
+        """A surrogate is trained for its one trajectory, so its training counts in its time."""
+        if fit.method is None:
+            return
+        model, answer, watch = case.answer.model, case.answer, fit.watch
+        start = model.initial[None], model.system.parameter_values[None]
+
+        def solver_for(kind: type[Batches], rtol: float, atol: np.ndarray) -> Solve:
+            solve = kind(model, case.grid, rtol, atol)
+            return lambda _: solve(*start)
+
+        seconds = fit.predict_seconds
+        if seconds < LONG_ENOUGH:
+            seconds = watch.seconds(lambda _: fit.surrogate.predict(case.grid), np.empty)
+        if not fit.method.is_baseline:
+            seconds += fit.train_seconds
+        race = Race(answer, solver_for, np.empty(1), answer.states, np.empty, 1, watch)
+        yield speed_scores(race.matches(fit.predicted), seconds)
+
+
+def _between_scored_times(problem: Problem, answer: Answer) -> Answer:
+    """A time near the middle of each interval, of those that the reference is solved at anyway."""
+    grid, spare = problem.grid, np.setdiff1d(problem.survey_times, problem.grid)
+    middles = (np.append(problem.model.t_start, grid[:-1]) + grid) / 2
+    times = np.unique(spare.take(np.searchsorted(spare, middles), mode="clip"))
+    return replace(
+        answer, times=times, states=problem.solution_at(times), trajectory=0, whole=answer
+    )

@@ -1,0 +1,152 @@
+"""Runs the test flow with any chemistry, and compares its particles with the solver's."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from harness.tracks.step.state_plane import StatePlane
+from harness.tracks.track import Arrays, Scores
+from problems.data.flows import UnseenFlow
+from problems.flows.cells import Cells, React
+from problems.flows.stirred import BlowUpError
+from problems.tasks import Labelled, StepTask
+
+#: A flow has blown up when a major species passes its true peak by this factor.
+WILD = 100
+#: A solver's flow gets this many steps before it is given up, so that a poor one shows how poor.
+FEWEST_STEPS = 8
+#: Of the cells that a loop remembers, for timing.
+MOST_NUMBERS = 20_000_000
+
+
+@dataclass(frozen=True)
+class TrueFlow:
+    task: StepTask
+    flow: UnseenFlow
+    #: After each kept step, with shape (steps, particles, species).
+    states: np.ndarray
+    #: Before or after a step.
+    peak: np.ndarray
+    major: np.ndarray
+    #: Of the states before each scored step.
+    plane: StatePlane
+    time_unit: str
+
+    @classmethod
+    def of(cls, task: StepTask, flow: UnseenFlow, true: Labelled, time_unit: str) -> "TrueFlow":
+        shape, major = (len(flow.kept), flow.size, -1), task.major_in(true)
+        before = np.concatenate(true.cells.states.reshape(shape)[flow.scored])
+        plane = StatePlane.of(task, major, before)
+        return cls(task, flow, true.after.reshape(shape), true.peak, major, plane, time_unit)
+
+    @property
+    def time_axis(self) -> tuple[str, np.ndarray]:
+        """Of the scored steps. Where dt varies, each reactor has its own time, so steps count."""
+        (low, high), steps = self.task.dt, self.flow.kept[self.flow.scored] + 1
+        label = f"time ({self.time_unit})" if self.time_unit else "time"
+        return (label, steps * low) if low == high else ("steps", steps)
+
+    def error_of(
+        self, react: React, steps: int, target: float, keep_alive: Callable[[], None]
+    ) -> float:
+        """As `Loop.nrmse_until`, or a lower bound, once that is above the target."""
+        squares, error = np.zeros(self.major.sum()), 0.0
+        try:
+            for step, (_, after) in enumerate(self.flow.run(react, steps)):
+                keep_alive()
+                shares = (after - self.states[step])[:, self.major] / self.peak[self.major]
+                squares += _rms(shares, axis=0) ** 2
+                error = float(np.sqrt(squares.max() / steps))
+                if error > target and step >= FEWEST_STEPS:
+                    break
+        except BlowUpError:
+            return np.inf
+        return error
+
+
+class Loop:
+    """The flow with `react` in it. One that blows up ends there."""
+
+    def __init__(self, truth: TrueFlow, react: React, keep_alive: Callable[[], None]) -> None:
+        self.truth, self.task, self.keep_alive, self.fault = truth, truth.task, keep_alive, ""
+        places = {step: place for place, step in enumerate(truth.flow.kept.tolist())}
+        #: As the truth's. Where the flow did not get to, they are NaN.
+        self.states = np.full(truth.states.shape, np.nan)
+        self._met: list[Cells] = []
+        try:
+            for step, (cells, after) in enumerate(truth.flow.run(react)):
+                keep_alive()
+                if step in places:
+                    self.states[places[step]] = after
+                if step * after.size < MOST_NUMBERS:
+                    self._met.append(cells)
+                self._require_tame(after, step + 1)
+        except BlowUpError as error:
+            self.fault = str(error)
+
+    @property
+    def met(self) -> Cells:
+        """The cells that `react` was given, in their order."""
+        return Cells.joined(self._met)
+
+    def nrmse(self, places: np.ndarray | slice) -> float:
+        """Over these of the kept steps."""
+        major = self.truth.major
+        errors = (self.states[places] - self.truth.states[places])[..., major]
+        worst = (_rms(errors, axis=(0, 1)) / self.truth.peak[major]).max()
+        return float(np.nan_to_num(worst, nan=np.inf))
+
+    def nrmse_until(self, steps: int) -> float:
+        """At most the flow's `raced` steps, which are all kept."""
+        return self.nrmse(slice(steps))
+
+    def scores(self) -> Scores:
+        scored = self.truth.flow.scored
+        _, early, _, late = map(self.nrmse, np.array_split(scored, 4))
+        found: dict[str, Any] = {"nrmse_flow": self.nrmse(scored)}
+        found["error_growth"] = late / early if early else 1.0
+        if self.task.temperature:
+            column, flow = self.task.species.index(self.task.temperature), self.truth.flow
+            errors = (self.states[..., column] - self.truth.states[..., column])[scored]
+            means = errors.reshape(len(scored), flow.reactors, -1).mean(axis=2)
+            found |= {"temperature_rmse": _rms(errors), "mean_temperature_rmse": _rms(means)}
+        return {name: float(value) for name, value in (found | self._drifts()).items()}
+
+    def curves(self) -> Arrays:
+        truth, scored, (clock, times) = self.truth, self.truth.flow.scored, self.truth.time_axis
+        true, own, shown = truth.states[scored], self.states[scored], truth.plane.columns[0]
+        errors = (np.abs(own - true)[..., truth.major] / truth.peak[truth.major]).max(axis=2)
+        means = (states[..., shown].mean(axis=1) for states in (true, own))
+        rmse = _rms(own[..., shown] - true[..., shown], axis=1)
+        return truth.plane.error_map(errors.ravel(), "in the loop") | {
+            "flow_labels": np.array([truth.plane.labels[0], clock]),
+            "flow_history": np.column_stack([times, *means, rmse]),
+        }
+
+    def _drifts(self) -> Scores:
+        """Against the same flow with no chemistry, in which what is conserved is exact."""
+        conserved, found = self.task.conserved, {}
+        inert = Loop(self.truth, lambda cells: cells.states, self.keep_alive).states
+        totals = (np.abs(inert) @ np.abs(conserved.laws).T).max(axis=(0, 1))
+        drifts = np.abs((self.states - inert) @ conserved.laws.T).max(axis=(0, 1))
+        if totals.any():
+            found["element_drift"] = (drifts[totals > 0] / totals[totals > 0]).max()
+        if gas := conserved.gas:
+            proper = gas.temperature(gas.energy(inert), self.states)
+            found["enthalpy_drift"] = np.abs(self.states[..., 0] - proper).max()
+        return found
+
+    def _require_tame(self, states: np.ndarray, step: int) -> None:
+        is_wild = self.truth.major & (np.abs(states).max(axis=0) > WILD * self.truth.peak)
+        for column in np.flatnonzero(is_wild):
+            raise BlowUpError(
+                f"the flow blew up in step {step}: {self.task.species[column]} is over {WILD} "
+                "times its true peak"
+            )
+
+
+def _rms(values: np.ndarray, axis: int | tuple[int, ...] | None = None) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        return np.sqrt(np.square(values).mean(axis=axis))

@@ -1,1 +1,0 @@
-"""What the emulators are made of."""

@@ -1,0 +1,1 @@
+"""The parts of the solve track's methods."""

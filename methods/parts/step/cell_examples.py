@@ -1,0 +1,147 @@
+"""The labelled cells that `step-net` learns from, and where it gets more."""
+
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from methods.parts.guard import jittered, mixed, strange
+from methods.parts.step.cell_network import CellNetwork
+from methods.parts.step.libraries import Tensors
+from problems.flows.cells import Cells
+from problems.flows.stirred import BlowUpError
+from problems.tasks import Labelled, StepTask
+
+LABEL_RTOL, LABEL_FIRST_STEP = 1e-3, 0.1
+#: An error in the stretched state counts this much, so traces matter before they have grown.
+TRACE_WEIGHT = 0.3
+#: Of a species' spread.
+JITTER = 0.02
+#: Of the task's cells, no more numbers are kept.
+MOST_NUMBERS = 20_000_000
+#: Changes and errors below this are drawn alike.
+SMALL = 1e-4
+#: In a flow of its own: particles in a reactor, and the fewest and most reactors.
+PARTICLES, FEWEST_REACTORS, MOST_REACTORS = 50, 2, 16
+#: A flow's cells are kept at about so many of its steps.
+KEPT_STEPS = 300
+
+
+class Lessons(NamedTuple):
+    """A row per cell, in the network's terms."""
+
+    inputs: Tensor
+    outputs: Tensor
+    #: What turns an error in the outputs into one that compares between species and steps.
+    weights: Tensor
+
+    def errors(self, outputs: Tensor) -> Tensor:
+        return ((outputs - self.outputs) * self.weights).norm(dim=1)
+
+    def rows(self, positions: np.ndarray) -> "Lessons":
+        return Lessons(*(part.index_select(0, torch.from_numpy(positions)) for part in self))
+
+    def joined(self, *others: "Lessons") -> "Lessons":
+        return Lessons(*map(torch.cat, zip(self, *others, strict=True)))
+
+
+def chances(sizes: np.ndarray) -> np.ndarray:
+    """The few cells that ignite make most of the error, so they are drawn more often."""
+    roots = np.sqrt(np.nan_to_num(sizes, nan=0, posinf=0).clip(max=1) + SMALL)
+    return roots / roots.sum()
+
+
+def change_chances(task: StepTask, examples: Labelled) -> np.ndarray:
+    changes = (examples.after - examples.cells.states) * task.error_weights
+    return chances(np.linalg.norm(changes, axis=1))
+
+
+def picked(task: StepTask, examples: Labelled, count: int, random: np.random.Generator) -> Labelled:
+    """Different ones, and all if there are no more."""
+    if len(examples.after) <= count:
+        return examples
+    rows = random.choice(len(examples.after), count, False, change_chances(task, examples))
+    return Labelled(examples.cells[rows], examples.after[rows])
+
+
+def given(task: StepTask) -> Labelled:
+    return picked(task, task.train, MOST_NUMBERS // len(task.species), np.random.default_rng(0))
+
+
+class Teacher:
+    def __init__(self, model: CellNetwork, random: np.random.Generator) -> None:
+        self.model, self.task, self.random = model, model.task, random
+        self.solve = model.solver(LABEL_RTOL, first_step=LABEL_FIRST_STEP)
+        self.importance = torch.tensor(self.task.error_weights * model.formulas.scales.size)
+
+    def lessons(self, examples: Labelled) -> Lessons:
+        """Without the cells that the solver fails on."""
+        examples = _finite(examples)
+        cells, formulas, xp = examples.cells, self.model.formulas, Tensors()
+        y, new, dt = map(torch.tensor, (cells.states, examples.after, cells.dt[:, None]))
+        before, after = formulas.stretched(xp, y), formulas.stretched(xp, new)
+        moves = xp.row(formulas.scales.usual_move)
+        outputs = (after - before) / (moves.where(moves > 0, 1) * formulas.reach(xp, dt))
+        slopes = xp.blend(formulas.is_linear, torch.ones_like(after), 4 * after**3)
+        weights = self.importance * moves * (slopes + TRACE_WEIGHT)
+        return Lessons(self.inputs(cells), outputs.float(), weights.float())
+
+    def solved(self, cells: Cells) -> Lessons:
+        return self.lessons(Labelled(cells, self.solve(cells)))
+
+    def near(self, examples: Labelled, count: int) -> Cells:
+        """Where the network's own errors, or another flow's mixing, may lead."""
+        cells = self._drawn(examples, count)
+        states = cells.states
+        states[::4] = mixed(states[::4], self.random)
+        return replace(cells, states=jittered(self.task, states, JITTER, self.random))
+
+    def far(self, examples: Labelled, count: int) -> Lessons:
+        """Only those that the ranges would let through to the guard."""
+        cells = self._drawn(examples, 2 * count)
+        cells = replace(cells, states=strange(self.task, cells.states, self.random))
+        is_inside = self.model.compiled.encoded(cells.states, cells.values, cells.dt)[1]
+        return self.solved(cells[np.flatnonzero(is_inside)[:count]])
+
+    def own_flow(self, count: int) -> Labelled | None:
+        """About so many cells, and what the network made of them. None if it breaks at once."""
+        if not (reactor := self.task.reactor):
+            return None
+        steps = min(reactor.steps, -(-count // (FEWEST_REACTORS * PARTICLES)) * 3)
+        reactors = min(max(count // (steps * PARTICLES), FEWEST_REACTORS), MOST_REACTORS)
+        flow = reactor.run(
+            lambda cells: self.model.step(cells).states, self.random, steps, reactors, PARTICLES
+        )
+        kept: list[tuple[Cells, np.ndarray]] = []
+        with suppress(BlowUpError):  # the way there is the most useful part
+            kept.extend(islice(flow, 0, None, max(steps // KEPT_STEPS, 1)))
+        if not kept:
+            return None
+        cells, after = zip(*kept, strict=True)
+        return Labelled(Cells.joined(cells), np.concatenate(after))
+
+    def outputs(self, inputs: Tensor) -> Tensor:
+        return torch.from_numpy(self.model.compiled.network(inputs.numpy())[0])
+
+    def inputs(self, cells: Cells) -> Tensor:
+        return torch.from_numpy(
+            self.model.compiled.encoded(cells.states, cells.values, cells.dt)[0]
+        )
+
+    def clues(self, inputs: Tensor) -> Tensor:
+        return torch.cat([inputs, self.outputs(inputs)], dim=1)
+
+    def _drawn(self, examples: Labelled, count: int) -> Cells:
+        """Each with any dt in the range, which the user's cells may not cover."""
+        odds, (low, high) = change_chances(self.task, examples), self.task.dt
+        cells = examples.cells[self.random.choice(len(odds), count, p=odds)]
+        return replace(cells, dt=low * (high / low) ** self.random.random(count))
+
+
+def _finite(examples: Labelled) -> Labelled:
+    rows = np.isfinite(examples.after).all(axis=1)
+    return Labelled(examples.cells[rows], examples.after[rows])

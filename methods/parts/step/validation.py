@@ -1,0 +1,68 @@
+"""The error of a stepper in a flow of the method's own, or else on the validation cells."""
+
+from collections.abc import Callable, Iterable
+from functools import cached_property
+
+import numpy as np
+
+from methods.contract import Monitor
+from methods.parts.flow.cell_stepper import CellStepper
+from problems.flows.cells import React
+from problems.flows.stirred import BlowUpError
+from problems.tasks import StepTask
+
+RTOL, FIRST_STEP = 1e-4, 0.1
+#: Side by side, where conditions vary.
+REACTORS = 4
+FEWEST_STEPS, FEWEST_PAIRS = 20, 12
+#: Under a budget, the flow ends where the solver has taken this share of the time that is left.
+TIME_SHARE = 0.25
+
+
+class Validation:
+    def __init__(
+        self, task: StepTask, random: np.random.Generator, cells: int, monitor: Monitor
+    ) -> None:
+        """A flow has about so many `cells`."""
+        self.task, self.cells, self.seed = task, cells, random.integers(2**63)
+        self.monitor = monitor
+
+    def error(self, stepper: CellStepper) -> float:
+        """As the track ranks it: `nrmse_flow`, or else `nrmse_change`."""
+        task, examples = self.task, self.task.validation
+        with stepper.on_trial():
+            if task.reactor is None:
+                errors = stepper.step(examples.cells).states - examples.after
+                sizes = _rms(examples.after - examples.cells.states)
+            else:
+                truth = self._truth
+                try:
+                    own = self._flow(lambda cells: stepper.step(cells).states, lambda _: truth)
+                    errors = np.concatenate(own) - np.concatenate(truth)
+                except BlowUpError:
+                    return np.inf
+                sizes = task.peak
+        major = task.major_in(task.train) & (sizes > 0)
+        return float(np.nan_to_num(_rms(errors)[major] / sizes[major], nan=np.inf).max(initial=0))
+
+    @cached_property
+    def _truth(self) -> list[np.ndarray]:
+        solver = self.task.solver(RTOL, RTOL * self.task.typical_size, FIRST_STEP)
+        return self._flow(solver, lambda count: self.monitor.steps(count, None, TIME_SHARE))
+
+    def _flow(self, react: React, turns: Callable[[int], Iterable[object]]) -> list[np.ndarray]:
+        """The states after each step, for as many `turns` as it is given of those it asks for."""
+        reactor = self.task.reactor
+        assert reactor is not None
+        reactors = REACTORS if reactor.box else 1
+        # Fewer particles, rather than a flow that ends before much has happened.
+        cells = self.cells // reactors
+        pairs = max(cells // (2 * reactor.steps), FEWEST_PAIRS)
+        particles = min(2 * pairs, reactor.table.particles)
+        steps, random = max(cells // particles, FEWEST_STEPS), np.random.default_rng(self.seed)
+        flow = reactor.run(react, random, steps, reactors, particles)
+        return [after for _, (_, after) in zip(turns(steps), flow, strict=False)]
+
+
+def _rms(values: np.ndarray) -> np.ndarray:
+    return np.hypot.reduce(values, axis=0, initial=0) / len(values) ** 0.5

@@ -1,0 +1,155 @@
+"""Turns CasADi formulas into one LLVM function, which works on all lanes of a block of memory."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import casadi
+from llvmlite import ir
+
+from problems.compiler.arithmetic import DOUBLE, INTEGER, Arithmetic
+
+POINTER = DOUBLE.as_pointer()
+#: LLVM's time grows faster than a function's length, so long ones are cut into parts.
+PART_LENGTH = 600
+
+#: From a column of symbols per input to a column of expressions, or several.
+Formula = Callable[..., Any]
+
+
+class Program:
+    """Memory is a table with a column per lane, and a variable is a range of its rows."""
+
+    def __init__(self, lanes: int) -> None:
+        self.module, self.lanes, self.rows = ir.Module(), lanes, 0
+        self.function = new_function(self.module, [POINTER])
+        self._builder = ir.IRBuilder(self.function.append_basic_block())
+        self._builder.position_before(self._builder.ret_void())
+        self._compiled: dict[Formula, tuple[list[ir.Function], range]] = {}
+
+    def variable(self, size: int) -> range:
+        self.rows += size
+        return range(self.rows - size, self.rows)
+
+    def assign(self, outputs: Sequence[range], formula: Formula, *inputs: range) -> None:
+        """No output may be an input. A formula that is used again shares its code."""
+        if formula not in self._compiled:
+            symbols = [casadi.SX.sym("x", len(variable)) for variable in inputs]
+            results = formula(*symbols)
+            columns = [casadi.densify(c) for c in (results if len(outputs) > 1 else [results])]
+            assert [c.numel() for c in columns] == list(map(len, outputs))
+            traced = casadi.Function("formula", symbols, columns, {"cse": True})
+            self._compiled[formula] = self._parts(traced), self.variable(traced.sz_w())
+        parts, scratch = self._compiled[formula]
+        self.call(parts, *inputs, *outputs, scratch)
+
+    def call(self, functions: Sequence[ir.Function], *variables: range) -> None:
+        """Each of them in turn, with a pointer to each variable."""
+        memory = self.function.args[0]
+        pointers = [self._builder.gep(memory, [INTEGER(v.start * self.lanes)]) for v in variables]
+        for function in functions:
+            self._builder.call(function, pointers)
+
+    def _parts(self, traced: casadi.Function) -> list[ir.Function]:
+        """Each takes the inputs, the outputs, and scratch rows for what a later part needs."""
+        count = traced.n_instructions()
+        codes = list(map(traced.instruction_id, range(count)))
+        # CasADi reuses its slots; here an operand is named by the instruction that made it.
+        operands, made_by, last_use = [], dict[int, int](), list(range(count))
+        for index, code in enumerate(codes):
+            slots = (
+                []
+                if code in (casadi.OP_INPUT, casadi.OP_CONST)
+                else traced.instruction_input(index)
+            )
+            operands.append([made_by[slot] for slot in slots])
+            for operand in operands[index]:
+                last_use[operand] = index
+            if code != casadi.OP_OUTPUT:
+                made_by[traced.instruction_output(index)[0]] = index
+
+        def part(indices: range) -> ir.Function:
+            function = new_function(self.module, [POINTER] * (traced.n_in() + traced.n_out() + 1))
+            builder = ir.IRBuilder(function.append_basic_block())
+            arithmetic, values = Arithmetic(builder, self.lanes), dict[int, ir.Value]()
+            starts = [builder.bitcast(own, arithmetic.vector.as_pointer()) for own in function.args]
+
+            def address(argument: int, row: int) -> ir.Value:
+                return builder.gep(starts[argument], [INTEGER(row)])
+
+            def fetch(index: int) -> ir.Value:
+                if codes[index] == casadi.OP_CONST:
+                    return arithmetic.value(traced.instruction_constant(index))
+                if index not in values:
+                    is_input = codes[index] == casadi.OP_INPUT
+                    place = (
+                        traced.instruction_input(index)
+                        if is_input
+                        else (-1, *traced.instruction_output(index))
+                    )
+                    values[index] = builder.load(address(*place), align=8)
+                return values[index]
+
+            for index in indices:
+                own = list(map(fetch, operands[index]))
+                if codes[index] == casadi.OP_OUTPUT:
+                    output, row = traced.instruction_output(index)
+                    builder.store(own[0], address(traced.n_in() + output, row), align=8)
+                elif own:
+                    values[index] = arithmetic.by_code[codes[index]](*own)
+                    if last_use[index] >= indices.stop:
+                        slot = address(-1, *traced.instruction_output(index))
+                        builder.store(values[index], slot, align=8)
+            builder.ret_void()
+            function.finish()
+            return function
+
+        return [part(range(count)[i : i + PART_LENGTH]) for i in range(0, count, PART_LENGTH)]
+
+
+class Function(ir.Function):
+    blocks: list[ir.Block]
+    _body = ""
+
+    def finish(self) -> None:
+        """Keeps its text alone, as llvmlite's objects take a kilobyte for each instruction."""
+        lines: list[str] = []
+        self.descr_body(lines)
+        self._body, self.blocks, self.scope = "".join(lines), [self.blocks[0]], None
+        self.blocks[0].instructions = []
+
+    def descr_body(self, lines: list[str]) -> None:
+        if self._body:
+            lines.append(self._body)
+        else:
+            super().descr_body(lines)
+
+
+def new_function(module: ir.Module, arguments: Sequence[ir.Type], name: str = "") -> Function:
+    """Only one with a name can be called from outside."""
+    signature = ir.FunctionType(ir.VoidType(), arguments)
+    function = Function(module, signature, name or module.get_unique_name("part"))
+    function.linkage = "" if name else "internal"
+    for argument in function.args:
+        if isinstance(argument.type, ir.PointerType):
+            argument.add_attribute("noalias")
+    return function
+
+
+@contextmanager
+def counting(
+    b: ir.IRBuilder, first: ir.Value, goes_on: Callable[[ir.Value], ir.Value]
+) -> Iterator[ir.Value]:
+    """A loop up from `first`. Afterwards the index is the first that did not go on."""
+    before = b.block
+    test, body, after = (b.append_basic_block() for _ in range(3))
+    b.branch(test)
+    b.position_at_end(test)
+    index = b.phi(INTEGER)
+    index.add_incoming(first, before)
+    b.cbranch(goes_on(index), body, after)
+    b.position_at_end(body)
+    yield index
+    index.add_incoming(b.add(index, INTEGER(1)), b.block)
+    b.branch(test)
+    b.position_at_end(after)

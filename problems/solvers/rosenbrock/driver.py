@@ -1,0 +1,127 @@
+"""The loop around the step. Each lane has its own time, and takes the next job when it is done.
+
+while a lane has a job:
+    for each lane:
+        write the outputs that its last step has passed
+        if its job has ended, hand that back and take the next
+    step all lanes
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from llvmlite import ir
+
+from problems.compiler.arithmetic import DOUBLE, FLAGS, INTEGER
+from problems.compiler.program import POINTER, Program, counting, new_function
+from problems.solvers.rosenbrock.rodas import RUNNING, Step
+
+#: An output is written this many species at a time.
+BLOCK = 8
+IDLE = INTEGER(-1)
+
+
+class Driver:
+    """Writes `name(memory, jobs, cursors, count, times, row_length, outputs)`.
+
+    `jobs` has `count` rows, which are updated. `cursors` has each job's next place in `times`,
+    which end with infinity. `outputs` has a row of `row_length` times for each job.
+    """
+
+    def __init__(self, program: Program, step: Step, name: str, output: ir.Type) -> None:
+        self.program, self.step, self.output = program, step, output
+        whole = INTEGER.as_pointer()
+        arguments = [POINTER, POINTER, whole, INTEGER, POINTER, INTEGER, output.as_pointer()]
+        function = new_function(program.module, arguments, name)
+        self.memory, self.jobs, self.cursors, self.count = function.args[:4]
+        self.times, self.row_length, self.outputs = function.args[4:]
+        self.b = ir.IRBuilder(function.append_basic_block())
+        self._write()
+
+    def _write(self) -> None:
+        b, lanes = self.b, self.program.lanes
+        held, following, busy = b.alloca(INTEGER, lanes), b.alloca(INTEGER), b.alloca(INTEGER)
+        b.store(INTEGER(0), following)
+        b.store(INTEGER(0), busy)
+        with self._each(INTEGER(0), INTEGER(lanes)) as lane:
+            b.store(IDLE, b.gep(held, [lane]))
+
+        def is_work_left(_: ir.Value) -> ir.Value:
+            with self._each(INTEGER(0), INTEGER(lanes)) as lane:
+                own = b.gep(held, [lane])
+                with b.if_then(b.icmp_signed("!=", job := b.load(own), IDLE)):
+                    self._write_outputs(lane, job)
+                    status = b.load(self._cell(self.step.status, lane))
+                    with b.if_then(b.fcmp_unordered("!=", status, DOUBLE(RUNNING))):
+                        self._copy_job(lane, job, into_lane=False)
+                        b.store(IDLE, own)
+                        b.store(b.sub(b.load(busy), INTEGER(1)), busy)
+                is_waiting = b.icmp_signed("<", job := b.load(following), self.count)
+                with b.if_then(b.and_(is_waiting, b.icmp_signed("==", b.load(own), IDLE))):
+                    self._copy_job(lane, job, into_lane=True)
+                    b.store(job, own)
+                    b.store(b.add(job, INTEGER(1)), following)
+                    b.store(b.add(b.load(busy), INTEGER(1)), busy)
+            return b.icmp_signed(">", b.load(busy), INTEGER(0))
+
+        with counting(self.b, INTEGER(0), is_work_left):  # each job has its own bound on its steps
+            b.call(self.program.function, [self.memory])
+        b.ret_void()
+
+    def _copy_job(self, lane: ir.Value, job: ir.Value, into_lane: bool) -> None:
+        b, rows = self.b, self.step.job
+        with self._each(INTEGER(0), INTEGER(len(rows))) as column:
+            in_table = b.gep(self.jobs, [b.add(b.mul(job, INTEGER(len(rows))), column)])
+            in_lane = self._cell(
+                rows.start, b.add(b.mul(column, INTEGER(self.program.lanes)), lane)
+            )
+            source, target = (in_table, in_lane) if into_lane else (in_lane, in_table)
+            b.store(b.load(source), target)
+
+    def _write_outputs(self, lane: ir.Value, job: ir.Value) -> None:
+        b, step, species = self.b, self.step, len(self.step.cubic) // 4
+        rows = step.start, step.since, step.began, step.inverse_h
+        start, since, began, inverse_h = (b.load(self._cell(row, lane)) for row in rows)
+        first = b.load(cursor := b.gep(self.cursors, [job]))
+
+        def elapsed(index: ir.Value) -> ir.Value:
+            return b.fsub(b.load(b.gep(self.times, [index])), start)
+
+        def is_passed(index: ir.Value) -> ir.Value:
+            return b.fcmp_ordered("<=", elapsed(index), since)
+
+        with b.if_then(is_passed(first)):
+            for low in range(0, species, BLOCK):
+                own = range(low, min(low + BLOCK, species))
+                cubic = [
+                    self._vector(
+                        [b.load(self._cell(step.cubic[power * species + i], lane)) for i in own]
+                    )
+                    for power in range(4)
+                ]
+                with counting(self.b, first, is_passed) as index:
+                    x = self._vector([b.fmul(b.fsub(elapsed(index), began), inverse_h)] * len(own))
+                    y = cubic[-1]
+                    for coefficient in cubic[-2::-1]:
+                        y = b.fadd(b.fmul(y, x, flags=FLAGS), coefficient, flags=FLAGS)
+                    kind = ir.VectorType(self.output, len(own))
+                    row = b.mul(b.add(b.mul(job, self.row_length), index), INTEGER(species))
+                    place = b.bitcast(
+                        b.gep(self.outputs, [b.add(row, INTEGER(low))]), kind.as_pointer()
+                    )
+                    b.store(b.fptrunc(y, kind), place, align=4)
+            b.store(index, cursor)
+
+    def _cell(self, row: int, lane: ir.Value) -> ir.Value:
+        return self.b.gep(self.memory, [self.b.add(INTEGER(row * self.program.lanes), lane)])
+
+    def _vector(self, numbers: list[ir.Value]) -> ir.Value:
+        vector = ir.VectorType(DOUBLE, len(numbers))(ir.Undefined)
+        for position, number in enumerate(numbers):
+            vector = self.b.insert_element(vector, number, INTEGER(position))
+        return vector
+
+    @contextmanager
+    def _each(self, first: ir.Value, stop: ir.Value) -> Iterator[ir.Value]:
+        with counting(self.b, first, lambda index: self.b.icmp_signed("<", index, stop)) as index:
+            yield index
