@@ -6,7 +6,7 @@ import pytest
 from samples import run_here
 
 from methods.registry import find_method
-from problems.solvers import course, reference
+from problems.solvers import event_walk, reference
 from problems.solvers.batches import CvodeBatches, RodasBatches, solve_one
 from problems.solvers.integrate import has_assimulo, integrate
 from problems.solvers.reference import NoReferenceError
@@ -288,7 +288,7 @@ events = [{ when = "0.2 - C", set.C = 1 }]
 
 
 def test_too_many_turns_are_counted_by_the_generated_solver(cli, problem_file, monkeypatch):
-    monkeypatch.setattr(course, "MOST_TURNS", 300)
+    monkeypatch.setattr(event_walk, "MOST_TURNS", 300)
     monkeypatch.setattr(reference, "_solve_twice", None)
     path = problem_file(REFILL.replace("48", "1e6"))
     assert "turn over 300 times by t = 2422" in cli("reference", path).refusal()
