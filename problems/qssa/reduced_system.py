@@ -4,7 +4,10 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import sympy
 
+from problems.formulas.functions import TIME, number
+from problems.formulas.marks import Marks
 from problems.kinetics.system import Model, System
 from problems.qssa.reduction import Reduction
 from problems.solvers.work import WorkCapError
@@ -24,6 +27,7 @@ class DerivedSystem(System):
         self.reduction, self.full = reduction, reduction.model.system
         self.species, self.depends_on_time = self.full.species, self.full.depends_on_time
         self.parameter_names, self.parameter_values = (), np.empty(0)
+        self.marks = self._marks_of_its_species()
 
     @property
     def conservation_laws(self) -> np.ndarray:
@@ -32,6 +36,13 @@ class DerivedSystem(System):
     def switch_times(self, start: float, end: float, parameters: Any, y: Any) -> np.ndarray:
         return self.reduction.model.switches_until(end)
 
+    def _marks_of_its_species(self) -> Marks:
+        species, full = list(map(sympy.Symbol, self.species)), self.full
+        pairs = zip(full.parameter_names, full.parameter_values, strict=True)
+        values = {sympy.Symbol(name): number(value) for name, value in pairs}
+        marks = (mark._replace(argument=mark.argument.xreplace(values)) for mark in full.marks)
+        return Marks((m for m in marks if m.argument.free_symbols <= {TIME, *species}), species)
+
 
 class ReducedSystem(DerivedSystem):
     """Each root is the next search's guess."""
@@ -39,6 +50,7 @@ class ReducedSystem(DerivedSystem):
     def __init__(self, reduction: Reduction) -> None:
         super().__init__(reduction)
         self.species = tuple(self.full.species[index] for index in reduction.slow)
+        self.marks = self._marks_of_its_species()
         self._root: np.ndarray | None = None
 
     def rhs(self, t: Any, y: Any, parameters: Any = None) -> Any:

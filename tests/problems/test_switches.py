@@ -4,10 +4,13 @@ import re
 import numpy as np
 import pytest
 import torch
-from samples import one_reaction
+from samples import one_reaction, run_here
 
 from methods.dopri5 import Dopri5
+from methods.registry import find_method
 from problems.kinetics.symbolic import Linearised
+from problems.qssa.reduced_system import reduced_model
+from problems.qssa.reduction import Reduction
 from problems.solvers.batches import CvodeBatches, RodasBatches
 from problems.solvers.compiled import compiled_solver
 from problems.solvers.integrate import integrate
@@ -116,6 +119,25 @@ parameters = { level = 0.3 }
         Dopri5(rtol=1e-7)._integrate(model, times, atol),
     ):
         np.testing.assert_allclose(states[:, 1], [0, 1, 1], atol=1e-4)
+
+
+def test_a_march_of_windows_crosses_a_narrow_window_in_a_ramp(problem_file):
+    path = problem_file(on_a_ramp("10 * step(T - 600) * step(600.1 - T)"))
+    assert run_here(path, find_method("elm-pinn")()).fields["scores"]["nrmse_major"] < 1e-5
+
+
+def test_a_reduced_system_sees_a_window_in_a_slow_species(problem_from):
+    model = problem_from("""t_end = 1000
+reactions = [
+  { equation = "-> T", k = 1 },
+  { equation = "A -> X", k = "10 * step(T - on) * step(on + 0.1 - T)" },
+  { equation = "X -> B", k = 1e6 },
+]
+species = { T = 300, A = 1, X = 0, B = 0 }
+parameters = { on = 600 }
+""").model
+    states = integrate(reduced_model(Reduction(model, ["X"])), np.array([1e3]), "LSODA", 1e-7, 1e-9)
+    assert states[0, 1] == pytest.approx(math.exp(-1), rel=1e-4)
 
 
 def test_a_species_that_rests_on_a_threshold_does_not_stop_a_solver_again_and_again(problem_from):

@@ -20,6 +20,8 @@ from problems.solvers.work import SolverError
 
 #: As a share of the time since the last switch, or else of the first scored time.
 NARROWEST = 1e-25
+#: A window stops short of a mark by this share of its width, and a hair is this share of the time.
+SHORT, HAIR = 1e-5, 1e-9
 
 
 def chebyshev_points(count: int) -> np.ndarray:
@@ -45,6 +47,10 @@ class Window:
         """The change at the given rate, with a fall slowing down so as not to reach zero."""
         change = since[:, None] * self.rate
         return change / (1 + np.maximum(-change, 0) / (np.abs(self.state) + floor))
+
+
+def _straight_on(window: Window, since: np.ndarray) -> np.ndarray:
+    return window.state + (since[:, None] - window.start) * window.rate
 
 
 @dataclass(frozen=True)
@@ -105,12 +111,26 @@ class March(ABC, Generic[OwnFit]):
 
     def across(self, piece: Piece, state: np.ndarray) -> np.ndarray | Stop:
         widest = piece.max_step * 2 / self.widest_gap
-        now, rate = 0.0, np.zeros_like(state)
+        now, tried, rate = 0.0, 0.0, np.zeros_like(state)
         while now < piece.length:  # each attempt spends some of the budget
             width = min(self.wanted, widest)
             if is_last := now + 1.1 * width >= piece.length:
                 width = piece.length - now
-            if not (fit := self._try(window := Window(piece, now, width, state, rate))):
+            window = Window(piece, now, width, state, rate)
+            # No window fits across a jump in the rates. So after a failure it ends short of any
+            # mark, and the last hair is a straight line.
+            line = partial(_straight_on, window)
+            if (
+                tried
+                and self.model.system.marks
+                and (mark := turn_in_step(piece, line, now, now + tried))
+            ):
+                if mark - now < (hair := HAIR * abs(piece.start + mark)):
+                    return Stop(np.empty((0, len(state))), mark, line(np.array([mark]))[0], True)
+                width, is_last = (mark - now) * (1 - SHORT) - hair / 2, False
+                window = replace(window, width=width)
+            tried = width
+            if not (fit := self._try(window)):
                 continue
             turn = turn_in_step(piece, partial(self._along, window, fit), now, now + width)
             if turn is not None and turn < piece.length:
@@ -122,7 +142,7 @@ class March(ABC, Generic[OwnFit]):
                 return Stop(np.empty((0, len(state))), turn, fit.end_state, is_exact=True)
             now = piece.length if is_last else now + width
             self.keep(piece.end if is_last else piece.start + now, state, fit)
-            state, rate = fit.end_state, fit.end_rate
+            state, rate, tried = fit.end_state, fit.end_rate, 0.0
         return state[None]
 
     def keep(self, end: float, first_state: np.ndarray, fit: OwnFit) -> None:
