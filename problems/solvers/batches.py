@@ -14,6 +14,7 @@ from problems.solvers.work import Compiled, SolverError, TrajectoryError
 
 #: The generated solver's first step is the way to the first output, or this share of the piece.
 FIRST_STEP = 1e-3
+TURNS_FACTOR = 4
 
 
 class Batches(ABC):
@@ -102,6 +103,11 @@ class RodasBatches(Batches):
         states = np.empty((1, len(self.times), len(self.atol)))
         self._jobs.run(self.model.initial[None], self.model.system.parameter_values[None], states)
         return self._jobs.turns
+
+    def allow_turns_like_the_latest(self) -> None:
+        """From now on, `first_try` gives up a trajectory that turns far more often."""
+        if self._jobs:
+            self._jobs.most_turns = TURNS_FACTOR * (self._jobs.turns + TURNS_FACTOR)
 
 
 def solve_one(model: Model, times: np.ndarray, rtol: float, atol: np.ndarray) -> np.ndarray:

@@ -12,9 +12,13 @@ from problems.errors import InputError
 from problems.kinetics.system import Array, Model
 from problems.schema.learn import NoiseScale, Unknown
 from problems.schema.values import Conditions
+from problems.solvers.traces import seeds
 from problems.tasks.experiment import Experiment
 from problems.tasks.likelihood import Likelihood, library_of, like
 from problems.tasks.priors import Priors
+
+#: As a share of a peak.
+TRACE = 1e-6
 
 
 class Need(Enum):
@@ -104,10 +108,18 @@ class LearnTask(Model):
         is_amount = ~np.isin(self.species, [*self.fixed, self.temperature or ""])
         return np.where(peak > 0, peak, peak[is_amount].max(initial=0) or 1.0)
 
-    @property
+    @cached_property
     def negligible(self) -> np.ndarray:
         """Below this a solver's tolerance may be absolute. An unobserved species may be a trace."""
-        return self.peak * np.where(self.is_observed, 1e-2, 1e-6)
+        usual = self.peak * np.where(self.is_observed, 1e-2, TRACE)
+        # What grows from a trace keeps that trace's relative error.
+        starts = (self.under(self.conditions_of(e, self.guesses)) for e in self.experiments)
+        least = np.min([usual, *map(seeds, starts)], axis=0)
+        for index, targets in enumerate(self.events.targets):  # one may seed, or dilute
+            states = np.array([self.initial, self.peak])
+            new = self.events.values(index, self.t_start, states, self.system.parameter_values)
+            least[targets] = np.minimum(least[targets], np.where(new > 0, new, np.inf).min(axis=0))
+        return np.where(least < TRACE * self.peak, least, usual)
 
     @property
     def sigma(self) -> np.ndarray | None:

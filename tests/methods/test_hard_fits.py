@@ -4,7 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from methods.parts.learn.constants_fit import ConstantsFit
 from problems.data.observations import learn_task
+from problems.solvers.event_walk import EventWalk
 
 
 @pytest.fixture
@@ -55,3 +57,44 @@ def test_a_reading_at_a_dose_is_asked_about(fit, problem_from):
 
 def test_a_reading_that_the_dose_leaves_as_it_is_needs_no_answer(fitted):
     assert len(fitted(dosed([1, 12, 13, 24, 30], True, target="Depot"))) == 1
+
+
+@pytest.mark.parametrize(
+    "seeding",
+    [
+        "species = { A = 1, X = 1e-16 }",
+        "species = { A = 1, X = 0 }\nevents = [{ at = 0, set.X = 1e-16 }]",
+    ],
+)
+def test_the_rate_of_growth_from_a_trace(fitted, seeding):
+    times = np.linspace(27, 48, 15)
+    text = f"""
+        t_end = 48
+        reactions = [{{ equation = "A + X -> 2 X", k = "r" }}]
+        {seeding}
+        [learn]
+        unknown = {{ r = 0.5 }}
+        data = {{ t = {times.tolist()}, X = {(1 / (1 + 1e16 * np.exp(-times))).tolist()} }}
+        """
+    assert fitted(text) == pytest.approx([1], rel=1e-6)
+
+
+def test_the_threshold_of_a_trigger_takes_few_stops(problem_from, monkeypatch):
+    times = np.array([0.5, 1, 2, 3, 4, 6, 8, 11, 13, 14, 16, 20, 23, 25, 26, 30, 36, 48])
+    level = np.exp(-0.15 * (times % (-np.log(0.3) / 0.15)))
+    task = learn_task(
+        problem_from(f"""
+        t_end = 48
+        reactions = [{{ equation = "A ->", k = "k" }}]
+        species = {{ A = 1 }}
+        events = [{{ when = "low - A", set = {{ A = 1 }} }}]
+        [learn]
+        unknown = {{ k = 0.1, low = 0.5 }}
+        data = {{ t = {times.tolist()}, A = {level.tolist()} }}
+        """)
+    )
+    stops, leave = iter(range(15_000)), EventWalk.leave
+    monkeypatch.setattr(EventWalk, "leave", lambda walk: (next(stops), leave(walk))[1])
+    search = ConstantsFit(task, iter(range(1500)))
+    search.search()
+    assert task.values_at(search.best) == pytest.approx([0.15, 0.3], rel=1e-6)

@@ -123,6 +123,12 @@ class Simulator:
         by_row = np.stack(parameters, axis=-2)[..., self.task.experiment_of_row, :]
         return np.concatenate(states, axis=-2), by_row
 
+    def stay_near_the_latest(self) -> None:
+        """One wild trial may fire a trigger thousands of times, and hold up its whole batch."""
+        for solver in self._solvers:
+            if solver.timed:
+                solver.timed.allow_turns_like_the_latest()
+
     def _run(
         self,
         experiment: Experiment,

@@ -38,6 +38,8 @@ class Jobs:
         self.tolerances = rtol, atol
         #: At marks, of the trajectory with the most in the latest run.
         self.turns = 0
+        #: A trajectory with more counts as failed.
+        self.most_turns = np.inf
         drifts = model.system.switches.drifts or model.events.search.drifts
         self.max_step = model.step_bound if drifts else model.watched_step
         self._latest_plans: tuple[bytes | None, np.ndarray] = None, np.empty(0)
@@ -107,7 +109,7 @@ class Jobs:
             # The last step may have written outputs beyond the stop.
             passed = np.searchsorted(self.times, end, side="right")
             np.minimum(cursors, passed, out=cursors, where=end > walk.now)
-            has_failed |= jobs[:, status] == FAILED
+            has_failed |= (jobs[:, status] == FAILED) | (walk.turns > self.most_turns)
             cursors[has_failed], end[has_failed] = states.shape[1], walk.now[has_failed]
             reached[has_failed] = walk.states[has_failed]
             np.copyto(cursors, before, where=walk.arrive(end, reached, is_triggered))

@@ -65,8 +65,9 @@ class Misfit:
         return self._judged(x, *self._errors_and_sigmas(x * ~self.is_noise))[0]
 
     def completed(self, x: np.ndarray) -> tuple[np.ndarray, float]:
-        """One x with the best noise, and the sum of its squared errors."""
+        """The best x so far with the best noise, and the sum of its squared errors."""
         errors, sigmas = self._errors_and_sigmas(x * ~self.is_noise)
+        self._simulator.stay_near_the_latest()
         factors, task, own = self._factors(errors, sigmas)[:-1], self.task, self.is_noise
         shifts = (factors - 1) * task.guesses[own] / task.sizes[own]
         x = x.copy()
