@@ -68,10 +68,10 @@ class ScipyLsoda(Classical):
 
 class ThroughAssimulo(Classical):
     def declines(self, task: SolveTask) -> str | None:
-        if not has_assimulo():
-            return f"Assimulo is not installed; run: {INSTALL_ASSIMULO}"
-        load_assimulo()  # before the clock starts
-        return None
+        return None if has_assimulo() else f"Assimulo is not installed; run: {INSTALL_ASSIMULO}"
+
+    def prepare(self, task: SolveTask) -> None:
+        load_assimulo()
 
 
 class AssimuloCvode(ThroughAssimulo):

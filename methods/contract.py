@@ -146,6 +146,13 @@ class Method(BaseModel, ABC):
         """The reason why this method does not apply to the task, if it does not."""
         return None
 
+    def prepare(self, task: Any) -> None:
+        """Called before the clock starts, for what depends only on the equations.
+
+        Generating machine code belongs here, as it is off the yardstick's clock too. Whatever
+        learns from data, or solves the problem, belongs in `fit`.
+        """
+
     @abstractmethod
     def build(self, task: Any) -> Surrogate:
         """The untrained surrogate. Stored weights are loaded into one of these."""

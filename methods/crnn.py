@@ -79,9 +79,11 @@ class Crnn(Method):
             return "it learns no heats of reaction, and the temperature is a species"
         if len(task.species) > MOST_SPECIES:
             return f"it searches among up to {MOST_SPECIES} species"
-        extended = Network(task, self.reactions).added_to(task, rtol_for(task))
-        generate_solver(extended, *tolerances(task, rtol_for(task)))  # before the clock starts
         return None
+
+    def prepare(self, task: LearnTask) -> None:
+        extended = Network(task, self.reactions).added_to(task, rtol_for(task))
+        generate_solver(extended, *tolerances(task, rtol_for(task)))
 
     def build(self, task: LearnTask) -> CompletedMechanism:
         return CompletedMechanism(task, Network(task, self.reactions))

@@ -11,7 +11,7 @@ from methods.parts.descent import Descent, Schedule
 from methods.parts.learn.free_run_loss import AnchoredShooting
 from methods.parts.learn.hybrid_model import HybridModel
 from methods.parts.learn.shooting import MultipleShooting, Shooting, SingleShooting
-from methods.parts.learn.starting_point import fit_constants
+from methods.parts.learn.starting_point import fit_constants, prepare_to_fit_constants
 from methods.parts.learn.training import GuardedTraining, Phase
 from methods.parts.networks import Hidden, perceptron, spread_units
 from problems.tasks import LearnTask, Need
@@ -72,6 +72,10 @@ class HybridNode(Method):
         if self.as_tutorial and task.needs - {Need.LINEAR_UNKNOWNS}:
             return "the tutorial's formulation fits only rate constants, to readings of species"
         return None
+
+    def prepare(self, task: LearnTask) -> None:
+        if not self.as_tutorial and (task.is_incomplete or not _is_fully_seen(task)):
+            prepare_to_fit_constants(task)
 
     def build(self, task: LearnTask) -> HybridModel:
         model = HybridModel(task, self.network, scaled_inputs=not self.as_tutorial)

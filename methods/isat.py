@@ -47,10 +47,9 @@ class Isat(Method):
     tried: Annotated[int, Field(ge=1, le=1000)] = 16
     megabytes: PositiveFloat = 64.0
 
-    def declines(self, task: StepTask) -> str | None:
-        """The code for the solver and the table is generated or loaded here, off the clock."""
+    def prepare(self, task: StepTask) -> None:
+        """Numba compiles a loop when it is first called. This table is thrown away."""
         self.build(task).fill(task.train.cells[:1])
-        return None
 
     def build(self, task: StepTask) -> "Tabulated":
         from methods.parts.step.tabulated import Tabulated  # here, as Numba is slow to import

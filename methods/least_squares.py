@@ -7,10 +7,8 @@ from pydantic import NonNegativeInt, PositiveInt
 
 from methods.contract import Method, Monitor, Profiles, SearchSpace
 from methods.parts.learn.constants.uncertainty import Uncertainty, uncertainty_at
-from methods.parts.learn.constants_fit import POLISH, SURVEY, ConstantsFit
-from methods.parts.learn.simulator import tolerances
+from methods.parts.learn.constants_fit import ConstantsFit
 from methods.parts.learning.fitted_mechanism import FittedMechanism
-from problems.solvers.batches import generate_solver
 from problems.tasks import LearnTask, Need
 
 
@@ -31,11 +29,10 @@ class LeastSquares(Method):
     max_solves: PositiveInt = 1500
 
     def declines(self, task: LearnTask) -> str | None:
-        if not task.unknowns:
-            return "there is no unknown parameter to fit"
-        for effort in (SURVEY, POLISH):  # before the clock starts
-            generate_solver(task, *tolerances(task, effort.rtol))
-        return None
+        return None if task.unknowns else "there is no unknown parameter to fit"
+
+    def prepare(self, task: LearnTask) -> None:
+        ConstantsFit.prepare(task)
 
     def build(self, task: LearnTask) -> FittedMechanism:
         return FittedMechanism(task)

@@ -1,7 +1,10 @@
 from typing import ClassVar
 
+import numpy as np
+
 from methods.contract import Between, Monitor, Profiles, SearchSpace
 from methods.parts.networks import Curve, GeluCurve
+from methods.parts.solve.pinn.compiled_system import CompiledSystem, for_training
 from methods.parts.solve.pinn.settings import PinnSettings
 from methods.parts.solve.pinn.trajectory import AuthorsTrajectory, StretchedTrajectory, Trajectory
 from methods.parts.trainer import Trainer
@@ -48,6 +51,19 @@ class Pinn(PinnSettings):
     def declines(self, task: SolveTask) -> str | None:
         is_folded = self.formulation == "authors" and task.signed
         return "the authors' formulation allows no negative values" if is_folded else None
+
+    def prepare(self, task: SolveTask) -> None:
+        """Each of the system's functions is compiled when it is first called."""
+        if not isinstance(system := for_training(task.system, self.steps), CompiledSystem):
+            return
+        t, y = np.array([task.t_start]), task.initial[None]
+        system.rhs(t, y)
+        if qss := self.qss_species(task):
+            system.jacobian_among(Reduction(task, qss).fast, t, y)
+        if qss or self.precondition:
+            system.jacobian(t, y)
+        else:
+            system.pulled_back(t, y, y)
 
     def network(self, outputs: int) -> Curve:
         network = GeluCurve(self.hidden, outputs, self.learned_slope)

@@ -12,9 +12,11 @@ from problems.tasks import EmulateTask, SolveTask
 
 class Generated(WithTolerance):
     def declines(self, task: SolveTask | EmulateTask) -> str | None:
-        """Its code is generated or loaded here, before the clock starts."""
         is_made = generate_solver(task, self.rtol_for(task), self.atol(task))
         return None if is_made else "the mechanism is too large to generate a solver for it"
+
+    def prepare(self, task: SolveTask | EmulateTask) -> None:
+        generate_solver(task, self.rtol_for(task), self.atol(task))
 
 
 class Rodas(Generated, Classical):

@@ -4,7 +4,7 @@ import numpy as np
 from pydantic import Field, PositiveFloat
 
 from methods.contract import Method
-from methods.parts.flow.cell_stepper import FLOOR, CellStepper, Reacted
+from methods.parts.flow.cell_stepper import FLOOR, CellStepper, Reacted, generate_solvers
 from problems.flows.cells import Cells
 from problems.flows.solver import CellSolver
 from problems.tasks import StepTask
@@ -38,9 +38,11 @@ class RodasStep(Method):
     first_step: Annotated[float, Field(gt=0, le=1)] = 0.1
 
     def declines(self, task: StepTask) -> str | None:
-        """Its code is generated or loaded here, before the clock starts."""
-        is_made = task.solver(self.rtol, self.rtol * self.floor * task.typical_size).code
+        is_made = generate_solvers(task, self.rtol, floor=self.floor)
         return None if is_made else "the mechanism is too large to generate a solver for it"
+
+    def prepare(self, task: StepTask) -> None:
+        generate_solvers(task, self.rtol, floor=self.floor)
 
     def build(self, task: StepTask) -> CellStepper:
         return SolvesEachCell(task, self)

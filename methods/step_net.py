@@ -8,10 +8,11 @@ from torch import Tensor
 
 from methods.contract import Between, Method, Monitor, Profiles, SearchSpace
 from methods.parts.descent import Descent
+from methods.parts.flow.cell_stepper import generate_solvers
 from methods.parts.networks import Hidden
 from methods.parts.soap import SoapDescent
-from methods.parts.step.cell_examples import Lessons, Teacher, chances, given, picked
-from methods.parts.step.cell_network import CellNetwork
+from methods.parts.step.cell_examples import LABEL_RTOL, Lessons, Teacher, chances, given, picked
+from methods.parts.step.cell_network import FALLBACK_RTOL, CellNetwork
 from problems.tasks import StepTask
 
 #: Before each round, cells get their chances by their errors. Before some, it runs its own flow.
@@ -55,6 +56,10 @@ class StepNet(Method):
     labels: Annotated[int, Field(ge=FEWEST_LABELS, le=10_000_000)] = 80_000
     #: The share of a flow's cells that goes to the solver; by default less for more species.
     fallback: Annotated[float, Field(ge=0, le=1)] | None = None
+
+    def prepare(self, task: StepTask) -> None:
+        """Its own kernels hold scales that it takes from the data, so `fit` compiles those."""
+        generate_solvers(task, LABEL_RTOL, FALLBACK_RTOL)
 
     def build(self, task: StepTask) -> CellNetwork:
         width = 16 * (1 + math.isqrt(len(task.species)))

@@ -59,7 +59,7 @@ def negative_log_likelihood(task: LearnTask, values: tuple[float, ...]) -> float
 
 def seconds_to_compile(method: LeastSquares, task: LearnTask) -> float:
     started = time.process_time()
-    method.declines(task)
+    method.prepare(task)
     return time.process_time() - started
 
 

@@ -86,8 +86,9 @@ class ContractCheck:
         return found
 
     def _fit(self, monitor: CountingMonitor) -> Surrogate:
-        seed_everything(monitor.seed)
         with register_optimizer_step_post_hook(monitor.count_work):
+            self.method.prepare(self.case.task)
+            seed_everything(monitor.seed)
             return self.method.fit(self.case.task, monitor)
 
     def _shapes(self) -> None:

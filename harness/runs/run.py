@@ -21,7 +21,11 @@ from harness.text import csv_text
 from harness.tracks import metrics
 from harness.tracks.track import Case, FinishedFit, NotFiniteError, require_finite
 from methods.contract import DivergedError, Method, OutOfBudgetError, Surrogate
+from methods.registry import is_built_in
 from problems.qssa.floor import reduced_solution
+
+#: In seconds.
+NOTABLE_PREPARATION = 0.1
 
 
 @dataclass(frozen=True)
@@ -48,8 +52,13 @@ class Outcome:
 def execute(run: Run, report: Callable[[float], None] = lambda share: None) -> Outcome:
     outcome = Outcome({"status": "ok"})
     try:
+        clock = Clock(torch.device("cpu"))
         if reason := run.case.track.declines(run.method, run.case.task):
             return Outcome({"status": "skipped", "reason": reason})
+        run.method.prepare(run.case.task)
+        # Shown for a plug-in, which could otherwise train in there unseen.
+        if (seconds := clock.read()[0]) > NOTABLE_PREPARATION and not is_built_in(type(run.method)):
+            outcome.fields["notes"] = {"prepared off the clock": f"{seconds:.1f} s"}
         (_fit_and_validate if run.is_trial else _fit_and_score)(run, report, outcome)
     except (DivergedError, NotFiniteError) as error:
         outcome.fields |= {"status": "diverged", "reason": str(error)}
@@ -92,12 +101,13 @@ def _fit(run: Run, report: Callable[[float], None], outcome: Outcome) -> tuple[S
         surrogate = run.method.fit(run.case.task, monitor)
     finally:
         seconds, cpu_seconds = histories.elapsed(monitor)
+        by_harness = outcome.fields.get("notes", {})
         outcome.fields |= histories.remarks(monitor) | {
             "train_seconds": seconds,
             "cpu_seconds": cpu_seconds,
             "threads": torch.get_num_threads(),
         }
-        outcome.fields["notes"] = {**run.case.notes, **outcome.fields["notes"]}
+        outcome.fields["notes"] = {**run.case.notes, **outcome.fields["notes"], **by_harness}
         if losses := histories.loss_history(monitor):
             outcome.files[run_folders.LOSS] = _history(["step", "loss"], losses)
     outcome.files[run_folders.WEIGHTS] = weights_of(surrogate)

@@ -14,6 +14,7 @@ from problems.errors import InputError
 from problems.flows.cells import Cells
 from problems.flows.solver import CellSolver
 from problems.schema.values import Conditions
+from problems.solvers.batches import generate_solver
 from problems.tasks import StepTask
 
 #: The share of its typical size below which a species' tolerance is absolute.
@@ -22,6 +23,11 @@ FLOOR = 1e-2
 MOST_STEPS, REMAINDER_RTOL = 1_000_000, 1e-6
 #: A time this close to a whole number of steps is one.
 ROUNDING = 1e-9
+
+
+def generate_solvers(task: StepTask, *rtols: float, floor: float = FLOOR) -> bool:
+    """The code of `CellStepper.solver`, for `Method.prepare`. False for too large a mechanism."""
+    return all(generate_solver(task, rtol, rtol * floor * task.typical_size) for rtol in rtols)
 
 
 class Reacted(NamedTuple):

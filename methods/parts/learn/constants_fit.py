@@ -11,7 +11,8 @@ import numpy as np
 from methods.contract import DivergedError
 from methods.parts.learn.constants.misfit import Misfit
 from methods.parts.learn.constants.trust_region import Effort, descend
-from methods.parts.learn.simulator import RTOL
+from methods.parts.learn.simulator import RTOL, tolerances
+from problems.solvers.batches import generate_solver
 from problems.tasks import LearnTask
 
 #: To find the valleys, and then the bottom of the best one.
@@ -59,6 +60,11 @@ class ConstantsFit:
         self._squares = math.inf
         self._random = np.random.default_rng(seed)
         self._misfits: dict[float, Misfit] = {}
+
+    @staticmethod
+    def prepare(task: LearnTask) -> None:
+        for effort in (SURVEY, ROUGH, POLISH):
+            generate_solver(task, *tolerances(task, effort.rtol))
 
     @property
     def times_found(self) -> int:

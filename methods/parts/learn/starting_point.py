@@ -17,9 +17,17 @@ from methods.parts.learn.hybrid_model import HybridModel
 from methods.parts.learn.missing_reactions import FIRST_SHARE, Correction, WithTerm
 from methods.parts.learn.simulator import tolerances
 from problems.schema.learn import Unknown
+from problems.tasks import LearnTask
 
 #: The corrective term's steps that are tried alone, of those that the gradient favours.
 MOST_TRIED_STEPS = 12
+
+
+def prepare_to_fit_constants(task: LearnTask) -> None:
+    if task.unknowns:
+        ConstantsFit.prepare(task)
+    if task.is_incomplete:
+        ConstantsFit.prepare(replace(task, system=_with_one_step(task)))
 
 
 def fit_constants(model: HybridModel, tries: Iterator[int], seed: int) -> bool:
@@ -53,7 +61,7 @@ def _add_best_step(
     typical = correction.unit_rates[:, :count].cpu().numpy() * count / FIRST_SHARE
     steps = sorted(map(tuple, np.argwhere(typical > 0)), key=slopes.__getitem__)
     start = np.append(model.offset.detach().cpu().numpy(), 0)
-    with_step = WithTerm(task.system.softened(*tolerances(task)), _first_order_step, 1 + 2 * count)
+    with_step = _with_one_step(task)
     (rate, *others), unit = with_step.weight_names, np.eye(count)
     for target, source in steps[:MOST_TRIED_STEPS]:
         unknowns = {**task.unknowns, rate: Unknown(guess=typical[target, source])}
@@ -69,6 +77,11 @@ def _add_best_step(
                 correction.offset.data[target, source] = fit.best[-1] + math.log(
                     count / FIRST_SHARE
                 )
+
+
+def _with_one_step(task: LearnTask) -> WithTerm:
+    known = task.system.softened(*tolerances(task))
+    return WithTerm(known, _first_order_step, 1 + 2 * len(task.species))
 
 
 def _first_order_step(y: Any, parameters: Any, weights: Any) -> Any:

@@ -1,7 +1,7 @@
 """A system's rates and derivatives as machine code, for the many small batches of a training."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import casadi
@@ -80,8 +80,9 @@ class CompiledSystem(System):
         return jacobian
 
 
+@lru_cache(maxsize=1)
 def for_training(system: System, steps: int) -> System:
-    """Compiled, where that pays."""
+    """Compiled, where that pays. It is kept, so that a fit finds what was prepared for it."""
     if steps < FEWEST_STEPS or (traced := Linearised(system)).operations > MOST_OPERATIONS:
         return system
     return CompiledSystem(system, traced)
