@@ -8,7 +8,7 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from methods.contract import Between, Method, Monitor, Profiles, SearchSpace
 from methods.parts.step.validation import Validation
-from problems.flows.stirred import BlowUpError
+from problems.flows.flow import BlowUpError
 from problems.tasks import StepTask
 
 if TYPE_CHECKING:
@@ -85,8 +85,8 @@ class Isat(Method):
         batches = ((train.cells[part], train.after[part]) for part in parts)
         yield starmap(stepper.study, batches), len(parts)
         if reactor and self.own_cells:
-            reactors = -(-self.own_cells // (reactor.table.particles * reactor.steps))
-            steps = -(-self.own_cells // (reactor.table.particles * reactors))
+            reactors = -(-self.own_cells // (reactor.particles * reactor.steps))
+            steps = -(-self.own_cells // (reactor.particles * reactors))
             yield reactor.run(stepper.fill, random, steps, reactors, to_the_edges=True), steps
 
 

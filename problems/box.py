@@ -34,6 +34,12 @@ class Box:
         ends = np.array([self.low, self.high])
         return ends + 1e-9 * np.abs(ends) * [[-1], [1]]
 
+    def at(self, unit: np.ndarray) -> np.ndarray:
+        """The conditions at these shares of the way from low to high."""
+        low, high = self.edges
+        values = low + unit * (high - low)
+        return np.exp(values, out=values, where=self.is_log)
+
     def contains(self, values: np.ndarray) -> np.ndarray:
         """For each value."""
         low, high = self.limits

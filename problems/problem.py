@@ -107,8 +107,8 @@ class Problem:
         cases: list[Conditions] = [{}]
         if (learn := self.definition.learn) and not learn.is_measured:
             cases += [*self.true_conditions, learn.unseen]
-        if (step := self.definition.step) and step.stirred:
-            cases += [inflow.conditions for inflow in step.stirred.inflows]
+        if (step := self.definition.step) and (flow := FlowSetup(self.declared, step).flow):
+            cases += [stream.conditions for stream in flow.streams.values() if stream.conditions]
         if table := self.definition.emulate:
             corners = list(islice(product(*(r.range for r in table.vary.values())), MOST_CORNERS))
             corners.append(tuple(r.range[1] for r in table.vary.values()))

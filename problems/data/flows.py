@@ -1,7 +1,7 @@
 """The step track's cells and flows, solved and cached. No task can reach the test flow's events."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -12,9 +12,9 @@ from problems.data.label_check import wrong_cell
 from problems.data.own_cells import split_cells
 from problems.errors import InputError, located
 from problems.flows.cells import Cells, React
+from problems.flows.flow import SMOKE_STEPS, BlowUpError, Flow, Steps
 from problems.flows.setup import FlowSetup
 from problems.flows.solver import CellSolver
-from problems.flows.stirred import BlowUpError, StirredReactor
 from problems.kinetics.system import Model
 from problems.kinetics.time_scales import fastest_rates
 from problems.problem import MOST_NUMBERS, Problem
@@ -42,19 +42,15 @@ PILOT_FLOOR = 1e-6
 EFFORTS = (1, 1, FIRST_STEP), (0.1, 1e-4, 1e-2), (1e-2, 1e-12, 1e-3), (1e-6, 1e-100, 1e-4)
 #: So many numbers of a flow, whose kinds of cells recur, are screened, and all of a file.
 MOST_SCREENED = 30_000
-#: Where conditions vary: the reactors of the test flow, and the fewest of a flow for training.
-TEST_REACTORS, TRAINING_REACTORS = 4, 16
-#: A reactor with fewer particles may go out by chance.
-FEWEST_PARTICLES = 24
 VALIDATION_SHARE = 0.1
 MOST_TEST_CELLS = 10_000
 #: Of the test flow, at most about so many states are kept, from evenly spaced steps.
 MOST_KEPT, MOST_RACED = 120_000, 40_000
 STIFFNESS_SAMPLES = 50
-#: Particles and steps of the pilot, and where a flow only has to show that things are wired.
-PILOT, FEW = (FEWEST_PARTICLES, 60), (10, 20)
+#: Of a file's cells for the pilot, and of any for a smoke run.
+PILOT_CELLS, SMOKE_CELLS = 1440, 200
+MOST_FLOW_CELLS = 20_000_000
 
-Steps = Iterator[tuple[Cells, np.ndarray]]
 Make = Callable[[CellSolver], Labelled]
 
 
@@ -62,7 +58,7 @@ Make = Callable[[CellSolver], Labelled]
 class UnseenFlow:
     """One course of random events, with any chemistry."""
 
-    reactor: StirredReactor
+    reactor: Flow
     steps: int
     reactors: int
     particles: int
@@ -80,7 +76,7 @@ class UnseenFlow:
     @property
     def raced(self) -> int:
         """So many steps at its beginning decide which tolerance matches a method's error."""
-        return min(max(MOST_RACED // self.size, FEW[1]), self.steps, self.reactor.steps)
+        return min(max(MOST_RACED // self.size, SMOKE_STEPS), self.steps, self.reactor.steps)
 
     @cached_property
     def kept(self) -> np.ndarray:
@@ -99,15 +95,15 @@ class UnseenFlow:
 
 
 class FlowSets:
-    def __init__(self, problem: Problem, few: bool = False) -> None:
+    def __init__(self, problem: Problem, is_smoke: bool = False) -> None:
         if problem.definition.step is None:
             raise InputError(f"{problem.name} has no [step] table.")
-        self.problem, self.few, self.table = problem, few, problem.definition.step
+        self.problem, self.is_smoke, self.table = problem, is_smoke, problem.definition.step
         self.setup = FlowSetup(problem.model, self.table)
-        self.reactor = self.setup.reactor
+        self.reactor = self.setup.flow
         # The length of the test flow changes neither its beginning nor the training.
         untimed = {"step": self.table.model_copy(update={"steps": None})}
-        self.key = f"{problem.definition.model_copy(update=untimed).hash_on('step')} {few}"
+        self.key = f"{problem.definition.model_copy(update=untimed).hash_on('step')} {is_smoke}"
         if 2 * self.table.train * len(problem.model.species) > MOST_NUMBERS:
             raise InputError(
                 f"{problem.source}: step: its cells would hold over {MOST_NUMBERS:,} numbers; "
@@ -131,9 +127,14 @@ class FlowSets:
     def test_flow(self) -> UnseenFlow | None:
         if not self.reactor:
             return None
-        own = self.reactor.table.particles, self.table.test_steps
-        particles, steps = FEW if self.few else own
-        return UnseenFlow(self.reactor, steps, TEST_REACTORS if self.table.vary else 1, particles)
+        steps, reactors, particles = self.reactor.extent("test", 0, self.is_smoke)
+        steps = steps if self.is_smoke else self.table.steps or steps
+        if steps * particles > MOST_FLOW_CELLS:
+            raise InputError(
+                f"{self.problem.source}: step: steps times particles may be {MOST_FLOW_CELLS:,}; "
+                "lower either."
+            )
+        return UnseenFlow(self.reactor, steps, reactors, particles)
 
     def true_flow(self, flow: UnseenFlow | None = None) -> Labelled:
         """The cells of its kept steps, one step after another. By default it is the test flow."""
@@ -149,14 +150,14 @@ class FlowSets:
 
     def test_cells(self) -> Labelled:
         if self.table.states:
-            return self._own_examples("test", SCORED_RTOL)
+            return self._file_examples("test", SCORED_RTOL)
         return _sample(self.true_flow(), MOST_TEST_CELLS)
 
     @cached_property
     def pilot(self) -> Labelled:
         """A few cells like those for training, which show how large each species gets."""
         if self.table.states:
-            return self._own_examples("pilot", TRAINING_RTOL, PILOT_FLOOR * self._rough_sizes)
+            return self._file_examples("pilot", TRAINING_RTOL, PILOT_FLOOR * self._rough_sizes)
         return self._pilot_flow
 
     def stiffness(self, cells: Labelled) -> float:
@@ -179,7 +180,7 @@ class FlowSets:
 
     def _examples(self, part: str) -> Labelled:
         if self.table.states:
-            return self._own_examples(part, TRAINING_RTOL)
+            return self._file_examples(part, TRAINING_RTOL)
         count = self._counts[part]
         return self._cached(
             part,
@@ -191,36 +192,33 @@ class FlowSets:
     @property
     def _counts(self) -> dict[str, int]:
         """The most cells of each part."""
-        train = FEW[0] * FEW[1] if self.few else self.table.train
-        test = train if self.few else MOST_TEST_CELLS
+        train = SMOKE_CELLS if self.is_smoke else self.table.train
+        test = train if self.is_smoke else MOST_TEST_CELLS
         return {"train": train, "validation": round(VALIDATION_SHARE * train), "test": test}
 
-    def _own_examples(self, part: str, rtol: float, sizes: np.ndarray | None = None) -> Labelled:
+    def _file_examples(self, part: str, rtol: float, sizes: np.ndarray | None = None) -> Labelled:
         sizes = cell_sizes(self.problem.model, self.pilot.peak) if sizes is None else sizes
         return self._cached(
-            f"own {part}", lambda solver: _solved(self._own_cells[part], solver), rtol, sizes, True
+            f"{part} of the file",
+            lambda solver: _solved(self._file_cells[part], solver),
+            rtol,
+            sizes,
+            True,
         )
 
     @cached_property
-    def _own_cells(self) -> dict[str, Cells]:
+    def _file_cells(self) -> dict[str, Cells]:
         counts, seed = self._counts, STREAMS["test"]
         most = counts["train"] + counts["validation"], counts["test"]
         given, held = split_cells(self.problem, seed, *most)
         cut = max(len(given) * counts["validation"] // most[0], 1)
-        pilot = given[: PILOT[0] * PILOT[1]]
+        pilot = given[:PILOT_CELLS]
         return {"train": given[cut:], "validation": given[:cut], "test": held, "pilot": pilot}
 
     def _flow(self, stream: str, solver: CellSolver, count: int) -> Labelled:
         """At least so many cells, from reactors that run side by side."""
         assert self.reactor is not None
-        particles, steps = self.reactor.table.particles, self.reactor.steps
-        if self.few or stream == "pilot":
-            (particles, steps), count = FEW if self.few else PILOT, 1
-        reactors = -(-count // (particles * steps))
-        if self.table.vary:
-            reactors = max(reactors, TRAINING_REACTORS if stream == "train" else TEST_REACTORS)
-        enough = 2 * -(-count // (2 * reactors * steps))
-        particles = min(particles, max(enough, FEWEST_PARTICLES))
+        steps, reactors, particles = self.reactor.extent(stream, count, self.is_smoke)
         random = np.random.default_rng(STREAMS[stream])
         flow = self.reactor.run(solver, random, steps, reactors, particles, stream != "validation")
         stride = max(reactors * particles * steps // max(count, MOST_KEPT), 1)

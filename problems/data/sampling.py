@@ -14,30 +14,24 @@ EXAMPLES, TEST, OUTSIDE = 0, 2, 3
 
 def inside(box: Box, count: int, sequence: int) -> np.ndarray:
     """The start of a fixed sequence. Its stretches are space-filling and disjoint."""
-    return _from_unit(box, _sobol(len(box.names), count, sequence))
+    return box.at(_sobol(len(box.names), count, sequence))
 
 
 def toward_the_edges(box: Box, count: int) -> np.ndarray:
     """The examples' first conditions, moved outward: the fastest and slowest lie at the edges."""
     unit = np.sin(np.pi / 2 * _sobol(len(box.names), count, EXAMPLES)) ** 2
-    return _from_unit(box, unit)
+    return box.at(unit)
 
 
 def just_outside(box: Box, count: int) -> np.ndarray:
     unit = _sobol(len(box.names), 32 * count, OUTSIDE) * (1 + 2 * MARGIN) - MARGIN
-    values = _from_unit(box, unit)
+    values = box.at(unit)
     values = np.where(box.low < 0, values, np.abs(values))  # an amount is never negative
     return values[~box.contains(values).all(axis=1)][:count]
 
 
 def at_random(box: Box, generator: np.random.Generator, count: int) -> np.ndarray:
-    return _from_unit(box, generator.random((count, len(box.names))))
-
-
-def _from_unit(box: Box, unit: np.ndarray) -> np.ndarray:
-    low, high = box.edges
-    values = low + unit * (high - low)
-    return np.exp(values, out=values, where=box.is_log)
+    return box.at(generator.random((count, len(box.names))))
 
 
 def _sobol(dimensions: int, count: int, seed: int) -> np.ndarray:

@@ -1,1 +1,1 @@
-"""The parts of a flow that methods may use: cells, their solver, and the stirred reactor."""
+"""The parts of a flow that methods may use: cells, their solver, and each kind of flow."""

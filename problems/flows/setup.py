@@ -1,24 +1,20 @@
-"""From a [step] table to its reactor, and to the parameters that differ between cells."""
+"""From a [step] table to its flow, and to the parameters that differ between cells."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from problems.box import Box
 from problems.errors import InputError, located, require_known
-from problems.flows.conserved import Conserved
-from problems.flows.stirred import Feed, StirredReactor
+from problems.flows.flow import Flow
+from problems.flows.stirred import StirredReactor
 from problems.kinetics.system import Model
-from problems.readers.cantera import mass_fractions_of
 from problems.schema.definition import Definition
-from problems.schema.step import Inflow, StepTable
-from problems.solvers.batches import RodasBatches
-from problems.solvers.work import SolverError
+from problems.schema.step import StepTable
 
-#: Where no equilibrium is known, a flow starts from its inflow after so many residence times.
-LONG_AFTER = 100
-START_RTOL, START_FLOOR = 1e-8, 1e-8
+#: By their keys in the table.
+KINDS: dict[str, type[Flow]] = {"stirred": StirredReactor}
 
 
 @dataclass(frozen=True)
@@ -41,13 +37,15 @@ class FlowSetup:
         for name in self.table.states.parameters if self.table.states else ():
             if name not in self.rate_parameters:
                 raise InputError(f"states: no rate depends on {name}; remove its column.")
-        for position, inflow in enumerate(self._inflows, 1):
-            with located(f"stirred: inflow {position}"):
-                require_known("species or numeric parameter", inflow.conditions, valid)
-                definition.changed(inflow.conditions)
-                for name in inflow.conditions.keys() & self.rate_parameters:
+        if not (flow := self.flow):
+            return
+        for label, stream in flow.streams.items():
+            with located(f"{self.table.kind}: {label}"):
+                require_known("species or numeric parameter", stream.conditions, valid)
+                definition.changed(stream.conditions)
+                for name in stream.conditions.keys() & self.rate_parameters:
                     raise InputError(f"{name} holds for the whole reactor; set it there.")
-                self._inflow_states(inflow, self._ends)
+                flow.states_of(stream, flow.ends)
 
     @cached_property
     def rate_parameters(self) -> tuple[str, ...]:
@@ -67,73 +65,27 @@ class FlowSetup:
             # From a corner along each edge, as two conditions could cancel on the diagonal.
             corners = np.where(np.eye(len(box.low) + 1, len(box.low)), box.high, box.low)
             spread = np.ptp(self.model.starts(box.names, corners)[1], axis=0)
-            names |= {name for name, own in zip(self._parameters, spread, strict=True) if own}
+            names |= {name for name, width in zip(self._parameters, spread, strict=True) if width}
         return tuple(name for name in self.rate_parameters if name in names) if names else ()
 
-    @property
-    def reactor(self) -> StirredReactor | None:
-        if not (stirred := self.table.stirred):
+    @cached_property
+    def flow(self) -> Flow | None:
+        """Methods get it, so it knows nothing of the user's file, which holds the scored cells."""
+        if not (kind := self.table.kind):
             return None
-        conserved, steps = Conserved(self.model.system), self.table.usual_steps
-        # Methods get the feed, and the user's file also holds the scored cells.
-        states = self.table.states and self.table.states.model_copy(update={"file": ""})
-        blind = replace(self, table=self.table.model_copy(update={"states": states}))
-        return StirredReactor(stirred, conserved, self.table.dt, steps, self._box, blind.feed)
+        settings = getattr(self.table, kind)
+        return KINDS[kind](settings, self.model, self.table.dt, self._box, self.varied)
 
     @property
     def inflow_peak(self) -> np.ndarray:
-        states = [self._inflow_states(own, self._ends) for own in self._inflows or [Inflow()]]
+        if not (flow := self.flow):
+            return np.abs(self.model.initial)
+        states = [flow.states_of(stream, flow.ends) for stream in flow.streams.values()]
         return np.abs(states).max(axis=(0, 1))
-
-    def feed(self, conditions: np.ndarray) -> Feed:
-        """For rows of the conditions that vary."""
-        model, conserved = self.model, Conserved(self.model.system)
-        parameters = model.starts(list(self.table.vary), conditions)[1]
-        inflows = np.stack([self._inflow_states(own, conditions) for own in self._inflows], axis=1)
-        shares = [inflow.share for inflow in self._inflows]
-        means = (np.average(y, 1, shares) for y in (conserved.mixable(inflows), inflows))
-        start = np.array(list(map(self._reacted, conserved.states_of(*means), parameters)))
-        return Feed(inflows, start, parameters[:, list(map(self._parameters.index, self.varied))])
-
-    def _reacted(self, state: np.ndarray, parameters: np.ndarray) -> np.ndarray:
-        assert self.table.stirred is not None
-        if gas := Conserved(self.model.system).gas:
-            own = dict(zip(self._parameters, parameters, strict=True))
-            return gas.with_parameters(own).equilibrium(state)
-        end = np.array([self.model.t_start + LONG_AFTER * self.table.stirred.residence])
-        atol = np.full(len(state), START_RTOL * START_FLOOR * (np.abs(state).max() or 1))
-        solve = RodasBatches(self.model, end, START_RTOL, atol)
-        try:
-            return solve(state[None], parameters[None])[0, 0]
-        except SolverError as error:
-            raise InputError(f"stirred: the mixed inflows have no solution: {error}.") from None
-
-    def _inflow_states(self, inflow: Inflow, conditions: np.ndarray) -> np.ndarray:
-        given = dict(zip(self.table.vary, conditions.T, strict=True)) | inflow.conditions
-        values = np.empty((len(conditions), len(given)))
-        for column, value in enumerate(given.values()):
-            values[:, column] = value
-        states, gas = self.model.starts(list(given), values)[0], Conserved(self.model.system).gas
-        if not gas and (inflow.temperature or inflow.mole_fractions):
-            raise InputError("temperature and mole_fractions are a gas's; use conditions = {...}.")
-        if inflow.temperature:
-            states[:, 0] = inflow.temperature
-        if gas and inflow.mole_fractions:
-            states[:, 1:] = mass_fractions_of(gas.gas, inflow.mole_fractions)
-        return states
-
-    @property
-    def _inflows(self) -> list[Inflow]:
-        return (self.table.stirred.inflows or [Inflow()]) if self.table.stirred else []
 
     @property
     def _box(self) -> Box | None:
         return Box.of(self.table.vary) if self.table.vary else None
-
-    @property
-    def _ends(self) -> np.ndarray:
-        """The lowest and the highest conditions, as two rows."""
-        return np.reshape([own.range for own in self.table.vary.values()], (-1, 2)).T
 
     @property
     def _parameters(self) -> tuple[str, ...]:

@@ -1,48 +1,58 @@
 """The pairwise mixing stirred reactor of Pope (1997), for any system."""
 
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from problems.box import Box
+from problems.errors import InputError
 from problems.flows.cells import Cells, React
-from problems.flows.conserved import Conserved
-from problems.schema.step import Stirred
+from problems.flows.flow import (
+    SMOKE_STEPS,
+    TEST_REACTORS,
+    Comparison,
+    Extent,
+    Flow,
+    Steps,
+    finite,
+    rms,
+)
+from problems.schema.step import Inflow, Stirred, Stream
+from problems.solvers.batches import RodasBatches
+from problems.solvers.work import SolverError
 
 #: The share of the pairs that leave or part, in a step in which any do.
 LEAST_EXCHANGE = 0.1
-
-
-class BlowUpError(ArithmeticError):
-    """A flow has reached a state that is not finite."""
-
-
-@dataclass(frozen=True)
-class Feed:
-    """What several reactors are given. Each array has an entry per reactor."""
-
-    #: The state of each inflow.
-    inflows: np.ndarray
-    #: That of all particles at the start: the mixed inflows, fully reacted.
-    start: np.ndarray
-    #: As in `Cells`.
-    values: np.ndarray
+#: A flow lasts so many residence times, within these counts of steps.
+RESIDENCE_TIMES, FEWEST_STEPS, MOST_STEPS = 3, 300, 3000
+#: The fewest in a flow for training, where conditions vary.
+TRAINING_REACTORS = 16
+#: A reactor with fewer particles may go out by chance.
+FEWEST_PARTICLES = 24
+PILOT_STEPS, SMOKE_PARTICLES = 60, 10
+#: Where no equilibrium is known, a flow starts from its inflow after so many residence times.
+LONG_AFTER = 100
+START_RTOL, START_FLOOR = 1e-8, 1e-8
 
 
 @dataclass(frozen=True)
-class StirredReactor:
+class StirredReactor(Flow):
     """Particles sit in pairs. In a step some leave or change partners, all mix, and all react."""
 
     table: Stirred
-    conserved: Conserved
-    #: The shortest and the longest step. Each step's is drawn on a logarithmic scale.
-    dt: tuple[float, float]
-    #: The length of a flow that gets well past its start.
-    steps: int
-    #: The conditions that differ between reactors, if any do, and the feed for rows of them.
-    box: Box | None
-    feed: Callable[[np.ndarray], Feed]
+
+    @property
+    def steps(self) -> int:
+        wanted = RESIDENCE_TIMES * self.table.residence / self._mean_dt
+        return round(min(max(wanted, FEWEST_STEPS), MOST_STEPS))
+
+    @property
+    def particles(self) -> int:
+        return self.table.particles
+
+    @property
+    def streams(self) -> dict[str, Stream]:
+        return {f"inflow {place}": inflow for place, inflow in enumerate(self._inflows, 1)}
 
     def run(
         self,
@@ -52,42 +62,78 @@ class StirredReactor:
         reactors: int = 1,
         particles: int | None = None,
         to_the_edges: bool = False,
-    ) -> Iterator[tuple[Cells, np.ndarray]]:
-        """For each step: the cells of all reactors, and what `react` made of them.
-
-        The events come from `random` alone, so two flows from equal generators can be compared
-        particle by particle. With `to_the_edges`, reactors also stand at both ends of each varied
-        condition. It may raise `BlowUpError`.
-        """
-        pairs = (particles or self.table.particles) // 2
-        feed = self.feed(self._conditions(random, reactors, to_the_edges))
-        states = np.repeat(feed.start[:, None], 2 * pairs, axis=1)
-        values = np.repeat(feed.values, 2 * pairs, axis=0)
-        low, high = self.dt
+    ) -> Steps:
+        pairs = (particles or self.particles) // 2
+        conditions = self._conditions(random, reactors, to_the_edges)
+        inflows, start = self._feed(conditions)
+        states = np.repeat(start[:, None], 2 * pairs, axis=1)
+        values = np.repeat(self._values(conditions), 2 * pairs, axis=0)
         for step in range(1, (steps or self.steps) + 1):
-            dt = np.minimum(low * (high / low) ** random.random(reactors), high)
-            for own, inflows, length in zip(states, feed.inflows, dt, strict=True):
-                self._exchange(own, inflows, length, random)
+            dt = self._drawn_dt(random, reactors)
+            for reactor in range(reactors):
+                self._exchange(states[reactor], inflows[reactor], dt[reactor], random)
             with np.errstate(all="ignore"):
                 mixed = self._mixed(states.reshape(reactors, pairs, 2, -1), dt)
-            cells = Cells(_finite(mixed, step), np.repeat(dt, 2 * pairs), values)
-            after = _finite(np.array(react(cells.copy()), float), step)
+            cells = Cells(finite(mixed, step), np.repeat(dt, 2 * pairs), values)
+            after = finite(np.array(react(cells.copy()), float), step)
             states = after.reshape(states.shape).copy()
             yield cells, after
 
-    def _conditions(
-        self, random: np.random.Generator, reactors: int, to_the_edges: bool
-    ) -> np.ndarray:
-        """A Latin hypercube, with a row per reactor."""
-        if self.box is None:
-            return np.empty((reactors, 0))
-        strata = np.column_stack([random.permutation(reactors) for _ in self.box.names])
-        unit = (strata + random.random(strata.shape)) / reactors
-        if to_the_edges and reactors > 1:
-            unit[strata == 0], unit[strata == reactors - 1] = 0.0, 1.0
-        low, high = self.box.edges
-        values = low + unit * (high - low)
-        return np.exp(values, out=values, where=self.box.is_log).clip(self.box.low, self.box.high)
+    def extent(self, part: str, count: int, is_smoke: bool) -> Extent:
+        fewest = (TRAINING_REACTORS if part == "train" else TEST_REACTORS) if self.box else 1
+        if is_smoke:
+            return Extent(SMOKE_STEPS, fewest, SMOKE_PARTICLES)
+        if part == "pilot":
+            return Extent(PILOT_STEPS, fewest, FEWEST_PARTICLES)
+        if part == "test":
+            return Extent(self.steps, fewest, self.particles)
+        reactors = max(-(-count // (self.particles * self.steps)), fewest)
+        enough = 2 * -(-count // (2 * reactors * self.steps))
+        return Extent(self.steps, reactors, min(self.particles, max(enough, FEWEST_PARTICLES)))
+
+    def scores(self, comparison: Comparison) -> dict[str, Any]:
+        """Drifts are against the same flow with no chemistry, where what is conserved is exact."""
+        scores, states, laws = {}, comparison.found, self.conserved.laws.T
+        if self.model.temperature:
+            column = self.model.species.index(self.model.temperature)
+            errors = (states[..., column] - comparison.true[..., column])[comparison.scored]
+            scores["mean_temperature_rmse"] = rms(errors.mean(axis=2))
+        inert = comparison.rerun(lambda cells: cells.states)
+        totals = (np.abs(inert) @ np.abs(laws)).max(axis=(0, 1, 2))
+        drifts = np.abs((states - inert) @ laws).max(axis=(0, 1, 2))
+        if totals.any():
+            scores["element_drift"] = (drifts[totals > 0] / totals[totals > 0]).max()
+        if gas := self.conserved.gas:
+            proper = gas.temperature(gas.energy(inert), states)
+            scores["enthalpy_drift"] = np.abs(states[..., 0] - proper).max()
+        return scores
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return dict(zip(("reactor_inflows", "reactor_start"), self._feed(self.ends), strict=True))
+
+    @property
+    def _inflows(self) -> list[Inflow]:
+        return self.table.inflows or [Inflow()]
+
+    def _feed(self, conditions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each reactor: the state of each inflow, and their mixture when fully reacted."""
+        inflows = np.stack([self.states_of(inflow, conditions) for inflow in self._inflows], axis=1)
+        shares = [inflow.share for inflow in self._inflows]
+        means = (np.average(y, 1, shares) for y in (self.conserved.mixable(inflows), inflows))
+        mixed = self.conserved.states_of(*means)
+        return inflows, np.array(list(map(self._reacted, mixed, self._parameters(conditions))))
+
+    def _reacted(self, state: np.ndarray, parameters: np.ndarray) -> np.ndarray:
+        if gas := self.conserved.gas:
+            named = dict(zip(gas.parameter_names, parameters, strict=True))
+            return gas.with_parameters(named).equilibrium(state)
+        end = np.array([self.model.t_start + LONG_AFTER * self.table.residence])
+        atol = np.full(len(state), START_RTOL * START_FLOOR * (np.abs(state).max() or 1))
+        solve = RodasBatches(self.model, end, START_RTOL, atol)
+        try:
+            return solve(state[None], parameters[None])[0, 0]
+        except SolverError as error:
+            raise InputError(f"stirred: the mixed inflows have no solution: {error}.") from None
 
     def _exchange(
         self, states: np.ndarray, inflows: np.ndarray, dt: float, random: np.random.Generator
@@ -100,7 +146,7 @@ class StirredReactor:
             return
         happens = random.random((2, len(states) // 2)) < -np.expm1(-dt / chance / times)
         leaves, parts = np.repeat(happens, 2, axis=1)
-        shares = np.array([inflow.share for inflow in self.table.inflows] or [1.0])
+        shares = np.array([inflow.share for inflow in self._inflows])
         states[leaves] = inflows[random.choice(len(shares), leaves.sum(), p=shares / shares.sum())]
         single = np.flatnonzero(leaves | parts)
         states[single] = states[random.permutation(single)]
@@ -109,13 +155,7 @@ class StirredReactor:
         """Each particle p moves toward its partner q, by dp/dt = (q - p) / mixing."""
         share = -np.expm1(-2 * dt / self.table.mixing)[:, None, None, None] / 2
 
-        def moved(own: np.ndarray) -> np.ndarray:
-            return (own + share * (own[:, :, ::-1] - own)).reshape(-1, own.shape[-1])
+        def moved(y: np.ndarray) -> np.ndarray:
+            return (y + share * (y[:, :, ::-1] - y)).reshape(-1, y.shape[-1])
 
         return self.conserved.states_of(moved(self.conserved.mixable(pairs)), near=moved(pairs))
-
-
-def _finite(states: np.ndarray, step: int) -> np.ndarray:
-    if not np.isfinite(states).all():
-        raise BlowUpError(f"the flow blew up in step {step}: a state is not finite")
-    return states

@@ -1,6 +1,5 @@
 """The [step] table of a problem file. docs/step.md describes each key."""
 
-import math
 from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
@@ -10,22 +9,28 @@ from problems.schema.emulate import MAX_VARIED, Range
 from problems.schema.gas import Mixture
 from problems.schema.values import Conditions, Number, Positive, Table
 
-#: A flow lasts so many residence times, within these counts of steps, unless `steps` is set.
-RESIDENCE_TIMES, FEWEST_STEPS, MOST_USUAL_STEPS = 3, 300, 3000
 MAX_PARTICLES, MAX_FLOW_STEPS, MAX_TRAINING_CELLS = 10_000, 100_000, 5_000_000
-MAX_FLOW_CELLS = 20_000_000
-#: What --param can set, as step.NAME: in the table itself, and in its reactor.
-OWN_KEYS = ("dt", "train", "holdout", "steps")
-REACTOR_KEYS = ("particles", "residence", "mixing", "pairing")
+#: What --param can set, as step.NAME: in the table itself, and in each kind of flow.
+TABLE_KEYS = ("dt", "train", "holdout", "steps")
+FLOW_KEYS = {"stirred": ("particles", "residence", "mixing", "pairing")}
 
 
-class Inflow(Table):
-    #: In proportion to those of the other inflows.
-    share: Positive = 1.0
+class Stream(Table):
+    """How it differs from the initial values."""
+
     conditions: dict[str, Number] = {}
     #: Of a gas.
     temperature: Positive | None = None
     mole_fractions: Mixture | None = None
+
+
+class _Shared(Table):
+    #: In proportion to those of the other inflows.
+    share: Positive = 1.0
+
+
+class Inflow(Stream, _Shared):
+    """Its share comes first, as the order of keys is part of a problem's hash."""
 
 
 class Stirred(Table):
@@ -77,38 +82,29 @@ class StepTable(Table):
     def _is_whole(self) -> Self:
         if self.dt[0] > self.dt[1]:
             raise InputError("dt: write [shortest, longest], with the lower value first.")
-        if not (self.states or self.stirred):
+        if not (self.states or self.kind):
             raise InputError('give your own cells, as states = "FILE", or a stirred reactor.')
-        if not self.stirred and (self.vary or self.steps):
+        if not self.kind and (self.vary or self.steps):
             key = "vary" if self.vary else "steps"
             raise InputError(f"{key} belongs to a stirred reactor; add one, or remove {key}.")
-        if self.stirred and self.stirred.particles * self.test_steps > MAX_FLOW_CELLS:
-            raise InputError(f"steps times particles may be {MAX_FLOW_CELLS:,}; lower either.")
         return self
 
     @property
-    def test_steps(self) -> int:
-        return self.steps or self.usual_steps
-
-    @property
-    def usual_steps(self) -> int:
-        """Of a flow, whatever `steps` says."""
-        assert self.stirred is not None
-        low, high = self.dt
-        mean = (high - low) / math.log(high / low) if high > low else low
-        wanted = RESIDENCE_TIMES * self.stirred.residence / mean
-        return round(min(max(wanted, FEWEST_STEPS), MOST_USUAL_STEPS))
+    def kind(self) -> str:
+        """The key of its flow, or empty."""
+        return next((key for key in FLOW_KEYS if getattr(self, key)), "")
 
     @property
     def settable(self) -> list[str]:
-        unused = ("holdout",) * (not self.states) + ("steps", *REACTOR_KEYS) * (not self.stirred)
-        return [f"step.{key}" for key in OWN_KEYS + REACTOR_KEYS if key not in unused]
+        unused = ("holdout",) * (not self.states) + ("steps",) * (not self.kind)
+        keys = TABLE_KEYS + FLOW_KEYS.get(self.kind, ())
+        return [f"step.{key}" for key in keys if key not in unused]
 
     def changed(self, values: Conditions) -> "StepTable":
         """With those of the values that are `settable`. A condition that is set stops varying."""
         table = self.model_dump()
-        table["vary"] = {name: own for name, own in self.vary.items() if name not in values}
+        table["vary"] = {name: span for name, span in self.vary.items() if name not in values}
         for name in values.keys() & self.settable:
             key = name.removeprefix("step.")
-            (table if key in OWN_KEYS else table["stirred"])[key] = values[name]
+            (table if key in TABLE_KEYS else table[self.kind])[key] = values[name]
         return StepTable.model_validate(table)

@@ -8,8 +8,8 @@ import numpy as np
 
 from problems.flows.cells import Cells
 from problems.flows.conserved import Conserved
+from problems.flows.flow import Flow
 from problems.flows.solver import CellSolver
-from problems.flows.stirred import StirredReactor
 from problems.kinetics.system import Model
 from problems.major import error_weights, major_species
 
@@ -50,8 +50,8 @@ class StepTask(Model):
     listed_major: tuple[str, ...]
     train: Labelled
     validation: Labelled
-    #: For flows of the method's own. None where there are only the user's cells.
-    reactor: StirredReactor | None
+    #: The flow, of any kind, for the method to run. None where there are only the user's cells.
+    reactor: Flow | None
 
     @property
     def conserved(self) -> Conserved:

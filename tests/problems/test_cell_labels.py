@@ -38,7 +38,7 @@ def with_cells(tmp_path, problem_from):
 
 
 def labelled(problem):
-    sets = FlowSets(problem, few=True)
+    sets = FlowSets(problem, is_smoke=True)
     parts = sets.task().train, sets.task().validation, sets.test_cells()
     return Cells.joined(part.cells for part in parts), np.vstack([part.after for part in parts])
 
@@ -67,7 +67,7 @@ def test_unburnt_cells_are_labelled_as_cantera_has_them(with_cells, problem_from
 def test_a_flow_that_ignites_by_itself_is_solved_until_cantera_agrees(problem_from):
     pytest.importorskip("cantera")
     text = HYDROGEN + STIRRED.format([1e-4, 4e-4]) + "residence = 1e-3\nmixing = 1e3"
-    train = FlowSets(problem_from(text), few=True).task().train
+    train = FlowSets(problem_from(text), is_smoke=True).task().train
     np.testing.assert_allclose(train.after[:, 0], by_cantera(train.cells), atol=0.3)
 
 

@@ -8,8 +8,8 @@ from samples import STIRRED, holds, one_reaction
 
 from problems.data.flows import STREAMS, FlowSets
 from problems.flows.cells import Cells
+from problems.flows.flow import BlowUpError
 from problems.flows.solver import CellSolver
-from problems.flows.stirred import BlowUpError
 from problems.problem import load_problem
 
 REACTOR = "stirred = { particles = 400, residence = 1, mixing = 0.2, pairing = 0.1 }"
@@ -84,7 +84,7 @@ def test_pairs_change_partners_however_short_the_step():
 
 
 def test_the_events_depend_on_the_generator_alone():
-    sets = FlowSets(load_problem(STIRRED), few=True)
+    sets = FlowSets(load_problem(STIRRED), is_smoke=True)
     task, reactor = sets.task(), sets.reactor
     solver, laws = task.solver(1e-3, np.full(4, 1e-6)), task.conserved.laws.T
     reacting = run(reactor, solver, steps=30)[1]
@@ -93,7 +93,7 @@ def test_the_events_depend_on_the_generator_alone():
 
 
 def test_a_task_holds_nothing_of_the_test_flow():
-    sets = FlowSets(load_problem(STIRRED), few=True)
+    sets = FlowSets(load_problem(STIRRED), is_smoke=True)
     task = sets.task()
     assert holds(task, task.train.after[-1, -1])
     assert not holds(task, sets.true_flow().after[-1, -1])
@@ -121,7 +121,7 @@ def test_each_cell_has_its_own_step_and_parameters(problem_from, only_cvode):
 
 def test_a_gas_mixes_and_reacts_as_in_cantera(problem_from):
     cantera = pytest.importorskip("cantera")
-    sets, gas = FlowSets(problem_from(GAS), few=True), cantera.Solution("h2o2.yaml")
+    sets, gas = FlowSets(problem_from(GAS), is_smoke=True), cantera.Solution("h2o2.yaml")
     assert sets.setup.varied == ("pressure",)
     true = sets.true_flow()
     assert len(np.unique(true.cells.values)) == 4 and len(np.unique(true.cells.dt)) > 20

@@ -5,14 +5,12 @@ The data hold no inputs of the test, as those are the states of the scored flow.
 
 from pathlib import Path
 
-import numpy as np
-
 from harness.tracks.outside.exchange import Exchange, Facts, described
 from harness.tracks.step.onnx_stepper import OnnxStepper, whole_model
 from harness.tracks.step.track import StepCase, StepTrack
 from harness.tracks.track import Arrays
-from problems.flows.stirred import StirredReactor
 from problems.problem import Problem
+from problems.schema.step import FLOW_KEYS
 
 
 class StepExchange(Exchange[StepCase]):
@@ -28,20 +26,15 @@ class StepExchange(Exchange[StepCase]):
                 f"{part}_dt": own.cells.dt,
                 f"{part}_next_state": own.after,
             }
-        if reactor := task.reactor:
-            box = reactor.box
-            feed = reactor.feed(np.array([box.low, box.high]) if box else np.empty((1, 0)))
-            arrays |= {"reactor_inflows": feed.inflows, "reactor_start": feed.start}
-        return arrays
+        return arrays | (task.reactor.arrays() if task.reactor else {})
 
     def facts(self, case: StepCase) -> Facts:
-        task, reactor = case.task, case.task.reactor
-        return super().facts(case) | {
-            "dt_range": task.dt,
-            "varied": task.varied,
-            "major": task.listed_major,
-            "stirred": _settings(reactor) if reactor else None,
-        }
+        task, table = case.task, case.definition.step
+        facts = super().facts(case) | dict.fromkeys(FLOW_KEYS)
+        if table and (flow := task.reactor):
+            vary = described(flow.box) if flow.box else []
+            facts[table.kind] = flow.table.model_dump() | {"steps": flow.steps, "vary": vary}
+        return facts | {"dt_range": task.dt, "varied": task.varied, "major": task.listed_major}
 
     def read(self, path: Path) -> bytes:
         return whole_model(path)
@@ -51,8 +44,3 @@ class StepExchange(Exchange[StepCase]):
 
     def stored_surrogate(self, problem: Problem, content: bytes) -> OnnxStepper:
         return OnnxStepper(StepTrack().stored_task(problem), content)
-
-
-def _settings(reactor: StirredReactor) -> Facts:
-    vary = described(reactor.box) if reactor.box else []
-    return reactor.table.model_dump() | {"steps": reactor.steps, "vary": vary}

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from harness.tracks.step.state_plane import StatePlane
 from harness.tracks.track import Arrays, Scores
 from problems.data.flows import UnseenFlow
 from problems.flows.cells import Cells, React
-from problems.flows.stirred import BlowUpError
+from problems.flows.flow import BlowUpError, Comparison, rms
 from problems.tasks import Labelled, StepTask
 
 #: A flow has blown up when a major species passes its true peak by this factor.
@@ -57,7 +56,7 @@ class TrueFlow:
             for step, (_, after) in enumerate(self.flow.run(react, steps)):
                 keep_alive()
                 shares = (after - self.states[step])[:, self.major] / self.peak[self.major]
-                squares += _rms(shares, axis=0) ** 2
+                squares += rms(shares, axis=0) ** 2
                 error = float(np.sqrt(squares.max() / steps))
                 if error > target and step >= FEWEST_STEPS:
                     break
@@ -95,7 +94,7 @@ class Loop:
         """Over these of the kept steps."""
         major = self.truth.major
         errors = (self.states[places] - self.truth.states[places])[..., major]
-        worst = (_rms(errors, axis=(0, 1)) / self.truth.peak[major]).max()
+        worst = (rms(errors, axis=(0, 1)) / self.truth.peak[major]).max()
         return float(np.nan_to_num(worst, nan=np.inf))
 
     def nrmse_until(self, steps: int) -> float:
@@ -103,40 +102,37 @@ class Loop:
         return self.nrmse(slice(steps))
 
     def scores(self) -> Scores:
-        scored = self.truth.flow.scored
+        truth, scored = self.truth, self.truth.flow.scored
         _, early, _, late = map(self.nrmse, np.array_split(scored, 4))
-        found: dict[str, Any] = {"nrmse_flow": self.nrmse(scored)}
-        found["error_growth"] = late / early if early else 1.0
+        found = {"nrmse_flow": self.nrmse(scored), "error_growth": late / early if early else 1.0}
         if self.task.temperature:
-            column, flow = self.task.species.index(self.task.temperature), self.truth.flow
-            errors = (self.states[..., column] - self.truth.states[..., column])[scored]
-            means = errors.reshape(len(scored), flow.reactors, -1).mean(axis=2)
-            found |= {"temperature_rmse": _rms(errors), "mean_temperature_rmse": _rms(means)}
-        return {name: float(value) for name, value in (found | self._drifts()).items()}
+            column = self.task.species.index(self.task.temperature)
+            errors = self.states[scored, :, column] - truth.states[scored, :, column]
+            found["temperature_rmse"] = float(rms(errors))
+        of_its_kind = truth.flow.reactor.scores(self._comparison)
+        return found | {name: float(value) for name, value in of_its_kind.items()}
 
     def curves(self) -> Arrays:
         truth, scored, (clock, times) = self.truth, self.truth.flow.scored, self.truth.time_axis
-        true, own, shown = truth.states[scored], self.states[scored], truth.plane.columns[0]
-        errors = (np.abs(own - true)[..., truth.major] / truth.peak[truth.major]).max(axis=2)
-        means = (states[..., shown].mean(axis=1) for states in (true, own))
-        rmse = _rms(own[..., shown] - true[..., shown], axis=1)
+        true, found, shown = truth.states[scored], self.states[scored], truth.plane.columns[0]
+        errors = (np.abs(found - true)[..., truth.major] / truth.peak[truth.major]).max(axis=2)
+        means = (states[..., shown].mean(axis=1) for states in (true, found))
+        rmse = rms(found[..., shown] - true[..., shown], axis=1)
         return truth.plane.error_map(errors.ravel(), "in the loop") | {
             "flow_labels": np.array([truth.plane.labels[0], clock]),
             "flow_history": np.column_stack([times, *means, rmse]),
         }
 
-    def _drifts(self) -> Scores:
-        """Against the same flow with no chemistry, in which what is conserved is exact."""
-        conserved, found = self.task.conserved, {}
-        inert = Loop(self.truth, lambda cells: cells.states, self.keep_alive).states
-        totals = (np.abs(inert) @ np.abs(conserved.laws).T).max(axis=(0, 1))
-        drifts = np.abs((self.states - inert) @ conserved.laws.T).max(axis=(0, 1))
-        if totals.any():
-            found["element_drift"] = (drifts[totals > 0] / totals[totals > 0]).max()
-        if gas := conserved.gas:
-            proper = gas.temperature(gas.energy(inert), self.states)
-            found["enthalpy_drift"] = np.abs(self.states[..., 0] - proper).max()
-        return found
+    @property
+    def _comparison(self) -> Comparison:
+        truth, flow = self.truth, self.truth.flow
+        shape = len(flow.kept), flow.reactors, flow.particles, -1
+        return Comparison(
+            truth.states.reshape(shape),
+            self.states.reshape(shape),
+            flow.scored,
+            lambda react: Loop(truth, react, self.keep_alive).states.reshape(shape),
+        )
 
     def _require_tame(self, states: np.ndarray, step: int) -> None:
         is_wild = self.truth.major & (np.abs(states).max(axis=0) > WILD * self.truth.peak)
@@ -145,8 +141,3 @@ class Loop:
                 f"the flow blew up in step {step}: {self.task.species[column]} is over {WILD} "
                 "times its true peak"
             )
-
-
-def _rms(values: np.ndarray, axis: int | tuple[int, ...] | None = None) -> np.ndarray:
-    with np.errstate(over="ignore"):
-        return np.sqrt(np.square(values).mean(axis=axis))

@@ -93,7 +93,7 @@ class StepTrack(Track[StepCase]):
         )
 
     def rehearsal(self, wanted: CaseRequest) -> StepCase:
-        sets = FlowSets(wanted.problem, few=True)
+        sets = FlowSets(wanted.problem, is_smoke=True)
         usual = sets.task()
         task = replace(usual, train=sets.test_cells(), validation=usual.train)
         return replace(self.case(replace(wanted, is_smoke=True)), task=task)
@@ -111,7 +111,7 @@ class StepTrack(Track[StepCase]):
         return loop.nrmse(case.truth.flow.scored)
 
     def stored_task(self, problem: Problem, qss: Sequence[str] = ()) -> StepTask:
-        return FlowSets(problem, few=True).stored_task()
+        return FlowSets(problem, is_smoke=True).stored_task()
 
     def predictions(self, surrogate: "Surrogate", answer: Answer) -> np.ndarray:
         assert isinstance(answer, CellAnswer)

@@ -13,7 +13,7 @@ from methods.parts.guard import jittered, mixed, strange
 from methods.parts.step.cell_network import CellNetwork
 from methods.parts.step.libraries import Tensors
 from problems.flows.cells import Cells
-from problems.flows.stirred import BlowUpError
+from problems.flows.flow import BlowUpError
 from problems.tasks import Labelled, StepTask
 
 LABEL_RTOL, LABEL_FIRST_STEP = 1e-3, 0.1

@@ -8,7 +8,7 @@ import numpy as np
 from methods.contract import Monitor
 from methods.parts.flow.cell_stepper import CellStepper
 from problems.flows.cells import React
-from problems.flows.stirred import BlowUpError
+from problems.flows.flow import BlowUpError
 from problems.tasks import StepTask
 
 RTOL, FIRST_STEP = 1e-4, 0.1
@@ -58,7 +58,7 @@ class Validation:
         # Fewer particles, rather than a flow that ends before much has happened.
         cells = self.cells // reactors
         pairs = max(cells // (2 * reactor.steps), FEWEST_PAIRS)
-        particles = min(2 * pairs, reactor.table.particles)
+        particles = min(2 * pairs, reactor.particles)
         steps, random = max(cells // particles, FEWEST_STEPS), np.random.default_rng(self.seed)
         flow = reactor.run(react, random, steps, reactors, particles)
         return [after for _, (_, after) in zip(turns(steps), flow, strict=False)]
