@@ -101,9 +101,8 @@ def _across(system: Any, rtol: float, atol: np.ndarray) -> Across:
 
     def across(parameters: np.ndarray, piece: Piece, state: np.ndarray) -> np.ndarray:
         length = piece.times[-1]
-        shares, places = np.unique(
-            piece.times / length, return_inverse=True
-        )  # two may round to one
+        # Two times may round to one share.
+        shares, places = np.unique(piece.times / length, return_inverse=True)
         longest = piece.max_step / length
         if on_step := piece.on_step:
             # CVODE works out an integrand once in each step that it accepts.

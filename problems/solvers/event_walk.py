@@ -14,8 +14,9 @@ MOST_TURNS, MOST_IN_PLACE = 20_000, 100
 MOST_TRIES = 3
 #: A share of the way to a turn. It is more than a stop overshoots, and too little to hide anything.
 NEARBY = 1e-6
-#: Events pile up if one rebounds twice within this share of the time so far.
-PILED_UP = 1e-7
+#: Events pile up if one rebounds twice within the first share of the time so far, or within
+#: the second, and then too weakly to clear its trigger.
+PILED_UP, QUICK = 1e-6, 1e-3
 #: Events that set each other off at one time, beyond those that were due.
 LONGEST_CHAIN = 1_000
 
@@ -46,6 +47,7 @@ class EventWalk:
         self._ways = np.zeros(len(initial))
         self._stays = np.zeros(len(initial), bool)
         self._has_fired = np.zeros((len(initial), len(self.events)), bool)
+        self._must_clear = self._has_fired.copy()
         #: When each event last left its trigger about to clear.
         self._rebounds = np.full((len(initial), len(self.events)), -np.inf)
         #: Until an event moves them.
@@ -90,6 +92,9 @@ class EventWalk:
             self._fire(np.where(self._stays, after, np.nextafter(self.now, np.inf)))
         if self.events:
             self._fire(after)
+        if self._must_clear.any():
+            self._must_clear &= (self._signs > 0) & ~self._has_fired
+            _refuse_piles(self._must_clear & (after >= self._aims)[:, None], after)
         if self.events.watched and self._signs[self._has_fired].any():
             self._aim_past_rebounds(after)
         self.levels.note(after, self.states, self._tries > MOST_TRIES)
@@ -118,13 +123,14 @@ class EventWalk:
 
     def _aim_past_rebounds(self, t: np.ndarray) -> None:
         """A trigger that its event sends straight back, as a ball's is, must be seen to clear."""
-        soon = NEARBY * self._ways + 1e-3 * PILED_UP * np.abs(t)
+        elapsed = t - self.model.t_start
+        soon = NEARBY * self._ways + PILED_UP * (elapsed / 30 + np.abs(t) / 1e4)
         rates = self.model.system.rhs(t, self.states, self.parameters)
         ahead = self.events.signs(t + soon, self.states + soon[:, None] * rates, self.parameters)
         rebounds = (ahead < self._signs) & self._has_fired
-        is_piling = t[:, None] - self._rebounds < PILED_UP * (t - self.model.t_start)[:, None]
-        for index, has_failed in enumerate((rebounds & is_piling).T, 1):
-            _refuse(has_failed, t, f"event {index} fires ever faster, and piles up")
+        gaps = (t[:, None] - self._rebounds) / elapsed.clip(min=hair(0))[:, None]
+        _refuse_piles(rebounds & (gaps < PILED_UP), t)
+        self._must_clear |= rebounds & (gaps < QUICK)
         self._rebounds = np.where(rebounds, t[:, None], self._rebounds)
         self._aims = np.where(rebounds.any(axis=1), t + soon, self._aims)
 
@@ -178,6 +184,11 @@ class EventWalk:
         self._has_fired[rows, index] = True
         if not set(targets).isdisjoint(self.model.switching_species):
             self._switches = None
+
+
+def _refuse_piles(is_piling: np.ndarray, t: np.ndarray) -> None:
+    for index, has_failed in enumerate(is_piling.T, 1):
+        _refuse(has_failed, t, f"event {index} fires ever faster, and piles up")
 
 
 def _refuse(has_failed: np.ndarray, t: np.ndarray, cause: str) -> None:

@@ -263,7 +263,7 @@ events = [{{ when = "{when}", set.A = "A + 1" }}]
     assert list(table.A) == pytest.approx([np.exp([-3.5, -2.3, -1.1]).sum()], rel=1e-5)
 
 
-@pytest.mark.parametrize("kept", [0.8, 0.02])
+@pytest.mark.parametrize("kept", [0.8, 0.02, 0.002])
 def test_a_ball_bounces_until_its_bounces_pile_up(problem_from, kept):
     problem = problem_from(f"""t_end = 10
 signed = ["v", "h"]
@@ -301,9 +301,9 @@ def test_many_turns_are_followed(problem_from):
 
 
 def test_cvode_takes_outputs_that_are_one_but_for_rounding(problem_from):
-    model = problem_from(REFILL).model
+    model = problem_from(REFILL.replace('"ke"', '"t / 10"').replace("0.2 - C", "t - 9")).model
     times = np.array([0, 1.9, np.nextafter(1.9, 2), 3.7, np.nextafter(3.7, 4), 7.1])
     for end in np.linspace(7.2, 7.4, 5):
         solve = CvodeBatches(model, np.append(times, end), 1e-8, np.array([1e-10]))
         states = solve(*model.starts([], np.empty((1, 0))))
-        np.testing.assert_allclose(states[0, :-1, 0], np.exp(-0.2 * times), rtol=1e-5)
+        np.testing.assert_allclose(states[0, :-1, 0], np.exp(-(times**2) / 20), rtol=1e-5)
