@@ -1,6 +1,5 @@
 """The functions that `import stiffbench` offers. Each takes what its command takes."""
 
-import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
@@ -11,15 +10,17 @@ import pandas as pd
 
 from harness.commands import ranking, solutions
 from harness.commands.handing_out import Challenge, data_arrays
-from harness.commands.running import RunOptions, run_and_publish
+from harness.commands.running import run_and_publish
 from harness.commands.scoring import score_and_publish
 from harness.commands.tuning import tune_and_publish
 from harness.processes import apart
 from harness.report import tables
 from harness.report.leaderboard import current_runs, make_tables
 from harness.runs import options
-from harness.runs.plan import Request
+from harness.runs.request import DEFAULT_FOLDER, Request
 from harness.runs.tuning.search import Budget
+from harness.store.run_folders import StoredRun
+from harness.text import texts_of
 from methods.plugins import Plugin
 from problems.errors import InputError
 from problems.inspection import inspect_problem
@@ -28,7 +29,6 @@ from problems.problem import load_problem
 Name = str | PathLike[str]
 #: One, or a list of them.
 Names = Name | Sequence[Name]
-DEFAULT_FOLDER = "results/local"
 
 
 def run(
@@ -51,11 +51,9 @@ def run(
     scheduler: str | None = None,
 ) -> pd.DataFrame:
     """Train and store; a row per run of this call. No problems, or no methods, means all."""
-    rest = track, seeds, first_seed, profile, settings, params, plugins, device, max_seconds
-    request, run_options = _request(problems, methods, *rest), _means(jobs, scheduler, force)
-    command = _command(request, "run", "--all")
-    done, _ = apart(run_and_publish, request, Path(out), run_options, command, figures)
-    return _frame(tables.run_rows(current_runs(done), relative_to=None))
+    request = Request.of(**locals())
+    done, _ = apart(run_and_publish, request, request.command("run", "--all"))
+    return _run_frame(current_runs(done))
 
 
 def tune(
@@ -64,31 +62,22 @@ def tune(
     *,
     trials: int | None = None,
     seconds: float | None = None,
-    track: str | None = None,
     seeds: int = 3,
-    first_seed: int = 0,
-    profile: str = "standard",
-    settings: Mapping[str, Any] | None = None,
-    params: Mapping[str, float | Sequence[float]] | None = None,
-    plugins: Names = (),
-    device: str = "auto",
-    jobs: int | None = None,
-    out: Name = DEFAULT_FOLDER,
-    figures: bool = True,
-    max_seconds: float | None = None,
+    **options: Any,
 ) -> pd.DataFrame:
-    """Search each method's settings; a row per final run, tuned or with the defaults."""
-    rest = track, seeds, first_seed, profile, settings, params, plugins, device, max_seconds
-    request, budget = _request(problems, methods, *rest), Budget(trials, seconds)
-    spent = ("--trials", str(trials)) if trials else ("--seconds", str(seconds))
-    command = _command(request, "tune", *spent)
-    done, _ = apart(tune_and_publish, request, budget, Path(out), _means(jobs), command, figures)
-    return _frame(tables.run_rows(current_runs(done), relative_to=None))
+    """Search each method's settings; a row per final run, tuned or with the defaults.
+
+    The other options are those of `run`, but for `force`.
+    """
+    request = Request.of(problems, methods, seeds, force=False, **options)
+    command = request.command("tune", trials=trials, seconds=seconds)
+    done, _ = apart(tune_and_publish, request, Budget(trials, seconds), command)
+    return _run_frame(current_runs(done))
 
 
 def runs(folders: Names = DEFAULT_FOLDER) -> pd.DataFrame:
     """A row per stored run, as in runs.csv."""
-    return _frame(tables.run_rows(ranking.runs_in(_paths(folders)), relative_to=None))
+    return _run_frame(ranking.runs_in(_paths(folders)))
 
 
 def leaderboard(folders: Names = DEFAULT_FOLDER) -> pd.DataFrame:
@@ -155,48 +144,7 @@ def score(
     """Score a file that was made elsewhere, and store it; the row of its run."""
     challenge = Challenge.named(str(problem), params or {}, track, profile)
     run, _ = apart(score_and_publish, challenge, Path(predictions), name, seed, Path(out), figures)
-    return _frame(tables.run_rows([run], relative_to=None))
-
-
-def _request(
-    problems: Names,
-    methods: str | Sequence[str],
-    track: str | None,
-    seeds: int,
-    first_seed: int,
-    profile: str,
-    settings: Mapping[str, Any] | None,
-    params: Mapping[str, float | Sequence[float]] | None,
-    plugins: Names,
-    device: str,
-    max_seconds: float | None,
-) -> Request:
-    if seeds < 1 or first_seed < 0:
-        raise InputError("seeds must be at least 1, and first_seed at least 0.")
-    return Request(
-        problems=_texts(problems),
-        methods=_texts(methods),
-        track=track,
-        seeds=range(first_seed, first_seed + seeds),
-        profile=profile,
-        settings={name: _texts(values) for name, values in (settings or {}).items()},
-        changes={name: options.numbers(name, _texts(v)) for name, v in (params or {}).items()},
-        device=device,
-        plugins=_plugins(plugins),
-        # As the command line gives it, so that both find the same stored runs.
-        max_seconds=None if max_seconds is None else float(max_seconds),
-    )
-
-
-def _means(jobs: int | None, scheduler: str | None = None, force: bool = False) -> RunOptions:
-    if jobs is not None and jobs < 1:
-        raise InputError("jobs must be at least 1.")
-    return RunOptions(jobs, scheduler, force)
-
-
-def _texts(values: Any) -> list[str]:
-    is_single = isinstance(values, str) or not isinstance(values, Iterable)
-    return [str(value) for value in ([values] if is_single else values)]
+    return _run_frame([run])
 
 
 def _listed(conditions: Name | pd.DataFrame | None) -> Any:
@@ -210,17 +158,17 @@ def _listed(conditions: Name | pd.DataFrame | None) -> Any:
 def _times(times: Iterable[float] | None) -> list[float] | None:
     if times is None:
         return None
-    if not (listed := options.numbers("times", _texts(times))):
+    if not (listed := options.numbers("times", texts_of(times))):
         raise InputError("times is empty; give at least one.")
     return listed
 
 
 def _paths(names: Names) -> list[Path]:
-    return [Path(name) for name in _texts(names)]
+    return [Path(name) for name in texts_of(names)]
 
 
 def _plugins(names: Names) -> list[Plugin]:
-    return [Plugin.read(name) for name in _texts(names)]
+    return [Plugin.read(name) for name in texts_of(names)]
 
 
 def _frame(sheet: tuple[Sequence[str], Sequence[Sequence[object]]]) -> pd.DataFrame:
@@ -229,22 +177,5 @@ def _frame(sheet: tuple[Sequence[str], Sequence[Sequence[object]]]) -> pd.DataFr
     return pd.DataFrame(cells, columns=header)
 
 
-def _command(request: Request, *start: str) -> str:
-    """The command line that does the same."""
-    values: dict[str, Iterable[object]] = {
-        "--problem": request.problems,
-        "--method": request.methods,
-        "--plugin": [plugin.given for plugin in request.plugins],
-        "--max-seconds": filter(None, [request.max_seconds]),
-        "--track": filter(None, [request.track]),
-        "--set": [f"{key}={','.join(own)}" for key, own in request.settings.items()],
-        "--param": [f"{key}={','.join(map(str, own))}" for key, own in request.changes.items()],
-        "--seeds": [len(request.seeds)],
-        "--first-seed": [request.seeds[0]],
-        "--profile": [request.profile],
-        "--device": [request.device],
-    }
-    words = [
-        word for option, own in values.items() for value in own for word in (option, str(value))
-    ]
-    return shlex.join(["stiffbench", *start, *words])
+def _run_frame(stored: Sequence[StoredRun]) -> pd.DataFrame:
+    return _frame(tables.run_rows(stored, relative_to=None))

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import shlex
 import shutil
 import sys
 from collections.abc import Iterable, Mapping, Sequence
@@ -120,3 +121,19 @@ def print_table(
 
 def message(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
+
+
+def texts_of(values: object) -> list[str]:
+    """Of one value, or of a list of them."""
+    if isinstance(values, str) or not isinstance(values, Iterable):
+        return [str(values)]
+    return [str(value) for value in values]
+
+
+def command_line(*start: str, **options: object) -> str:
+    """A list repeats its option, and None leaves it out."""
+    words = ["stiffbench", *start]
+    for name, values in options.items():
+        for text in texts_of(values) if values is not None else ():
+            words += [f"--{name.replace('_', '-')}", text]
+    return shlex.join(words)

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from harness.cli import models, outside, packing, results, training, tuning
+from harness.cli import models, outside, results, training
 
 app = typer.Typer(
     help="Benchmark neural surrogates of stiff chemical kinetics.",
@@ -20,10 +20,10 @@ app.command("list")(models.list_command)
 for command in (
     models.inspect,
     training.run,
-    tuning.tune,
+    training.tune,
     results.leaderboard,
     results.report,
-    packing.pack,
+    results.pack,
     models.reference,
     models.predict,
     models.export,

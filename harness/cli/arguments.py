@@ -24,10 +24,6 @@ Changes = Annotated[
     list[str] | None,
     Option("--param", metavar="NAME=V[,V...]", help="Change a parameter or an initial value."),
 ]
-Problems = Annotated[
-    list[str] | None, Option(metavar="P", help="A catalog name or a file; may be repeated.")
-]
-Methods = Annotated[list[str] | None, Option(metavar="M", help="May be repeated.")]
 Plugins = Annotated[
     list[Path] | None,
     Option("--plugin", metavar="FILE", help="A Python file with methods; may be repeated."),
@@ -35,23 +31,7 @@ Plugins = Annotated[
 End = Annotated[
     float | None, Option("--t-end", metavar="T", help="The end of the span; SBML files need it.")
 ]
-Jobs = Annotated[
-    int | None, Option(min=1, metavar="N", help="Runs at a time.", show_default="all cores")
-]
-TrackName = Annotated[str | None, Option(metavar="T", help="Only this track.")]
-Profile = Annotated[str, Option(metavar="smoke|standard|paper")]
-Device = Annotated[str, Option(metavar="auto|cpu|cuda")]
 Out = Annotated[Path, Option(metavar="DIR", help="The results folder.")]
-NoHints = Annotated[
-    bool, Option("--no-hints", help="On solve, give nothing that a classical solve found.")
-]
-HangSeconds = Annotated[
-    float | None,
-    Option(min=1, metavar="S", help="Kill a run that is silent so long.", show_default="1800"),
-]
-MaxMemory = Annotated[
-    float | None, Option(min=0.1, metavar="GB", help="Kill a run that takes more.")
-]
 RunFolder = Annotated[Path, Argument(help="A folder under runs/.")]
 Folders = Annotated[list[Path] | None, Argument(metavar="[DIR]...")]
 Only = Annotated[list[str] | None, Option(metavar="NAME", help="Only these; may be repeated.")]

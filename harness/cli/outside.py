@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from harness.cli.arguments import DEFAULT_FOLDER, Changes, End, Figures, ProblemName, with_end
+from harness.cli.arguments import DEFAULT_FOLDER, Changes, End, Figures, Out, ProblemName, with_end
 
 if TYPE_CHECKING:
     from harness.commands.handing_out import Challenge
@@ -44,7 +44,7 @@ def score(
     profile: Profile = "standard",
     changes: Changes = None,
     t_end: End = None,
-    out: Annotated[Path, Option(metavar="DIR", help="The results folder.")] = DEFAULT_FOLDER,
+    out: Out = DEFAULT_FOLDER,
     figures: Figures = True,
 ) -> None:
     """Score predictions that were made elsewhere, and add their row to the leaderboard."""

@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from harness.cli.arguments import DEFAULT_FOLDER, Figures, Folders, Only
 
@@ -60,3 +60,13 @@ def report(
 
     selection = ranking.Selection(problem or (), method or (), track or ())
     print(ranking.write_report(folders or [DEFAULT_FOLDER], selection, out))
+
+
+def pack(
+    folder: Annotated[Path, Argument(metavar="DIR", help="A results folder.")],
+    out: Annotated[Path, Option(metavar="DIR", help="Where the copy goes.")],
+) -> None:
+    """Copy a results folder into a few small files, without weights and predictions."""
+    from harness.commands.packing import pack_results
+
+    pack_results(folder, out)

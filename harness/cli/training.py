@@ -1,10 +1,11 @@
 """The commands that train methods."""
 
-import shlex
 import sys
 from collections.abc import Callable
+from functools import partial
+from inspect import Signature, signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -12,97 +13,149 @@ from typer import Argument, Option
 from harness.cli.arguments import (
     DEFAULT_FOLDER,
     Changes,
-    Device,
     End,
     Figures,
-    HangSeconds,
-    Jobs,
-    MaxMemory,
-    Methods,
-    NoHints,
     Only,
     Out,
     Plugins,
-    Problems,
-    Profile,
-    TrackName,
     read_plugins,
     with_end,
 )
 
 if TYPE_CHECKING:
     from harness.report.leaderboard import Table
+    from harness.runs.request import Request
     from harness.store.run_folders import StoredRun
 
+Problems = Annotated[
+    list[str] | None, Option(metavar="P", help="A catalog name or a file; may be repeated.")
+]
+Methods = Annotated[list[str] | None, Option(metavar="M", help="May be repeated.")]
+Jobs = Annotated[
+    int | None, Option(min=1, metavar="N", help="Runs at a time.", show_default="all cores")
+]
 
-def run(
-    everything: Annotated[bool, Option("--all", help="Every method on every problem.")] = False,
+
+def _request(
     problem: Problems = None,
     method: Methods = None,
     plugins: Plugins = None,
-    track: TrackName = None,
-    seeds: Annotated[int, Option(min=1, max=10_000, metavar="N", help="How many seeds.")] = 1,
+    track: Annotated[str | None, Option(metavar="T", help="Only this track.")] = None,
     first_seed: Annotated[int, Option(min=0, max=10**9, metavar="S")] = 0,
-    profile: Profile = "standard",
+    profile: Annotated[str, Option(metavar="smoke|standard|paper")] = "standard",
     settings: Annotated[
         list[str] | None,
         Option(
-            "--set", metavar="[METHOD.]KEY=V[,V...]", help="Change a setting; lists are crossed."
+            "--set",
+            metavar="[METHOD.]KEY=V[,V...]",
+            help="Fix a setting, which tune then does not search; lists are crossed.",
         ),
     ] = None,
     changes: Changes = None,
     t_end: End = None,
-    no_hints: NoHints = False,
-    device: Device = "auto",
+    no_hints: Annotated[
+        bool, Option("--no-hints", help="On solve, give nothing that a classical solve found.")
+    ] = False,
+    device: Annotated[str, Option(metavar="auto|cpu|cuda")] = "auto",
     jobs: Jobs = None,
     out: Out = DEFAULT_FOLDER,
     figures: Figures = True,
-    force: Annotated[bool, Option("--force", help="Run again what is done already.")] = False,
     max_seconds: Annotated[
-        float | None, Option(min=1e-3, metavar="S", help="Every method's wall-clock budget.")
+        float | None, Option(min=1e-3, metavar="S", help="The wall-clock budget of each training.")
     ] = None,
-    hang_seconds: HangSeconds = None,
-    max_memory: MaxMemory = None,
+    hang_seconds: Annotated[
+        float | None,
+        Option(min=1, metavar="S", help="Kill a run that is silent so long.", show_default="1800"),
+    ] = None,
+    max_memory: Annotated[
+        float | None, Option(min=0.1, metavar="GB", help="Kill a run that takes more.")
+    ] = None,
     scheduler: Annotated[
         str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")
     ] = None,
-) -> None:
-    """Train methods on problems, store the runs and print the leaderboard."""
-    from problems.errors import InputError
-
-    if not (everything or problem or method or track):
-        raise InputError("say what to run: --all, or --problem, --method or --track.")
-
+    **others: Any,
+) -> "Request":
+    """Its parameters are the options that `run` and `tune` share."""
     from harness import processes
 
     processes.context()  # the workers' imports now overlap with ours
 
-    from harness.commands.running import RunOptions, run_and_publish
     from harness.runs import options
-    from harness.runs.plan import Request
+    from harness.runs.request import Request
 
-    request = Request(
-        problems=problem or [],
-        methods=method or [],
+    return Request.of(
+        problem or [],
+        method or [],
+        plugins=plugins or [],
         track=track,
-        seeds=range(first_seed, first_seed + seeds),
+        first_seed=first_seed,
         profile=profile,
         settings=options.assignments("--set", settings or []),
-        changes=options.parameter_lists(with_end(changes, t_end, no_hints)),
+        params=options.parameter_lists(with_end(changes, t_end, no_hints)),
         device=device,
-        plugins=read_plugins(plugins),
+        jobs=jobs,
+        out=out,
+        figures=figures,
         max_seconds=max_seconds,
+        hang_seconds=hang_seconds,
+        max_memory=max_memory,
+        scheduler=scheduler,
+        **others,
     )
-    run_options = RunOptions(jobs, scheduler, force, hang_seconds, max_memory)
-    show_results(lambda command: run_and_publish(request, out, run_options, command, figures))
 
 
-def show_results(work: "Callable[[str], tuple[list[StoredRun], list[Table]]]") -> None:
+def _with_shared_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Typer reads options from the signature, so `**shared` is spelled out there."""
+    parameters = [*signature(command).parameters.values(), *signature(_request).parameters.values()]
+    named = [parameter for parameter in parameters if parameter.kind != parameter.VAR_KEYWORD]
+    command.__signature__ = Signature(named)  # type: ignore[attr-defined]
+    return command
+
+
+@_with_shared_options
+def run(
+    everything: Annotated[bool, Option("--all", help="Every method on every problem.")] = False,
+    seeds: Annotated[int, Option(min=1, max=10_000, metavar="N", help="How many seeds.")] = 1,
+    force: Annotated[bool, Option("--force", help="Run again what is done already.")] = False,
+    **shared: Any,
+) -> None:
+    """Train methods on problems, store the runs and print the leaderboard."""
+    from problems.errors import InputError
+
+    if not (everything or shared["problem"] or shared["method"] or shared["track"]):
+        raise InputError("say what to run: --all, or --problem, --method or --track.")
+    request = _request(seeds=seeds, force=force, **shared)
+
+    from harness.commands.running import run_and_publish
+
+    _show_results(partial(run_and_publish, request))
+
+
+@_with_shared_options
+def tune(
+    trials: Annotated[int | None, Option(metavar="N", help="Trials for each method.")] = None,
+    seconds: Annotated[
+        float | None, Option(metavar="S", help="Or the time of each method's trials together.")
+    ] = None,
+    seeds: Annotated[int, Option(min=1, max=100, metavar="N", help="For the final runs.")] = 3,
+    **shared: Any,
+) -> None:
+    """Search each method's settings on an equal budget, and run the best beside the defaults."""
+    request = _request(seeds=seeds, **shared)
+
+    from harness.commands.tuning import tune_and_publish
+    from harness.runs.tuning.search import Budget
+
+    _show_results(partial(tune_and_publish, request, Budget(trials, seconds)))
+
+
+def _show_results(work: "Callable[[str], tuple[list[StoredRun], list[Table]]]") -> None:
     """`work` is given the command line, for its records."""
     from harness.commands.ranking import written
+    from harness.text import command_line
 
     try:
-        runs, tables = work(shlex.join(["stiffbench", *sys.argv[1:]]))
+        runs, tables = work(command_line(*sys.argv[1:]))
     except KeyboardInterrupt:
         print("\nStopped. Finished runs are kept; the same command does the rest.", file=sys.stderr)
         raise typer.Exit(130) from None
@@ -126,7 +179,7 @@ def verify(
 ) -> None:
     """Run stored runs again, and say whether their scores reproduce."""
     from harness.commands import ranking, verifying
-    from harness.commands.running import RunOptions
+    from harness.runs.request import Request
     from harness.store import run_folders
     from problems.errors import require_known
 
@@ -136,7 +189,7 @@ def verify(
     runs = ranking.Selection(problem or (), method or (), track or ()).of(runs)
     require_known("seed", map(str, seed or []), [str(run.record.seed) for run in runs])
     runs = [run for run in runs if not seed or run.record.seed in seed]
-    if not verifying.verify(runs, read_plugins(plugins), RunOptions(jobs), rtol, device):
+    if not verifying.verify(runs, Request(plugins=read_plugins(plugins), jobs=jobs), rtol, device):
         raise typer.Exit(1)
 
 

@@ -3,19 +3,19 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import partial
 from pathlib import Path
 
 from harness.commands.ranking import publish, require_room_for_tables, runs_in
 from harness.report.leaderboard import Table, current_runs, make_tables
 from harness.report.tables import terminal_text
-from harness.runs import cluster, environment, workers
+from harness.runs import environment, workers
 from harness.runs.catalog import Unavailable
 from harness.runs.code_hash import code_hash, plugins_of
-from harness.runs.plan import Entry, Plan, Request, make_plan, prepare_runs
+from harness.runs.plan import Entry, Plan, Tuned, make_plan, prepare_runs
+from harness.runs.pool import Pool
 from harness.runs.progress import ProgressDisplay, stderr_console
+from harness.runs.request import Request
 from harness.runs.run import Outcome, Run
 from harness.runs.schedule import in_order, table_and_seed
 from harness.store import run_folders
@@ -25,56 +25,35 @@ from methods.plugins import Plugin
 from methods.registry import all_methods, data_paths
 from problems.readers.toml import to_toml
 
-HANG_SECONDS = 1800.0
-#: With --max-seconds, a run may be silent for this much longer than its budget.
-GRACE_SECONDS = 15.0
-
-
-@dataclass(frozen=True)
-class RunOptions:
-    """The options of `run` that change no result."""
-
-    jobs: int | None = None
-    scheduler: str | None = None
-    force: bool = False
-    hang_seconds: float | None = None
-    max_memory: float | None = None
-
-    def limits(self, max_seconds: float | None) -> workers.Limits:
-        usual = max_seconds + GRACE_SECONDS if max_seconds else HANG_SECONDS
-        return workers.Limits(self.hang_seconds or usual, self.max_memory)
-
 
 def run_and_publish(
-    request: Request, out: Path, run_options: RunOptions, command: str, figures: bool
+    request: Request, command: str, tuned: Mapping[str, Tuned] | None = None
 ) -> tuple[list[run_folders.StoredRun], list[Table]]:
     """The request's runs, and the tables that hold them."""
-    require_room_for_tables(out, data_paths(request.plugins))
+    require_room_for_tables(request.out, data_paths(request.plugins))
     code_now = {
         name: code_hash(kind, request.plugins)
         for name, kind in all_methods(request.plugins).items()
     }
-    runs = _run_missing(request, out, run_options, command)
-    return runs, publish(runs_in([out]), out, ["png"] * figures, runs, code_now)
+    runs = _run_missing(request, make_plan(request, tuned), command)
+    return runs, publish(
+        runs_in([request.out]), request.out, ["png"] * request.figures, runs, code_now
+    )
 
 
-def _run_missing(
-    request: Request, out: Path, run_options: RunOptions, command: str
-) -> list[run_folders.StoredRun]:
+def _run_missing(request: Request, plan: Plan, command: str) -> list[run_folders.StoredRun]:
     """All of the request's runs, those from before included."""
-    plan = make_plan(request, is_remote=bool(run_options.scheduler))
+    out = request.out
     earlier = current_runs(run_folders.load_runs(out)[0])
     # A failure may have been the machine's, so it is tried again.
-    usable = {
-        r.record.key: r for r in earlier if r.record.status != "failed" and not run_options.force
-    }
+    usable = {r.record.key: r for r in earlier if r.record.status != "failed" and not request.force}
     done = [usable[entry.key] for entry in plan.entries if entry.key in usable]
     first, rest = in_order([entry for entry in plan.entries if entry.key not in usable])
     console = stderr_console()
     if done:
         console.print(f"{len(done)} run(s) are done already; --force runs them again.")
 
-    entries, jobs = first + rest, run_options.jobs or environment.default_jobs("cpu")
+    entries, jobs = first + rest, request.jobs or environment.default_jobs("cpu")
     with console.status("Solving the references"):
         runs = prepare_runs(first, jobs)
 
@@ -86,30 +65,27 @@ def _run_missing(
     left = Counter(map(table_and_seed, entries))
     with ExitStack() as stack:
         records = [run.record for run in earlier]
-        watch, outcomes = carry_out(
-            entries, runs[:], request.plugins, run_options, stack, records, later_runs
-        )
+        progress, outcomes = carry_out(entries, runs[:], request, stack, records, later_runs)
         run_folders.prepare(out)
         done += _skipped_runs(plan, out, usable, command)
         for index, outcome in outcomes:
             entry, run = entries[index], runs[index]
-            record = _record(entry, run, outcome, watch.jobs, request.plugins, command)
+            record = _record(entry, run, outcome, progress.jobs, request.plugins, command)
             files = {run_folders.PROBLEM: to_toml(run.case.definition).encode(), **outcome.files}
             done.append(stored := run_folders.save_run(out, record, files))
-            watch.say(index, verdict(stored.record, stored.folder))
+            progress.say(index, verdict(stored.record, stored.folder))
             left[table := table_and_seed(entry)] -= 1
-            if watch.open and not left[table] and entry.seed == request.seeds[0]:
-                own = [r for r in done if (r.record.problem, r.record.track) == table[:2]]
+            if progress.open and not left[table] and entry.seed == request.seeds[0]:
+                rows = [r for r in done if (r.record.problem, r.record.track) == table[:2]]
                 width = console.width if console.is_terminal else None
-                watch.console.print(f"\nSo far:\n{terminal_text(make_tables(own), width)}")
+                progress.console.print(f"\nSo far:\n{terminal_text(make_tables(rows), width)}")
     return done
 
 
 def carry_out(
     entries: Sequence[Entry],
     runs: Sequence[Run],
-    plugins: Sequence[Plugin],
-    run_options: RunOptions,
+    request: Request,
     stack: ExitStack,
     earlier: Sequence[Record] = (),
     later_runs: Callable[[], Sequence[Run]] = list,
@@ -118,33 +94,20 @@ def carry_out(
 
     If `runs` has only the first entries, `later_runs` makes the others once those are done.
     """
-    device = device_of(entries)
-    limits = run_options.limits(max((entry.max_seconds or 0 for entry in entries), default=0))
-    run_all: Callable[[Sequence[Run]], workers.Events]
-    if run_options.scheduler and entries:
-        client = stack.enter_context(cluster.connect(run_options.scheduler))
-        jobs = sum(client.nthreads().values()) or 1
-        run_all = partial(cluster.run_all, client, plugins=plugins, limits=limits)
-    else:
-        jobs = min(run_options.jobs or environment.default_jobs(device), len(entries))
-        run_all = partial(workers.run_all, jobs=jobs, plugins=plugins, limits=limits)
+    pool = Pool(request, entries, stack)
+    jobs = min(pool.jobs, len(entries))
 
     def events() -> workers.Events:
-        yield from run_all(runs)
+        yield from pool.run_all(runs)
         if len(runs) < len(entries):
-            with closing(run_all(later_runs())) as later:
+            with closing(pool.run_all(later_runs())) as later:
                 for news in later:
                     yield news and (len(runs) + news[0], news[1])
 
-    watch = ProgressDisplay(entries, jobs, earlier)
+    progress = ProgressDisplay(entries, jobs, earlier)
     if entries:
-        watch.console.print(f"{len(entries)} run(s) on {device}, {jobs} at a time")
-    return watch, stack.enter_context(closing(watch.outcomes(events())))
-
-
-def device_of(entries: Sequence[Entry]) -> str:
-    """The one whose memory limits how many run at a time."""
-    return "cuda" if any(entry.device == "cuda" for entry in entries) else "cpu"
+        progress.console.print(f"{len(entries)} run(s) on {pool.device}, {jobs} at a time")
+    return progress, stack.enter_context(closing(progress.outcomes(events())))
 
 
 def verdict(record: Record, folder: Path) -> str:

@@ -2,7 +2,6 @@
 
 import math
 import re
-import shlex
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -16,7 +15,7 @@ from harness.runs import environment
 from harness.runs.run import Outcome, estimates_file, score
 from harness.store import run_folders
 from harness.store.record import Record
-from harness.text import message
+from harness.text import command_line, message
 from harness.tracks.track import FinishedFit, NotFiniteError, NotGivenError
 from methods.contract import Surrogate
 from methods.registry import all_methods
@@ -99,10 +98,16 @@ def _score(challenge: Challenge, surrogate: Surrogate, outcome: Outcome) -> None
 
 
 def _command(challenge: Challenge, path: Path, name: str, seed: int) -> str:
-    options = [("track", challenge.track), ("predictions", path), ("name", name), ("seed", seed)]
-    options += [("param", f"{key}={value}") for key, value in challenge.changes.items()]
-    words = (f"--{key}={value}" for key, value in [*options, ("profile", challenge.profile)])
-    return shlex.join(["stiffbench", "score", challenge.problem.source, *words])
+    return command_line(
+        "score",
+        challenge.problem.source,
+        track=challenge.track,
+        predictions=path,
+        name=name,
+        seed=seed,
+        param=[f"{key}={value}" for key, value in challenge.changes.items()],
+        profile=challenge.profile,
+    )
 
 
 def _content(challenge: Challenge, path: Path) -> bytes:

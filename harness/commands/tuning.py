@@ -1,21 +1,22 @@
 """The `tune` command: all searches side by side, and then the final runs."""
 
 import math
-import time
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from harness.commands.ranking import require_room_for_tables
-from harness.commands.running import RunOptions, device_of, run_and_publish
+from harness.commands.running import run_and_publish
 from harness.outputs import Kind, replace_file, starts_with
 from harness.processes import in_parallel
 from harness.report.leaderboard import Table
-from harness.runs import environment, workers
-from harness.runs.plan import Entry, Request, make_plan
+from harness.runs import environment
+from harness.runs.plan import Entry, make_plan
+from harness.runs.pool import Pool
 from harness.runs.progress import ProgressDisplay, stderr_console
+from harness.runs.request import Request
 from harness.runs.run import Outcome, Run
 from harness.runs.tuning.search import FIRST_SEED, Budget, Finished, Proposal, Search
 from harness.store import run_folders
@@ -23,7 +24,6 @@ from harness.store.record import label
 from harness.text import plain_table
 from harness.tracks.registry import TRACKS
 from harness.tracks.track import Case, CaseRequest
-from methods.plugins import Plugin
 from methods.registry import all_methods, data_paths, find_method
 from problems.errors import InputError, located
 
@@ -31,43 +31,39 @@ TRACEBACK = Kind("a traceback", starts_with(rb".*Traceback \(most recent call la
 
 
 def tune_and_publish(
-    request: Request,
-    budget: Budget,
-    out: Path,
-    run_options: RunOptions,
-    command: str,
-    figures: bool,
+    request: Request, budget: Budget, command: str
 ) -> tuple[list[run_folders.StoredRun], list[Table]]:
     """The final runs, tuned and with the defaults, and the tables that hold them."""
     if not request.problems:
         raise InputError("say what to tune on, with --problem.")
     if max(request.seeds) >= FIRST_SEED:
         raise InputError(f"seeds from {FIRST_SEED} up belong to the trials; choose lower ones.")
-    require_room_for_tables(out, data_paths(request.plugins))
+    require_room_for_tables(request.out, data_paths(request.plugins))
     request = replace(request, methods=_tunable_methods(request))
     setups = make_plan(replace(request, seeds=request.seeds[:1])).entries
-    searches = [Search(entry, budget, out) for entry in setups]
-    trials = TrialRunner(request.plugins, run_options)
+    searches = [Search(entry, budget, request.out) for entry in setups]
+    trials = TrialRunner(request)
     with trials.console.status("Making the validation data"):
         searches = [search for search in searches if trials.applies(search.defaults)]
-    run_folders.prepare(out)
     if earlier := sum(len(search.finished) for search in searches):
         trials.console.print(f"{earlier} trial(s) are done already.")
-    jobs = run_options.jobs or environment.default_jobs(device_of(setups))
-    # Each pass finishes a trial, and a search has at most `MOST_TRIALS`.
-    while wanted := [(own, proposal) for own in searches for proposal in own.next_trials(jobs)]:
-        trials.carry_out(wanted, jobs)
+    with ExitStack() as stack:
+        pool = Pool(request, setups, stack)
+        run_folders.prepare(request.out)
+        # Each pass finishes a trial, and a search has at most `MOST_TRIALS`.
+        while wanted := [(s, proposal) for s in searches for proposal in s.next_trials(pool.jobs)]:
+            trials.carry_out(wanted, pool)
     if searches:
-        trials.console.print(_summary(searches, out))
+        trials.console.print(_summary(searches, request.out))
     tuned = {search.defaults.setup_key: search.result() for search in searches}
-    return run_and_publish(replace(request, tuned=tuned), out, run_options, command, figures)
+    return run_and_publish(request, command, tuned)
 
 
 class TrialRunner:
     """Runs trials on the workers. Their cases hold no test data."""
 
-    def __init__(self, plugins: Sequence[Plugin], run_options: RunOptions) -> None:
-        self.plugins, self.run_options, self.console = plugins, run_options, stderr_console()
+    def __init__(self, request: Request) -> None:
+        self.request, self.console = request, stderr_console()
         self._cases: dict[tuple[str, CaseRequest], Case] = {}
 
     def applies(self, entry: Entry) -> bool:
@@ -75,40 +71,37 @@ class TrialRunner:
         case = self._run(entry).case
         return not case.track.declines(entry.method, case.task)
 
-    def carry_out(self, wanted: Sequence[tuple[Search, Proposal]], jobs: int) -> None:
+    def carry_out(self, wanted: Sequence[tuple[Search, Proposal]], pool: Pool) -> None:
         possible, entries, runs = [], [], []
         for search, proposal in wanted:
             try:
                 with located("settings"):
                     runs.append(self._run(entry := search.entry(proposal)))
             except InputError as error:  # its settings do not go together
-                self._keep(search, proposal, Outcome({"status": "failed", "reason": str(error)}), 0)
+                self._keep(search, proposal, Outcome({"status": "failed", "reason": str(error)}))
             else:
                 possible.append((search, proposal))
                 entries.append(entry)
-        limits = self.run_options.limits(wanted[0][0].defaults.max_seconds)
-        started: dict[int, float] = {}
-        events = _timed(workers.run_all(runs, jobs, self.plugins, limits), started)
-        watch = ProgressDisplay(entries, jobs)
-        self.console = watch.console
-        with closing(watch.outcomes(events)) as outcomes:
+        progress = ProgressDisplay(entries, pool.jobs)
+        self.console = progress.console
+        with closing(progress.outcomes(pool.run_all(runs))) as outcomes:
             for index, outcome in outcomes:
-                self._keep(*possible[index], outcome, time.monotonic() - started[index])
+                self._keep(*possible[index], outcome)
 
     def _run(self, entry: Entry) -> Run:
         method, problem = entry.method, entry.problem
         wants_qss = method.wants_auto_qss(problem.definition.qss)
-        order = CaseRequest(problem, entry.profile == "smoke", wants_qss)
-        if (key := (method.track, order)) not in self._cases:
-            jobs = 1 if order.is_smoke else self.run_options.jobs or environment.default_jobs("cpu")
+        wanted = CaseRequest(problem, entry.profile == "smoke", wants_qss)
+        if (key := (method.track, wanted)) not in self._cases:
+            jobs = 1 if wanted.is_smoke else self.request.jobs or environment.default_jobs("cpu")
             mapper = partial(in_parallel, jobs=jobs)
-            self._cases[key] = TRACKS[method.track].validation_case(order, mapper)
+            self._cases[key] = TRACKS[method.track].validation_case(wanted, mapper)
         with located(f"{method.name} on {problem.name}"):
             method.check(self._cases[key].task)
         setup = entry.profile, entry.seed, entry.device, entry.max_seconds
         return Run(self._cases[key], method, *setup, is_trial=True)
 
-    def _keep(self, search: Search, proposal: Proposal, outcome: Outcome, seconds: float) -> None:
+    def _keep(self, search: Search, proposal: Proposal, outcome: Outcome) -> None:
         fields, number = outcome.fields, proposal.number + 1
         error = fields.get("scores", {}).get("validation_error", math.inf)
         trial = Finished(
@@ -116,11 +109,11 @@ class TrialRunner:
             status=fields["status"],
             reason=fields.get("reason", ""),
             validation_error=error,
-            seconds=round(seconds, 3),
+            seconds=round(outcome.seconds, 3),
         )
         verdict = f"{trial.status}: {trial.reason}"
         if trial.status == "ok":
-            verdict = f"validation_error {error:.1e} in {seconds:.3g} s"
+            verdict = f"validation_error {error:.1e} in {outcome.seconds:.3g} s"
         if trace := outcome.files.get(run_folders.TRACEBACK):
             path = search.sheet.with_name(f"{search.sheet.stem}_{number}.txt")
             replace_file(path, trace, TRACEBACK)
@@ -143,15 +136,6 @@ def _tunable_methods(request: Request) -> Sequence[str]:
         [request.track.lower()] if request.track and request.track.lower() in TRACKS else TRACKS
     )
     return request.methods or [n for n, kind in kinds if kind.search_space and kind.track in tracks]
-
-
-def _timed(events: workers.Events, started: dict[int, float]) -> workers.Events:
-    """Notes when each run starts. One whose process dies could not say how long it took."""
-    with closing(events):
-        for news in events:
-            if news:
-                started.setdefault(news[0], time.monotonic())
-            yield news
 
 
 def _name(search: Search) -> str:

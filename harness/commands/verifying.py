@@ -6,11 +6,12 @@ from contextlib import ExitStack
 from typing import Any
 
 from harness.commands.handing_out import Challenge
-from harness.commands.running import RunOptions, carry_out
+from harness.commands.running import carry_out
 from harness.commands.scoring import outcome_of
 from harness.runs import environment
 from harness.runs.code_hash import code_hash
 from harness.runs.plan import Entry, prepare_runs, resolve_device
+from harness.runs.request import Request
 from harness.scores import SCORES
 from harness.store import run_folders
 from harness.store.record import Record
@@ -26,11 +27,7 @@ NEGLIGIBLE = 1e-10
 
 
 def verify(
-    runs: Sequence[run_folders.StoredRun],
-    plugins: Sequence[Plugin],
-    run_options: RunOptions,
-    rtol: float,
-    device: str | None,
+    runs: Sequence[run_folders.StoredRun], request: Request, rtol: float, device: str | None
 ) -> bool:
     """Whether some were checked, and none differs. Nothing is stored."""
     device = device and resolve_device(device)
@@ -40,7 +37,7 @@ def verify(
             if run.record.is_outside:
                 verdicts[run.folder] = _scored_again(run, rtol)
             else:
-                entries[run.folder] = _entry(run, plugins, problems, device)
+                entries[run.folder] = _entry(run, request.plugins, problems, device)
         except InputError as error:
             verdicts[run.folder] = f"not checked: {error}"
     records, folders, wanted = (
@@ -48,16 +45,14 @@ def verify(
         list(entries),
         list(entries.values()),
     )
-    prepared = prepare_runs(wanted, run_options.jobs or environment.default_jobs("cpu"))
+    prepared = prepare_runs(wanted, request.jobs or environment.default_jobs("cpu"))
     with ExitStack() as stack:
-        watch, outcomes = carry_out(
-            wanted, prepared, plugins, run_options, stack, list(records.values())
-        )
+        progress, outcomes = carry_out(wanted, prepared, request, stack, list(records.values()))
         for index, outcome in outcomes:
             folder = folders[index]
             context = _what_changed(records[folder], wanted[index])
             verdicts[folder] = _compared(records[folder], outcome.fields, rtol, context)
-            watch.say(index, verdicts[folder])
+            progress.say(index, verdicts[folder])
 
     same, different = (
         sum(v.startswith(word) for v in verdicts.values()) for word in ("reproduces", "differs")

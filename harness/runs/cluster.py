@@ -5,9 +5,9 @@ import pickle
 import tempfile
 import warnings
 from collections import ChainMap, deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -37,9 +37,20 @@ def connect(address: str) -> Any:
     return client
 
 
+def threads(client: Any) -> int:
+    with _while_connected():
+        return sum(client.nthreads().values())
+
+
 def run_all(client: Any, runs: Sequence[Run], plugins: Sequence[Plugin], limits: Limits) -> Events:
-    try:
+    with _while_connected():
         yield from _events(client, runs, plugins, limits)
+
+
+@contextmanager
+def _while_connected() -> Iterator[None]:
+    try:
+        yield
     except (OSError, CancelledError):
         raise InputError("the scheduler is gone; the same command does the rest.") from None
 
@@ -49,7 +60,7 @@ def _events(client: Any, runs: Sequence[Run], plugins: Sequence[Plugin], limits:
     shipped = [(plugin, _data_files(plugin)) for plugin in plugins]
     waiting, active = deque(enumerate(runs)), dict[Any, int]()
     while waiting or active:
-        room = sum(client.nthreads().values()) + QUEUED
+        room = threads(client) + QUEUED
         while waiting and len(active) < room:
             index, run = waiting.popleft()
             with warnings.catch_warnings(action="ignore"):  # that example trajectories are large
@@ -79,10 +90,10 @@ def _on_worker(parcel: bytes, release: str) -> Outcome:
     if release != release_hash():
         reason = "its worker has another version of stiffbench; install the same one there"
         return Outcome({"status": "failed", "reason": reason})
-    packed_run, device, shipped, limits = pickle.loads(parcel)
+    pickled, device, shipped, limits = pickle.loads(parcel)
     multiprocessing.current_process().daemon = False  # as Dask starts it, it may have no children
     with tempfile.TemporaryDirectory() as folder:
         unpacked = [p.unpacked(Path(folder, str(i)), files) for i, (p, files) in enumerate(shipped)]
-        outcome = Worker(packed_run, device, unpacked, limits).outcome()
+        outcome = Worker(pickled, device, unpacked, limits).outcome()
     outcome.fields |= {"hardware": environment.hardware(device), "versions": environment.versions()}
     return outcome

@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, get_args
 
@@ -15,11 +15,11 @@ from harness.runs.catalog import Unavailable, load_problems
 from harness.runs.code_hash import code_hash
 from harness.runs.environment import versions
 from harness.runs.options import crossed
+from harness.runs.request import Request
 from harness.runs.run import Run
 from harness.tracks.registry import TRACKS, track_order
 from harness.tracks.track import CaseRequest
 from methods.contract import Method
-from methods.plugins import Plugin
 from methods.registry import all_methods, find_method
 from problems.errors import InputError, located, require_known, unknown_name
 from problems.problem import Problem
@@ -38,25 +38,6 @@ class Tuned:
     validation_error: float
     trials: int
     seconds: float
-
-
-@dataclass(frozen=True)
-class Request:
-    """The options of `run`. No problems, or no methods, means all."""
-
-    problems: Sequence[str] = ()
-    methods: Sequence[str] = ()
-    track: str | None = None
-    seeds: Sequence[int] = (0,)
-    profile: str = "standard"
-    #: Lists of values by name, as --set and --param give them.
-    settings: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    changes: Mapping[str, Sequence[float]] = field(default_factory=dict)
-    device: str = "auto"
-    plugins: Sequence[Plugin] = ()
-    max_seconds: float | None = None
-    #: From `tune`, by `Entry.setup_key`. Each adds tuned runs beside those of its setup.
-    tuned: Mapping[str, Tuned] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -118,9 +99,10 @@ class Plan:
     skipped: list[tuple[Unavailable, type[Method], int]]
 
 
-def make_plan(request: Request, is_remote: bool = False) -> Plan:
+def make_plan(request: Request, tuned: Mapping[str, Tuned] | None = None) -> Plan:
+    """`tuned` is by `Entry.setup_key`. Each adds tuned runs beside those of its setup."""
     profile = _choice("profile", request.profile, PROFILES)
-    device = resolve_device(request.device, is_remote)
+    device = resolve_device(request.device, is_remote=bool(request.scheduler))
     kinds = _method_kinds(request)
     choices = _setting_choices(kinds, request)
     t_end = next(iter(request.changes.get(END, [])), None)
@@ -149,8 +131,8 @@ def make_plan(request: Request, is_remote: bool = False) -> Plan:
         for seed in request.seeds
         for setup in setups
     ]
-    if request.tuned:
-        entries = [own for entry in entries for own in _with_tuned_twin(entry, request.tuned)]
+    if tuned:
+        entries = [twin for entry in entries for twin in _with_tuned_twin(entry, tuned)]
     triples = itertools.product(unavailable, kinds, request.seeds)
     skipped = [
         (problem, kind, seed) for problem, kind, seed in triples if kind.track in problem.tracks

@@ -47,6 +47,8 @@ class Outcome:
     #: The fields of the record that only the run can fill.
     fields: dict[str, Any]
     files: dict[str, bytes] = field(default_factory=dict)
+    #: The life of its process, even one that died, without any wait in a cluster's queue.
+    seconds: float = 0.0
 
 
 def execute(run: Run, report: Callable[[float], None] = lambda share: None) -> Outcome:

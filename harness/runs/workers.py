@@ -50,11 +50,16 @@ class Worker:
             self.process = context.Process(target=_work, args=arguments)
             self.process.start()
         run.send_contents(ours)
-        self.limits, self.waited = limits, 0.0
+        self.limits, self.waited, self.started = limits, 0.0, time.monotonic()
         self.deadline = self._now() + START_UP
 
     def news(self) -> float | Outcome | None:
         """The latest share that it has done, its outcome, or nothing."""
+        if isinstance(message := self._message(), Outcome):
+            message.seconds = time.monotonic() - self.started
+        return message
+
+    def _message(self) -> float | Outcome | None:
         message = None
         try:
             while not isinstance(message, Outcome) and self.receiver.poll():
@@ -139,7 +144,7 @@ def _work(
     sender: Connection,
 ) -> None:
     processes.settle_in()
-    packed = Pickled.received(outline, sizes, end)
+    pickled = Pickled.received(outline, sizes, end)
     os.dup2(2, 1)  # stdout is for results, not for what a method prints
     with contextlib.suppress(OSError):  # out of memory, Linux should kill a run and not the command
         Path("/proc/self/oom_score_adj").write_text("1000")
@@ -150,6 +155,6 @@ def _work(
     torch.set_flush_denormal(True)
     for plugin in plugins:
         plugin.load()
-    run = packed.opened()
+    run = pickled.opened()
     sender.send(0.0)
     sender.send(execute(run, sender.send))

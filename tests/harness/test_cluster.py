@@ -14,11 +14,27 @@ from samples import CHAIN, TROUBLED
 
 pytest.importorskip("distributed")
 
+ON_A_WORKER = """
+import os
 
-@pytest.fixture
-def cluster(tmp_path):
-    """The address, and the workers."""
-    (home := tmp_path / "elsewhere").mkdir()
+from methods.constant import Constant
+
+
+class OnAWorker(Constant):
+    name = "on-a-worker"
+    search_space = {"unused": [1, 2, 3]}
+    unused: int = 1
+
+    def fit(self, task, monitor):
+        assert "WORKER" in os.environ
+        return super().fit(task, monitor)
+"""
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    """The address, and the workers. One of them may have been killed."""
+    home = tmp_path_factory.mktemp("elsewhere")
     options = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
     options += ("--scheduler-file", file := home / "scheduler.json")
     # On a busy machine Dask logs much, and would stop at a full pipe that nobody reads.
@@ -67,6 +83,17 @@ def test_scores_equal_a_local_runs_though_a_worker_is_killed(cli, cluster, tmp_p
     theirs, ours = (pd.read_csv(tmp_path / name / "runs.csv") for name in ("remote", "local"))
     assert list(theirs.status) == ["ok"] * 4
     assert list(theirs.rmse) == list(ours.rmse)
+
+
+def test_a_search_gives_its_trials_to_the_workers(cli, cluster, tmp_path):
+    (plugin := tmp_path / "on_a_worker.py").write_text(ON_A_WORKER)
+    call = ("tune", "--problem", CHAIN, "--plugin", plugin, "--method", "on-a-worker")
+    call += ("--trials", 3, "--seeds", 1, "--no-figures", "--out", (out := tmp_path / "out"))
+    assert cli(*call, "--scheduler", cluster[0]).code == 0
+    trials, runs = pd.read_csv(next(out.glob("tuning/*.csv"))), pd.read_csv(out / "runs.csv")
+    assert [*trials.status, *runs.status] == ["ok"] * 5
+    assert sorted(runs.tuning_trials) == [0, 3]
+    assert trials.seconds.min() > 0
 
 
 def test_a_malformed_address_is_refused(cli, tmp_path):

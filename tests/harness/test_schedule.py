@@ -1,7 +1,8 @@
 from samples import CHAIN
 
 from harness.commands import running
-from harness.runs.plan import Request, make_plan
+from harness.runs.plan import make_plan
+from harness.runs.request import Request
 from harness.runs.schedule import in_order
 
 PROBLEMS = ["rober", "e5", "pollu", "orego", "hires"]

@@ -11,7 +11,8 @@ import pytest
 from commands import PATIENCE
 from samples import CHAIN, DECAY, ROOT, STIRRED, chain_solution, holds, one_reaction
 
-from harness.runs.plan import Request, make_plan
+from harness.runs.plan import make_plan
+from harness.runs.request import Request
 from harness.runs.run import Run, execute
 from harness.runs.tuning.search import Budget, Finished, Search
 from harness.runs.tuning.space import Space
