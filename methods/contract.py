@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from pydantic import BaseModel, ConfigDict
 
-from problems.schema.definition import Track
+from problems.schema.definition import TrackName
 from problems.schema.values import Conditions
 from problems.tasks import Need
 
@@ -108,7 +108,7 @@ class Method(BaseModel, ABC):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     name: ClassVar[str]
-    track: ClassVar[Track]
+    track: ClassVar[TrackName]
     #: An ordinary solver. It is shown and not ranked, as its error is what its tolerance asks.
     is_baseline: ClassVar[bool] = False
     #: Whether it copes with jumps in the state. If not, it skips a problem that has `events`.

@@ -27,7 +27,7 @@ def all_methods(plugins: Sequence[Plugin] = ()) -> Kinds:
 
 
 def find_method(name: str, plugins: Sequence[Plugin] = ()) -> type[Method]:
-    kinds = {own.lower(): kind for own, kind in all_methods(plugins).items()}
+    kinds = {known.lower(): kind for known, kind in all_methods(plugins).items()}
     if name.lower() not in kinds:
         error = unknown_name("method", name, kinds)
         raise InputError(f"{error} For a method of your own, add --plugin FILE.")
@@ -45,9 +45,9 @@ def is_built_in(kind: type[Method]) -> bool:
 
 def plugin_methods(plugin: Plugin) -> list[type[Method]]:
     kinds = _methods_in(plugin.load())
-    if not (own := [kind for kind in kinds if kind not in _installed().values()]):
+    if not (added := [kind for kind in kinds if kind not in _installed().values()]):
         raise InputError('it defines no method; subclass Method or Pinn, and set name = "...".')
-    return own
+    return added
 
 
 @cache

@@ -19,7 +19,7 @@ from problems.kinetics.time_scales import fastest_rates
 from problems.kinetics.withholding import Withheld
 from problems.qssa.choice import choose_qss
 from problems.readers.load import SBML_SUFFIXES, read_definition
-from problems.schema.definition import END, TRACKS, Definition, Track
+from problems.schema.definition import END, TRACKS, Definition, TrackName
 from problems.schema.emulate import Emulate
 from problems.schema.learn import Learn
 from problems.schema.values import Conditions
@@ -230,7 +230,7 @@ class Problem:
         values = self.definition.guessed | dict(conditions or {})
         return f"{self.definition.hash_on(None)} {sorted(values.items())}"
 
-    def _tracks(self) -> tuple[Track, ...]:
+    def _tracks(self) -> tuple[TrackName, ...]:
         definition = self.definition
         values = "a value for each parameter" if definition.guessed else None
         needs = {

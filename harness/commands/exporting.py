@@ -15,7 +15,7 @@ from harness.commands.loading import load_surrogate
 from harness.outputs import Kind, replace_file, require_replaceable
 from harness.store import run_folders
 from harness.text import message
-from harness.tracks.exchanges import EXCHANGES
+from harness.tracks.registry import TRACKS
 from methods.parts.emulator import Emulator, Export
 from methods.plugins import Plugin
 from methods.registry import data_paths
@@ -107,8 +107,8 @@ def _is_export(path: Path) -> bool:
 
     with suppress(DecodeError):
         model = import_extra("onnx", "onnx").load(path, "protobuf", load_external_data=False)
-        is_ours = {"method", "scores", "problem"} <= {own.key for own in model.metadata_props}
-        is_submitted = path.name in {own.file for own in EXCHANGES.values()}
+        is_ours = {"method", "scores", "problem"} <= {entry.key for entry in model.metadata_props}
+        is_submitted = path.name in {track.exchange().file for track in TRACKS.values()}
         return is_ours and not (is_submitted and run_folders.is_run(path.parent))
     return False
 
@@ -127,6 +127,6 @@ def _about(problem: Problem) -> dict[str, object]:
 def _range_of(problem: Problem) -> dict[str, object]:
     return {
         "conditions": list(problem.emulate.vary),
-        "valid_range": {name: own.range for name, own in problem.emulate.vary.items()},
+        "valid_range": {name: varied.range for name, varied in problem.emulate.vary.items()},
         "time_range": [problem.model.t_start, problem.model.t_end],
     }

@@ -16,14 +16,13 @@ from harness.runs import environment
 from harness.runs.cases import make_cases
 from harness.runs.plan import PROFILES
 from harness.text import message
-from harness.tracks.exchanges import EXCHANGES
 from harness.tracks.outside.arrays import PREDICTED
-from harness.tracks.outside.exchange import ABOUT, Exchange
+from harness.tracks.outside.exchange import ABOUT
 from harness.tracks.registry import TRACKS
-from harness.tracks.track import Arrays, Case, CaseRequest
+from harness.tracks.track import Arrays, Case, CaseRequest, Exchange
 from problems.errors import InputError, require_known
 from problems.problem import Problem, load_problem
-from problems.schema.definition import Track
+from problems.schema.definition import TrackName
 from problems.schema.values import Conditions
 
 #: Of the data file. Keys may be added within a version.
@@ -37,7 +36,7 @@ class Challenge:
     problem: Problem
     #: What --param changed; the problem already has it.
     changes: Conditions
-    track: Track
+    track: TrackName
     profile: str
 
     @classmethod
@@ -48,7 +47,7 @@ class Challenge:
         require_known("profile", [profile.lower()], PROFILES)
         require_known("track", [track.lower()] if track else [], TRACKS)
         problem = load_problem(source, changes)
-        fitting = [own for own in problem.tracks if not track or own == track.lower()]
+        fitting = [name for name in problem.tracks if not track or name == track.lower()]
         if len(fitting) != 1:
             raise InputError(
                 f"{problem.name} is on the track(s) {', '.join(problem.tracks)}; name one of them "
@@ -58,7 +57,7 @@ class Challenge:
 
     @property
     def exchange(self) -> Exchange:
-        return EXCHANGES[self.track]
+        return TRACKS[self.track].exchange()
 
     @cached_property
     def case(self) -> Case:

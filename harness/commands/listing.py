@@ -40,5 +40,5 @@ def _settings(kind: type[Method]) -> str:
     if parent not in all_methods().values():
         return label(values)
     inherited = parent().model_dump()
-    own = {name: value for name, value in values.items() if inherited.get(name, ...) != value}
-    return f"as {parent.name}, with {label(own)}" if own else f"as {parent.name}"  # type: ignore[attr-defined]
+    changed = {name: value for name, value in values.items() if inherited.get(name, ...) != value}
+    return f"as {parent.name}, with {label(changed)}" if changed else f"as {parent.name}"  # type: ignore[attr-defined]

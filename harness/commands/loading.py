@@ -14,7 +14,6 @@ import safetensors.torch
 from harness.runs.code_hash import code_hash
 from harness.store import run_folders
 from harness.text import message
-from harness.tracks.exchanges import EXCHANGES, submitted
 from harness.tracks.registry import TRACKS
 from harness.tracks.track import Track
 from methods.contract import DivergedError, Method, OutOfBudgetError, Surrogate
@@ -75,11 +74,19 @@ def rebuilt(
     return Loaded(problem, track, surrogate)
 
 
+def submitted(run: run_folders.StoredRun) -> bytes:
+    """The file that an outside run was scored on."""
+    file = TRACKS[run.record.track].exchange().file
+    if (content := run.read(file)) is None:
+        raise InputError(f"it was made outside, and is stored without its {file}.")
+    return content
+
+
 def _load_outside(run: run_folders.StoredRun) -> Loaded:
-    name = run.record.track
+    track = TRACKS[run.record.track]
     with located(run.folder):
         content, problem = submitted(run), load_problem(run.problem_file)
-        return Loaded(problem, TRACKS[name], EXCHANGES[name].stored_surrogate(problem, content))
+        return Loaded(problem, track, track.exchange().stored_surrogate(track, problem, content))
 
 
 def _require_same_prediction(loaded: Loaded, folder: Path, plugin: str) -> None:

@@ -128,9 +128,9 @@ def for_a_paper(tables: Sequence[Table], form: str, columns: Sequence[str] = ())
         if columns and (not scores or set(scores) - {*SCORES, SECONDS}):
             raise InputError("name a score or seconds, as each cell holds one number.")
         for score in scores:
-            if not (own := make_grids(tables, score)):
+            if not (of_score := make_grids(tables, score)):
                 raise InputError(f"none of these runs has {score}.")
-            grids += own
+            grids += of_score
     return PAPER_FORMATS[form](grids)
 
 

@@ -53,7 +53,7 @@ def _run_missing(request: Request, plan: Plan, command: str) -> list[run_folders
     if done:
         console.print(f"{len(done)} run(s) are done already; --force runs them again.")
 
-    entries, jobs = first + rest, request.jobs or environment.default_jobs("cpu")
+    entries, jobs = first + rest, request.jobs_on("cpu")
     with console.status("Solving the references"):
         runs = prepare_runs(first, jobs)
 

@@ -89,12 +89,13 @@ def _score(challenge: Challenge, surrogate: Surrogate, outcome: Outcome) -> None
     try:
         predicted = case.track.predictions(surrogate, case.answer)
     except NotGivenError:
-        for part in challenge.exchange.ranking_scores(case, surrogate):
+        for part in case.track.unseen_scores(case, surrogate):
             outcome.fields["scores"] |= part
         return
-    watch = Stopwatch(challenge.profile == "smoke", keep_alive=lambda: None)
+    stopwatch = Stopwatch(challenge.profile == "smoke", keep_alive=lambda: None)
     arrays = case.track.curves(case, surrogate, predicted)
-    score(case, FinishedFit(None, surrogate, predicted, math.nan, math.nan, watch, arrays), outcome)
+    fit = FinishedFit(None, surrogate, predicted, math.nan, math.nan, stopwatch, arrays)
+    score(case, fit, outcome)
 
 
 def _command(challenge: Challenge, path: Path, name: str, seed: int) -> str:

@@ -56,10 +56,10 @@ def reference_sheet(
 
     def sheet(place: str, conditions: Conditions) -> Sheet:
         with nullcontext() if listed is None else located(place):
-            own = problem.changed(conditions)
+            changed = problem.changed(conditions)
             if as_delays:
-                return _delay_sheet(own, partial(_true_states, own), conditions)
-            return _sheet(own, wanted, own.reference(wanted), {}, {})
+                return _delay_sheet(changed, partial(_true_states, changed), conditions)
+            return _sheet(changed, wanted, changed.reference(wanted), {}, {})
 
     return _joined([sheet(*entry) for entry in each.items()], listed, as_delays)
 
@@ -92,9 +92,9 @@ def prediction_sheet(
     _check_times(problem, wanted, extrapolate)
     _check_size(problem, wanted, each)
     sheets, (ordered, position) = [], np.unique(wanted, return_inverse=True)
-    for own, y in zip(each.values(), loaded.trajectories(ordered, each, extrapolate), strict=True):
+    for row, y in zip(each.values(), loaded.trajectories(ordered, each, extrapolate), strict=True):
         withheld = loaded.track.withheld(problem, loaded.surrogate, wanted, y[position])
-        sheets.append(_sheet(problem, wanted, y[position], own, withheld))
+        sheets.append(_sheet(problem, wanted, y[position], row, withheld))
     return _joined(sheets, listed, as_delays)
 
 
@@ -110,9 +110,9 @@ def _each(problem: Problem, conditions: Conditions, listed: Listed) -> dict[str,
     elif listed is not None:
         rows = {f"conditions: row {n}": row for n, row in enumerate(listed, 1)}
     each: dict[str, Conditions] = {place: {**conditions, **row} for place, row in rows.items()}
-    for place, own in ({"--param": conditions} | each).items():
+    for place, row in ({"--param": conditions} | each).items():
         with located(place):
-            problem.definition.changed(own)
+            problem.definition.changed(row)
     return each
 
 
@@ -182,7 +182,7 @@ def _sheet(
     if names := problem.definition.columns:
         # A number in a withheld parameter's place removes its true expression, and start rules
         # follow from it.
-        first = {name: float(np.nan_to_num(own[0], nan=1.0)) for name, own in withheld.items()}
+        first = {name: float(np.nan_to_num(curve[0], nan=1.0)) for name, curve in withheld.items()}
         definition = problem.definition.changed({**conditions, **first})
         states = Parameters(definition).along(names, times, states, withheld)
     header = ["t", *(names or problem.model.species)]

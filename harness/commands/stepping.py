@@ -14,7 +14,7 @@ def next_states_sheet(folder: Path, cells: Path, plugins: Sequence[Plugin]) -> S
     header = [*loaded.problem.model.species, "fell_back"]
     with located(cells):
         for states, fell_back in loaded.track.next_states(loaded.problem, loaded.surrogate, cells):
-            rows += [[*y, int(own)] for y, own in zip(states.tolist(), fell_back, strict=True)]
+            rows += [[*y, int(flag)] for y, flag in zip(states.tolist(), fell_back, strict=True)]
             if len(rows) * len(header) > MOST_NUMBERS:
                 raise InputError(f"it holds over {MOST_NUMBERS:,} numbers; split it.")
     return Sheet(header, rows)

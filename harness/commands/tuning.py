@@ -12,13 +12,12 @@ from harness.commands.running import run_and_publish
 from harness.outputs import Kind, replace_file, starts_with
 from harness.processes import in_parallel
 from harness.report.leaderboard import Table
-from harness.runs import environment
 from harness.runs.plan import Entry, make_plan
 from harness.runs.pool import Pool
-from harness.runs.progress import ProgressDisplay, stderr_console
+from harness.runs.progress import ProgressDisplay, setup_name, stderr_console
 from harness.runs.request import Request
 from harness.runs.run import Outcome, Run
-from harness.runs.tuning.search import FIRST_SEED, Budget, Finished, Proposal, Search
+from harness.runs.tuning.search import FIRST_SEED, Budget, Proposal, Search, Trial
 from harness.store import run_folders
 from harness.store.record import label
 from harness.text import plain_table
@@ -93,18 +92,15 @@ class TrialRunner:
         wants_qss = method.wants_auto_qss(problem.definition.qss)
         wanted = CaseRequest(problem, entry.profile == "smoke", wants_qss)
         if (key := (method.track, wanted)) not in self._cases:
-            jobs = 1 if wanted.is_smoke else self.request.jobs or environment.default_jobs("cpu")
+            jobs = 1 if wanted.is_smoke else self.request.jobs_on("cpu")
             mapper = partial(in_parallel, jobs=jobs)
             self._cases[key] = TRACKS[method.track].validation_case(wanted, mapper)
-        with located(f"{method.name} on {problem.name}"):
-            method.check(self._cases[key].task)
-        setup = entry.profile, entry.seed, entry.device, entry.max_seconds
-        return Run(self._cases[key], method, *setup, is_trial=True)
+        return entry.run_on(self._cases[key], is_trial=True)
 
     def _keep(self, search: Search, proposal: Proposal, outcome: Outcome) -> None:
         fields, number = outcome.fields, proposal.number + 1
         error = fields.get("scores", {}).get("validation_error", math.inf)
-        trial = Finished(
+        trial = Trial(
             settings=proposal.settings,
             status=fields["status"],
             reason=fields.get("reason", ""),
@@ -120,7 +116,8 @@ class TrialRunner:
             verdict += f" (see {path})"
         search.keep(proposal.number, trial)
         place = f"trial {number}" + f"/{search.budget.trials}" * bool(search.budget.trials)
-        self.console.print(f"[{place}] {_name(search)} {label(trial.settings)}: {verdict}")
+        name = setup_name(search.defaults)
+        self.console.print(f"[{place}] {name} {label(trial.settings)}: {verdict}")
 
 
 def _tunable_methods(request: Request) -> Sequence[str]:
@@ -138,17 +135,10 @@ def _tunable_methods(request: Request) -> Sequence[str]:
     return request.methods or [n for n, kind in kinds if kind.search_space and kind.track in tracks]
 
 
-def _name(search: Search) -> str:
-    entry = search.defaults
-    fixed = label({name: getattr(entry.method, name) for name in entry.chosen})
-    parts = entry.problem.name, label(entry.changes), entry.method.name, fixed
-    return " ".join(filter(None, parts))
-
-
 def _summary(searches: Sequence[Search], out: Path) -> str:
     rows, remarks = [], [f"The trials are in {out / 'tuning'}."]
     for search in searches:
-        best, name = search.result(), _name(search)
+        best, name = search.result(), setup_name(search.defaults)
         errors = search.counted[0].validation_error, best.validation_error
         costs = str(best.trials), f"{best.seconds:.3g}"
         rows.append([name, *costs, *(f"{error:.1e}" for error in errors), label(best.settings)])

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from harness.commands.handing_out import Challenge
+from harness.commands.loading import submitted
 from harness.commands.running import carry_out
 from harness.commands.scoring import outcome_of
 from harness.runs import environment
@@ -16,7 +17,6 @@ from harness.scores import SCORES
 from harness.store import run_folders
 from harness.store.record import Record
 from harness.text import print_table
-from harness.tracks.exchanges import submitted
 from methods.plugins import Plugin
 from methods.registry import find_method
 from problems.errors import InputError, located
@@ -45,7 +45,7 @@ def verify(
         list(entries),
         list(entries.values()),
     )
-    prepared = prepare_runs(wanted, request.jobs or environment.default_jobs("cpu"))
+    prepared = prepare_runs(wanted, request.jobs_on("cpu"))
     with ExitStack() as stack:
         progress, outcomes = carry_out(wanted, prepared, request, stack, list(records.values()))
         for index, outcome in outcomes:

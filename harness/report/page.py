@@ -20,6 +20,7 @@ from harness.report.tables import PREAMBLE
 from harness.report.verdict import NONE, Verdict, verdict
 from harness.scores import SCORES
 from harness.store.record import label
+from harness.tracks.registry import TRACKS
 
 #: The overview's shades run between errors of these powers of ten.
 BEST, WORST = -6, 0
@@ -36,6 +37,7 @@ def html_page(tables: Sequence[Table], figures: Path) -> str:
     return pages.get_template("page.html").render(
         preamble=PREAMBLE.replace("`", ""),
         scores=SCORES,
+        descriptions={name: track.description for name, track in TRACKS.items()},
         baselines=paper.BASELINES,
         tracks=[_track(grid, anchors) for grid in make_grids(tables)],
         speedups=_encoded(speedup_figure(timed, "png") if timed else {}),

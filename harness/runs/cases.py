@@ -16,7 +16,7 @@ ENOUGH_PER_CORE = 4
 def make_cases(wanted: Sequence[Wanted], jobs: int) -> list[Case]:
     distinct = dict.fromkeys(wanted)
     are_many = len(distinct) >= ENOUGH_PER_CORE * jobs
-    whole = [(t, o) for t, o in distinct if are_many or o.is_smoke or not t.spreads_its_work]
+    whole = [(t, r) for t, r in distinct if are_many or r.is_smoke or not t.spreads_its_work]
     # Those of one mechanism go together, as they share its reference and its generated solver.
     by_mechanism = grouped(whole, _mechanism)
     groups = sorted(by_mechanism.values(), key=lambda group: -_size(group[0]))
@@ -26,9 +26,9 @@ def make_cases(wanted: Sequence[Wanted], jobs: int) -> list[Case]:
         for group in zip(groups, made, strict=True)
         for pair, case in zip(*group, strict=True)
     }
-    for track, order in distinct:
-        if (track, order) not in cases:
-            cases[track, order] = track.case(order, partial(in_parallel, jobs=jobs))
+    for track, request in distinct:
+        if (track, request) not in cases:
+            cases[track, request] = track.case(request, partial(in_parallel, jobs=jobs))
     return [cases[pair] for pair in wanted]
 
 
@@ -43,4 +43,4 @@ def _size(wanted: Wanted) -> int:
 
 
 def _one_by_one(wanted: Sequence[Wanted]) -> list[Case]:
-    return [track.case(order) for track, order in wanted]
+    return [track.case(request) for track, request in wanted]

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from problems.errors import MissingExtraError
 from problems.problem import Problem, catalog_names, in_catalog, load_problem
 from problems.readers.toml import read_table
-from problems.schema.definition import END, Track, offered_tracks
+from problems.schema.definition import END, TrackName, offered_tracks
 
 
 @dataclass(frozen=True)
 class Unavailable:
     name: str
-    tracks: tuple[Track, ...]
+    tracks: tuple[TrackName, ...]
     reason: str
 
 

@@ -47,7 +47,8 @@ def release_hash() -> str:
 
 def _decides_scores(module: str) -> bool:
     is_left_out = any(f"{module}.".startswith(f"{name}.") for name in LEFT_OUT)
-    return module.partition(".")[0] in PACKAGES and not is_left_out
+    is_exchange = module.endswith(".exchange")  # it serves only models that are made elsewhere
+    return module.partition(".")[0] in PACKAGES and not (is_left_out or is_exchange)
 
 
 def _package_texts(kind: type[Method]) -> list[str]:
@@ -58,10 +59,10 @@ def _package_texts(kind: type[Method]) -> list[str]:
     # Among installed libraries only its own package counts; their versions are recorded apart.
     is_shared, package = root == Path(sysconfig.get_path("purelib")), name.partition(".")[0]
 
-    def is_own(module: str) -> bool:
+    def is_of_method(module: str) -> bool:
         return not is_shared or module.partition(".")[0] == package
 
-    return [_read(path), *imported_sources(path, [_read(path)], root, is_own).values()]
+    return [_read(path), *imported_sources(path, [_read(path)], root, is_of_method).values()]
 
 
 @cache

@@ -18,7 +18,7 @@ from harness.runs.options import crossed
 from harness.runs.request import Request
 from harness.runs.run import Run
 from harness.tracks.registry import TRACKS, track_order
-from harness.tracks.track import CaseRequest
+from harness.tracks.track import Case, CaseRequest
 from methods.contract import Method
 from methods.registry import all_methods, find_method
 from problems.errors import InputError, located, require_known, unknown_name
@@ -81,6 +81,12 @@ class Entry:
     def with_tuned(self, tuned: Tuned) -> "Entry":
         method = type(self.method)(**self.method.model_dump() | dict(tuned.settings))
         return replace(self, method=method, chosen=(*self.chosen, *tuned.settings), tuned=tuned)
+
+    def run_on(self, case: Case, is_trial: bool = False) -> Run:
+        with located(f"{self.method.name} on {self.problem.name}"):
+            self.method.check(case.task)
+        setup = self.profile, self.seed, self.device, self.max_seconds
+        return Run(case, self.method, *setup, is_trial)
 
     def recorded(self, fields: Mapping[str, Any]) -> dict[str, Any]:
         """The fields of its outcome, with what the search has to say."""
@@ -158,12 +164,7 @@ def prepare_runs(entries: Sequence[Entry], jobs: int) -> list[Run]:
         )
         for e in entries
     ]
-    runs = []
-    for e, case in zip(entries, make_cases(wanted, jobs), strict=True):
-        with located(f"{e.method.name} on {e.problem.name}"):
-            e.method.check(case.task)
-        runs.append(Run(case, e.method, e.profile, e.seed, e.device, e.max_seconds))
-    return runs
+    return [e.run_on(case) for e, case in zip(entries, make_cases(wanted, jobs), strict=True)]
 
 
 def _with_tuned_twin(entry: Entry, tuned: Mapping[str, Tuned]) -> list[Entry]:
@@ -225,13 +226,13 @@ def _setting_choices(
 def _problem_variants(problems: Sequence[Problem], request: Request) -> dict[Problem, Conditions]:
     lists, names = request.changes, [problem.definition.changeable for problem in problems]
     with located("--param"):
-        require_known("species or parameter", lists, [name for own in names for name in own])
+        require_known("species or parameter", lists, list(itertools.chain(*names)))
     variants = {}
-    for problem, own in zip(problems, names, strict=True):
+    for problem, changeable in zip(problems, names, strict=True):
         for recipe in problem.definition.recipes:
             with located(f"{problem.name}: recipes"):
                 require_known("method", recipe.methods, all_methods(request.plugins))
-        for changes in crossed({name: values for name, values in lists.items() if name in own}):
+        for changes in crossed({name: lists[name] for name in lists if name in changeable}):
             with located(f"--param, for {problem.name}"):
                 variant = problem.changed(changes)
             variants[variant.name, *map(variant.definition.hash_on, variant.tracks)] = (
@@ -257,5 +258,5 @@ def _configured(
 
 def _typed(kind: type[Method], texts: Mapping[str, str]) -> dict[str, str | None]:
     """Pydantic reads every value from text but None, which a tuned row's label may hold."""
-    optional = [n for n, own in kind.model_fields.items() if type(None) in get_args(own.annotation)]
+    optional = [n for n, f in kind.model_fields.items() if type(None) in get_args(f.annotation)]
     return {n: None if n in optional and t.lower() == "none" else t for n, t in texts.items()}

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 
-from harness.runs import cluster, environment, workers
+from harness.runs import cluster, workers
 from harness.runs.plan import Entry
 from harness.runs.request import Request
 from harness.runs.run import Run
@@ -27,7 +27,7 @@ class Pool:
         """Runs at a time. A cluster's workers may come and go."""
         if self.client:
             return cluster.threads(self.client) or 1
-        return self.request.jobs or environment.default_jobs(self.device)
+        return self.request.jobs_on(self.device)
 
     def run_all(self, runs: Sequence[Run]) -> workers.Events:
         request = self.request

@@ -36,11 +36,15 @@ def stderr_console() -> Console:
     return Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
-def describe(entry: Entry) -> str:
+def setup_name(entry: Entry) -> str:
     chosen = label({name: getattr(entry.method, name) for name in entry.chosen})
     parts = [entry.problem.name, label(entry.changes), entry.method.name]
     parts += ["tuned" if entry.tuned else "", chosen]
-    return " ".join([*filter(None, parts), f"seed {entry.seed}"])
+    return " ".join(filter(None, parts))
+
+
+def describe(entry: Entry) -> str:
+    return f"{setup_name(entry)} seed {entry.seed}"
 
 
 @dataclass
@@ -111,7 +115,7 @@ class ProgressDisplay:
 
     def seconds_left(self) -> float | None:
         """None if nothing tells, as when a run has outlasted all that was expected of it."""
-        usual = {kind: fmean(own) for kind, own in self.durations.items()}
+        usual = {kind: fmean(seconds) for kind, seconds in self.durations.items()}
         for index, run in self.running.items():
             for kind in self._kinds_of(index) if run.due else ():
                 usual.setdefault(kind, (run.due or 0) - run.since)

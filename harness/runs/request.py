@@ -6,6 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
+from harness.runs.environment import default_jobs
 from harness.runs.options import numbers
 from harness.text import command_line, texts_of
 from methods.plugins import Plugin
@@ -42,6 +43,10 @@ class Request:
     def __post_init__(self) -> None:
         if self.jobs is not None and self.jobs < 1:
             raise InputError("jobs must be at least 1.")
+
+    def jobs_on(self, device: str) -> int:
+        """Of this machine, which also solves the references for a cluster."""
+        return self.jobs or default_jobs(device)
 
     @classmethod
     def of(

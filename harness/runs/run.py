@@ -144,23 +144,23 @@ def _fit_and_score(run: Run, report: Callable[[float], None], outcome: Outcome) 
         errors.append((outcome.fields["train_seconds"], _interim_error(surrogate, case)))
         outcome.files[run_folders.ERRORS] = _history(["seconds", case.track.interim_score], errors)
     seconds = outcome.fields["train_seconds"], outcome.fields["predict_seconds"]
-    watch = Stopwatch(run.profile == "smoke", lambda: report(1.0))
-    score(case, FinishedFit(run.method, surrogate, predicted, *seconds, watch, arrays), outcome)
+    stopwatch = Stopwatch(run.profile == "smoke", lambda: report(1.0))
+    score(case, FinishedFit(run.method, surrogate, predicted, *seconds, stopwatch, arrays), outcome)
 
 
-def score(case: Case, trial: FinishedFit, outcome: Outcome) -> None:
+def score(case: Case, fit: FinishedFit, outcome: Outcome) -> None:
     """Adds to the outcome's scores, and stores the curves even if that breaks."""
-    answer, predicted, scores = case.answer, trial.predicted, outcome.fields["scores"]
-    trial.arrays.setdefault("conditions", json.dumps(dict(answer.conditions[0])))
+    answer, predicted, scores = case.answer, fit.predicted, outcome.fields["scores"]
+    fit.arrays.setdefault("conditions", json.dumps(dict(answer.conditions[0])))
     try:
         require_finite(predicted, answer, "the prediction")
         scores |= metrics.scores(answer, predicted)
         rmse = zip(answer.names, answer.species_rmse(predicted), answer.scored, strict=True)
         outcome.fields["species_rmse"] = {n: float(value) for n, value, counts in rmse if counts}
-        for part in case.track.scores(case, trial):
+        for part in case.track.scores(case, fit):
             scores |= part
     finally:
-        np.savez_compressed(buffer := io.BytesIO(), **trial.arrays)
+        np.savez_compressed(buffer := io.BytesIO(), **fit.arrays)
         outcome.files[run_folders.PREDICTIONS] = buffer.getvalue()
 
 

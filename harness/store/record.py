@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from problems.schema.definition import Track
+from problems.schema.definition import TrackName
 
 FORMAT_VERSION = 2
 
@@ -24,7 +24,7 @@ class Record(BaseModel):
     source: str = ""
     changes: dict[str, float]
     stiffness: float | None = None
-    track: Track
+    track: TrackName
     in_sample: bool = False
     method: str
     is_baseline: bool = False

@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 Scores = dict[str, float]
 #: The content of predictions.npz.
 Arrays = dict[str, Any]
+#: The part of the data file that is JSON.
+Facts = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -89,11 +91,40 @@ class NotGivenError(LookupError):
     """The predictions from outside do not cover what was asked. That score is left out."""
 
 
-OwnCase = TypeVar("OwnCase", bound=Case)
+TrackCase = TypeVar("TrackCase", bound=Case)
 
 
-class Track(ABC, Generic[OwnCase]):
+class Exchange(ABC, Generic[TrackCase]):
+    """What a track hands to a model that is made elsewhere, and what it takes back."""
+
+    #: What a run's folder calls the user's file.
+    file: ClassVar[str]
+    #: Whether the model runs here, and so is timed.
+    is_timed: ClassVar[bool] = False
+
+    @abstractmethod
+    def arrays(self, case: TrackCase) -> Arrays:
+        """The task's numbers, and the inputs of the test. Never anything of the answer's states."""
+
+    @abstractmethod
+    def facts(self, case: TrackCase) -> Facts: ...
+
+    def read(self, path: Path) -> bytes:
+        """All that is needed to score it again."""
+        return path.read_bytes()
+
+    @abstractmethod
+    def surrogate(self, case: TrackCase, content: bytes) -> "Surrogate":
+        """Raises `InputError` if the file does not fit the case."""
+
+    def stored_surrogate(self, track: "Track", problem: Problem, content: bytes) -> "Surrogate":
+        raise InputError(f"it was made outside, and has only the predictions in {self.file}.")
+
+
+class Track(ABC, Generic[TrackCase]):
     name: ClassVar[str]
+    #: Its job, in a line.
+    description: ClassVar[str]
     #: A table ranks by the first of these that its runs have.
     ranking: ClassVar[tuple[str, ...]] = ("nrmse_major",)
     #: What the score of a case's `interim` is called in a run's history.
@@ -110,7 +141,11 @@ class Track(ABC, Generic[OwnCase]):
     spreads_its_work: ClassVar[bool] = False
 
     @abstractmethod
-    def case(self, wanted: CaseRequest, mapper: Mapper = starmap) -> OwnCase: ...
+    def exchange(self) -> Exchange[TrackCase]:
+        """Import it only here, as its surrogates need torch."""
+
+    @abstractmethod
+    def case(self, wanted: CaseRequest, mapper: Mapper = starmap) -> TrackCase: ...
 
     @abstractmethod
     def stored_task(self, problem: Problem, qss: Sequence[str] = ()) -> Task:
@@ -120,7 +155,7 @@ class Track(ABC, Generic[OwnCase]):
     def validation_case(self, wanted: CaseRequest, mapper: Mapper = starmap) -> Case:
         """For the trials of `tune`. It holds nothing that the runs of `case` are scored on."""
 
-    def rehearsal(self, wanted: CaseRequest) -> OwnCase:
+    def rehearsal(self, wanted: CaseRequest) -> TrackCase:
         """For `check`. Any examples are few, and as in a real run not those of `stored_task`."""
         return self.case(wanted)
 
@@ -142,15 +177,19 @@ class Track(ABC, Generic[OwnCase]):
         """A row for each row of the answer."""
         return answer.asked_of(partial(checked_prediction, surrogate, len(answer.model.species)))
 
-    def probe(self, case: OwnCase, surrogate: "Surrogate") -> np.ndarray:
+    def probe(self, case: TrackCase, surrogate: "Surrogate") -> np.ndarray:
         """A prediction by which `check` tells two surrogates apart."""
         return surrogate.predict(case.grid.copy())
 
-    def scores(self, case: OwnCase, fit: FinishedFit) -> Iterable[Scores]:
+    def scores(self, case: TrackCase, fit: FinishedFit) -> Iterable[Scores]:
         """Those beyond `metrics.scores`. A run keeps each part, should a later one break."""
         return ()
 
-    def curves(self, case: OwnCase, surrogate: "Surrogate", predicted: np.ndarray) -> Arrays:
+    def unseen_scores(self, case: TrackCase, surrogate: "Surrogate") -> Iterable[Scores]:
+        """Those that need nothing of the case's answer, which a file from outside may leave out."""
+        return ()
+
+    def curves(self, case: TrackCase, surrogate: "Surrogate", predicted: np.ndarray) -> Arrays:
         """What the figures draw. The first trajectory has the answer's first conditions."""
         return {"times": case.grid, "predicted": predicted, "reference": case.answer.states}
 

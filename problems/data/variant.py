@@ -9,7 +9,7 @@ from problems.answer import Answer
 from problems.errors import InputError
 from problems.kinetics.reactor import multiplier_names
 from problems.problem import Problem
-from problems.schema.definition import Definition, ReactionEntry
+from problems.schema.definition import TRACKS, Definition, ReactionEntry
 from problems.schema.values import Expression
 from problems.solvers.integrate import integrate
 from problems.solvers.work import SolverError, capped
@@ -64,7 +64,7 @@ def _scaled(problem: Problem, sizes: tuple[float, float], moved: Moved, power: i
         return float(f"{np.exp(power * sign * random.uniform(*sizes)):.3g}")
 
     reactions = [_with_rates_times(entry, factor(), factor()) for entry in definition.reactions]
-    alone = {"tracks": [], "learn": None, "emulate": None, "step": None, "reactions": reactions}
+    alone = dict.fromkeys(set(TRACKS) - {"solve"}) | {"tracks": [], "reactions": reactions}
     scaled = Definition.model_validate(dict(definition) | alone)
     names = multiplier_names(definition.cantera) if definition.cantera else []
     names += _amounts(definition) if moved == "rates and amounts" else []

@@ -34,11 +34,11 @@ MAX_PARAMETERS = 100_000
 END = "t_end"
 PREDICTED_STEPS = 100
 
-Track = Literal["solve", "learn", "emulate", "step"]
-TRACKS: tuple[Track, ...] = get_args(Track)
+TrackName = Literal["solve", "learn", "emulate", "step"]
+TRACKS: tuple[TrackName, ...] = get_args(TrackName)
 
 
-def offered_tracks(keys: Container[str]) -> tuple[Track, ...]:
+def offered_tracks(keys: Container[str]) -> tuple[TrackName, ...]:
     """By a problem file's keys: each track but `solve` needs a table of its name."""
     if END not in keys:
         return ("step",)
@@ -77,7 +77,7 @@ class Definition(Table):
     max_step: Positive | None = None
     time_unit: str = ""
     unit: str = ""
-    tracks: list[Track] = []
+    tracks: list[TrackName] = []
     qss: Names = []
     major: Names = []
     fixed: Names = []
@@ -115,7 +115,7 @@ class Definition(Table):
         names += [TRAIN] if self.emulate else []
         return names + (self.step.settable if self.step else [])
 
-    def hash_on(self, track: Track | None) -> str:
+    def hash_on(self, track: TrackName | None) -> str:
         """Equal for problems whose scores on the track can be compared; with None, solutions."""
         labels = {"name", "description", "time_unit", "unit", "tracks", "recipes", "columns"}
         others = set(TRACKS) - {track}

@@ -12,7 +12,6 @@ from samples import CHAIN, DECAY, ROOT, STIRRED, holds, one_reaction, run_here
 
 from harness.commands.handing_out import Challenge, data_arrays
 from harness.commands.scoring import outcome_of
-from harness.tracks.exchanges import EXCHANGES
 from harness.tracks.registry import TRACKS
 from methods.contract import Method, Surrogate
 from methods.parts.emulator import Emulator
@@ -243,7 +242,6 @@ def test_the_file_opens_anywhere_and_holds_no_answer(cli, tmp_path, problem, tra
     given = numbers_in(np.load(path, allow_pickle=False))
     for states in answers[track]():
         assert len(own := states[states > 1e-3]) and not np.isin(own, given).any()
-    assert EXCHANGES.keys() == TRACKS.keys()
 
 
 def test_withheld_values_and_held_out_readings_change_nothing_but_the_checksum(problem_file):

@@ -14,7 +14,7 @@ from samples import CHAIN, DECAY, ROOT, STIRRED, chain_solution, holds, one_reac
 from harness.runs.plan import make_plan
 from harness.runs.request import Request
 from harness.runs.run import Run, execute
-from harness.runs.tuning.search import Budget, Finished, Search
+from harness.runs.tuning.search import Budget, Search, Trial
 from harness.runs.tuning.space import Space
 from harness.tracks.registry import TRACKS
 from harness.tracks.track import CaseRequest
@@ -88,7 +88,7 @@ def searched(folder, budget, jobs=1, seconds=1.0, most=math.inf):
                 return search
             error = abs(math.log(own.settings["value"] / 0.5))
             spent = min(seconds, own.max_seconds or seconds)
-            trial = Finished(
+            trial = Trial(
                 settings=own.settings,
                 status="ok",
                 validation_error=error if error < 2.5 else math.inf,

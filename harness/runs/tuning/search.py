@@ -38,8 +38,8 @@ class Budget:
             raise InputError("--seconds must be a finite number above 0.")
 
 
-class Finished(BaseModel):
-    """A trial."""
+class Trial(BaseModel):
+    """One that has finished."""
 
     model_config = ConfigDict(ser_json_inf_nan="strings")
 
@@ -60,7 +60,7 @@ class Proposal:
     max_seconds: float | None
 
 
-TRIALS = TypeAdapter(dict[int, Finished])
+TRIALS = TypeAdapter(dict[int, Trial])
 STATE = Kind("the state of a search", starts_with(rb'{\s*"\d+":'))
 
 
@@ -82,9 +82,9 @@ class Search:
         self._rounds: dict[range, list[Settings]] = {}
 
     @property
-    def counted(self) -> list[Finished]:
+    def counted(self) -> list[Trial]:
         """From the first on, as far as the budget goes."""
-        trials, left = list[Finished](), self.budget.seconds or math.inf
+        trials, left = list[Trial](), self.budget.seconds or math.inf
         for number in range(self.budget.trials or MOST_TRIALS):
             if number not in self.finished or left <= 0:
                 break
@@ -118,14 +118,14 @@ class Search:
             max_seconds=proposal.max_seconds,
         )
 
-    def keep(self, number: int, trial: Finished) -> None:
+    def keep(self, number: int, trial: Trial) -> None:
         self.finished[number] = trial
         replace_file(self._file, TRIALS.dump_json(self.finished, indent=1), STATE)
         header = ["trial", "seed", "status", "validation_error", "seconds", "reason"]
         rows = [
-            [n + 1, FIRST_SEED + n, own.status, own.validation_error, own.seconds, own.reason]
-            + [_cell(own.settings[name]) for name in self.space.ranges]
-            for n, own in sorted(self.finished.items())
+            [n + 1, FIRST_SEED + n, done.status, done.validation_error, done.seconds, done.reason]
+            + [_cell(done.settings[name]) for name in self.space.ranges]
+            for n, done in sorted(self.finished.items())
         ]
         replace_file(
             self.sheet,
@@ -140,7 +140,7 @@ class Search:
         seconds = round(sum(trial.seconds for trial in trials), 3)
         return Tuned(best.settings, best.validation_error, len(trials), seconds)
 
-    def _stored(self) -> dict[int, Finished]:
+    def _stored(self) -> dict[int, Trial]:
         try:
             return TRIALS.validate_json(self._file.read_bytes()) if self._file.exists() else {}
         except (OSError, ValidationError):

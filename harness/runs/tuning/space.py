@@ -36,11 +36,11 @@ class Space:
             if not isinstance(declared, Mapping):
                 raise InputError('write it as in {"learning_rate": Between(1e-4, 1e-2)}.')
             require_known("setting", map(str, declared), type(defaults).model_fields)
-            checked = {name: self._checked(name, own) for name, own in declared.items()}
-        self.ranges = {name: own for name, own in checked.items() if name not in fixed}
+            checked = {name: self._checked(name, span) for name, span in declared.items()}
+        self.ranges = {name: span for name, span in checked.items() if name not in fixed}
         if not self.ranges:
             raise InputError(f"--set fixes all that {defaults.name} could tune; use `run`.")
-        self._distributions = {name: _distribution(own) for name, own in self.ranges.items()}
+        self._distributions = {name: _distribution(span) for name, span in self.ranges.items()}
 
     def settings_of(self, method: Method) -> Settings:
         values = method.model_dump(mode="json")
@@ -93,18 +93,18 @@ class Space:
     def _point(self, settings: Settings) -> dict[str, Any] | None:
         """As Optuna takes them. None if they lie outside, as a profile's defaults may."""
         point: dict[str, Any] = {}
-        for name, own in self.ranges.items():
+        for name, span in self.ranges.items():
             value = settings[name]
-            if not isinstance(own, Between):
-                point[name] = own.index(value) if value in own else None
-            elif isinstance(value, int | float) and own.low <= value <= own.high:
-                point[name] = round(value) if _is_whole(own) else value
+            if not isinstance(span, Between):
+                point[name] = span.index(value) if value in span else None
+            elif isinstance(value, int | float) and span.low <= value <= span.high:
+                point[name] = round(value) if _is_whole(span) else value
         return None if None in map(point.get, self.ranges) else point
 
     def _settings(self, point: Mapping[str, Any]) -> Settings:
         return {
-            name: _rounded(point[name], own) if isinstance(own, Between) else own[point[name]]
-            for name, own in self.ranges.items()
+            name: _rounded(point[name], span) if isinstance(span, Between) else span[point[name]]
+            for name, span in self.ranges.items()
         }
 
 
@@ -114,7 +114,7 @@ def described(kind: type[Method]) -> str:
         ranges = Space(kind()).ranges
     except InputError as error:
         return f"wrong: {str(error).partition('search_space: ')[2]}"
-    return " ".join(f"{name}={_in_words(own)}" for name, own in ranges.items())
+    return " ".join(f"{name}={_in_words(span)}" for name, span in ranges.items())
 
 
 def _in_words(values: Between | list[Any]) -> str:
@@ -123,30 +123,30 @@ def _in_words(values: Between | list[Any]) -> str:
     return (".." if is_range else ",").join(words)
 
 
-def _check_range(own: Between) -> None:
-    if not all(isinstance(end, Real) and math.isfinite(end) for end in own[:2]):
+def _check_range(span: Between) -> None:
+    if not all(isinstance(end, Real) and math.isfinite(end) for end in span[:2]):
         raise InputError("Between takes two finite numbers; for other values, give a list.")
-    if not own.low < own.high:
-        raise InputError(f"the range from {own.low:g} to {own.high:g} is empty; put low first.")
-    if own.log and own.low <= 0:
+    if not span.low < span.high:
+        raise InputError(f"the range from {span.low:g} to {span.high:g} is empty; put low first.")
+    if span.log and span.low <= 0:
         raise InputError("a logarithmic range starts above 0; raise low, or add log=False.")
 
 
-def _is_whole(own: Between) -> bool:
-    return isinstance(own.low, int) and isinstance(own.high, int)
+def _is_whole(span: Between) -> bool:
+    return isinstance(span.low, int) and isinstance(span.high, int)
 
 
-def _distribution(own: Between | list[Any]) -> BaseDistribution:
-    if not isinstance(own, Between):  # by position, as Optuna takes only plain values
-        return CategoricalDistribution(range(len(own)))
-    if _is_whole(own):
-        return IntDistribution(int(own.low), int(own.high), own.log)
-    return FloatDistribution(own.low, own.high, own.log)
+def _distribution(span: Between | list[Any]) -> BaseDistribution:
+    if not isinstance(span, Between):  # by position, as Optuna takes only plain values
+        return CategoricalDistribution(range(len(span)))
+    if _is_whole(span):
+        return IntDistribution(int(span.low), int(span.high), span.log)
+    return FloatDistribution(span.low, span.high, span.log)
 
 
-def _rounded(value: float, own: Between) -> float:
+def _rounded(value: float, span: Between) -> float:
     """Short enough to read in a table. A narrow range gets more digits."""
-    if _is_whole(own):
+    if _is_whole(span):
         return value
-    digits = DIGITS + max(int(math.log10(max(map(abs, own[:2])) / (own.high - own.low))), 0)
-    return min(max(float(f"{value:.{digits}g}"), own.low), own.high)
+    digits = DIGITS + max(int(math.log10(max(map(abs, span[:2])) / (span.high - span.low))), 0)
+    return min(max(float(f"{value:.{digits}g}"), span.low), span.high)

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from harness.tracks.emulate.track import EmulateCase, Query
+from harness.tracks.emulate.case import EmulateCase, Query
 from harness.tracks.outside.arrays import PREDICTED, SPECIES, Shape
-from harness.tracks.outside.exchange import Facts, PredictionsExchange, described
-from harness.tracks.track import Arrays, NotGivenError
+from harness.tracks.outside.exchange import PredictionsExchange, described
+from harness.tracks.track import Arrays, Facts, NotGivenError
 from methods.parts.emulator import Emulator
 from problems.tasks import EmulateTask
 
@@ -32,11 +32,11 @@ class EmulateExchange(PredictionsExchange[EmulateCase]):
         arrays |= _conditions(task, "test", test.values)
         arrays |= _conditions(task, "outside", outside.values)
         for part, examples in (("train", task.train), ("validation", task.validation)):
-            own = {"states": examples.states, "states_between": examples.states_between}
+            named = {"states": examples.states, "states_between": examples.states_between}
             if examples.close_up:
-                own["close_up_times"], own["close_up_states"] = examples.close_up
+                named["close_up_times"], named["close_up_states"] = examples.close_up
             arrays |= _conditions(task, part, examples.values)
-            arrays |= {f"{part}_{name}": array for name, array in own.items()}
+            arrays |= {f"{part}_{name}": array for name, array in named.items()}
         return arrays
 
     def facts(self, case: EmulateCase) -> Facts:
@@ -52,7 +52,7 @@ class EmulateExchange(PredictionsExchange[EmulateCase]):
 
     def looking_up(self, case: EmulateCase, given: Arrays) -> Emulator:
         queries = _queries(case)
-        return GivenTrajectories(case.task, [(queries[name], own) for name, own in given.items()])
+        return GivenTrajectories(case.task, [(queries[name], y) for name, y in given.items()])
 
 
 def _queries(case: EmulateCase) -> dict[str, Query]:

@@ -73,7 +73,7 @@ def _delays(
         rows = crossing[first : first + ROWS]
         closer = np.linspace(times[after[rows] - 1], times[after[rows]], parts + 1, axis=1)
         asked = np.union1d(times[0], closer)
-        for row, own, curve in zip(rows, closer, source(asked, values[rows]), strict=True):
-            rising = np.maximum.accumulate(curve[np.searchsorted(asked, own)])
-            delays[row] = np.interp(levels[row], rising, own - times[0])
+        for row, close_times, curve in zip(rows, closer, source(asked, values[rows]), strict=True):
+            rising = np.maximum.accumulate(curve[np.searchsorted(asked, close_times)])
+            delays[row] = np.interp(levels[row], rising, close_times - times[0])
     return delays

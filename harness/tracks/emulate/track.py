@@ -3,20 +3,22 @@
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import starmap
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from harness.store.record import label
 from harness.tracks import metrics
+from harness.tracks.emulate.case import EmulateCase, Query
 from harness.tracks.emulate.ignition import Ignitions
 from harness.tracks.emulate.speed import EmulatorRaces
 from harness.tracks.track import (
     Arrays,
     Case,
     CaseRequest,
+    Exchange,
     FinishedFit,
     NotGivenError,
     Scores,
@@ -42,34 +44,16 @@ UNSEEN_SHARE = 0.382
 REHEARSED = (40, 10)
 
 
-@dataclass(frozen=True, kw_only=True)
-class EmulateCase(Case):
-    task: EmulateTask
-    #: The test trajectories at times that no example has.
-    between: Answer
-    #: What lies just outside the range.
-    outside: Answer
-    ignitions: Ignitions | None
-    validation: Answer
-
-
-class Query(NamedTuple):
-    """The arguments of `predict_many` that give an answer's rows."""
-
-    times: np.ndarray
-    #: A row of conditions per trajectory.
-    values: np.ndarray
-
-    @classmethod
-    def of(cls, answer: Answer) -> "Query":
-        values = np.array([list(conditions.values()) for conditions in answer.conditions])
-        return cls(answer.times[: len(answer.times) // len(values)], values)
-
-
 class EmulateTrack(Track[EmulateCase]):
     name = "emulate"
+    description = "A range of conditions, from example trajectories"
     comparisons = ("speed",)
     spreads_its_work = True
+
+    def exchange(self) -> Exchange:
+        from harness.tracks.emulate.exchange import EmulateExchange
+
+        return EmulateExchange()
 
     def case(self, wanted: CaseRequest, mapper: Mapper = starmap) -> EmulateCase:
         problem, sets = wanted.problem, ExampleSets(wanted.problem, wanted.is_smoke, mapper)
@@ -114,7 +98,8 @@ class EmulateTrack(Track[EmulateCase]):
         return replace(self.case(replace(wanted, is_smoke=True)), task=sets.task())
 
     def probe(self, case: EmulateCase, surrogate: "Surrogate") -> np.ndarray:
-        return np.vstack([self.predictions(surrogate, own) for own in (case.answer, case.between)])
+        answers = case.answer, case.between
+        return np.vstack([self.predictions(surrogate, answer) for answer in answers])
 
     def stored_task(self, problem: Problem, qss: Sequence[str] = ()) -> EmulateTask:
         return ExampleSets(problem, few=True).task(is_resolved=False)
@@ -159,14 +144,14 @@ class EmulateTrack(Track[EmulateCase]):
         answer, count = case.answer, len(case.grid)
         errors = metrics.trajectory_errors(answer, predicted)
         worst = int(np.nan_to_num(errors, nan=np.inf).argmax())
-        first, own = slice(count), slice(worst * count, (worst + 1) * count)
+        first, worst_rows = slice(count), slice(worst * count, (worst + 1) * count)
         return {
             "times": case.grid,
             "predicted": predicted[first],
             "reference": answer.states[first],
             "captions": np.array([_rounded(answer.conditions[0])]),
-            "worst_predicted": predicted[own],
-            "worst_reference": answer.states[own],
+            "worst_predicted": predicted[worst_rows],
+            "worst_reference": answer.states[worst_rows],
             "worst_caption": np.array(_rounded(answer.conditions[worst])),
         }
 

@@ -2,15 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping
+from itertools import chain
 
 import casadi
 import numpy as np
 
-from harness.tracks.learn.track import MOST_SHOWN_EXPERIMENTS, LearnCase, LearnTrack
+from harness.tracks.learn.case import MOST_SHOWN_EXPERIMENTS, LearnCase
 from harness.tracks.outside.arrays import PREDICTED, SPECIES, Shape
-from harness.tracks.outside.exchange import Facts, PredictionsExchange
-from harness.tracks.outside.formulas import Symbols, numbered, program
-from harness.tracks.track import Arrays, NotGivenError, Scores
+from harness.tracks.outside.exchange import PredictionsExchange
+from harness.tracks.outside.formulas import FormulaWriter, numbered, program
+from harness.tracks.track import Arrays, Facts, NotGivenError
 from methods.contract import Surrogate
 from problems.answer import Answer
 from problems.data.observations import ExperimentsAnswer
@@ -74,9 +75,9 @@ class GivenExperiments(Surrogate):
         self.states: dict[Hashable, dict[float, np.ndarray]] = defaultdict(dict)
 
     def predict(self, times: np.ndarray, conditions: Conditions | None = None) -> np.ndarray:
-        own = self.states[_key(conditions or {})]
+        by_time = self.states[_key(conditions or {})]
         try:
-            return np.array([own[time] for time in times.tolist()])
+            return np.array([by_time[time] for time in times.tolist()])
         except KeyError:
             raise NotGivenError from None
 
@@ -97,7 +98,7 @@ class LearnExchange(PredictionsExchange[LearnCase]):
         sigmas = [pooled(task.experiments, "sigmas", name) for name in task.likelihood.names]
         return super().arrays(case) | {
             "guesses": task.guesses,
-            "bounds": np.reshape([own.bounds for own in task.unknowns.values()], (-1, 2)),
+            "bounds": np.reshape([unknown.bounds for unknown in task.unknowns.values()], (-1, 2)),
             "readings": task.likelihood.table,
             "reading_setup": places[task.experiment_of_row],
             "reading_times": task.times,
@@ -106,13 +107,13 @@ class LearnExchange(PredictionsExchange[LearnCase]):
         }
 
     def facts(self, case: LearnCase) -> Facts:
-        task, setups, symbols = case.task, SetUps(case), Symbols(case.task.system)
+        task, setups, writer = case.task, SetUps(case), FormulaWriter(case.task.system)
         column = task.likelihood.names.index
         set_by_row = sorted({name for e in task.experiments for name in e.row_parameters})
         return super().facts(case) | {
             "unknowns": [
-                {"name": name, "depends_on": own.depends_on, "scale": own.scale}
-                for name, own in task.unknowns.items()
+                {"name": name, "depends_on": unknown.depends_on, "scale": unknown.scale}
+                for name, unknown in task.unknowns.items()
             ],
             "is_incomplete": task.is_incomplete,
             "is_exact": task.is_exact,
@@ -125,11 +126,11 @@ class LearnExchange(PredictionsExchange[LearnCase]):
                 for e in setups.experiments
             ],
             "columns": task.likelihood.names,
-            "observables": symbols.written(
-                {f"column{column(name)}": own for name, own in task.observables.items()}
+            "observables": writer.written(
+                {f"column{column(name)}": formula for name, formula in task.observables.items()}
             ),
-            "sigmas": symbols.written(
-                {f"sigma{column(name)}": own for name, own in task.sigma_formulas.items()}
+            "sigmas": writer.written(
+                {f"sigma{column(name)}": formula for name, formula in task.sigma_formulas.items()}
             ),
             "noise_scales": dict(task.noise_scales),
             "laplace_columns": task.laplace_columns,
@@ -164,9 +165,6 @@ class LearnExchange(PredictionsExchange[LearnCase]):
     def ranked_answer(self, case: LearnCase) -> Answer:
         return case.unseen or case.answer
 
-    def ranking_scores(self, case: LearnCase, surrogate: Surrogate) -> Iterable[Scores]:
-        return LearnTrack().unseen_scores(case, surrogate)
-
 
 def _key(conditions: Conditions) -> Hashable:
     """Equal also where a steady state is NaN."""
@@ -184,13 +182,13 @@ def _start(task: LearnTask, experiment: Experiment) -> str:
     names, given = task.species + task.system.parameter_names, set(experiment.conditions)
     values = dict(zip(names, [*task.initial, *task.system.parameter_values], strict=True))
     values |= zip(task.unknowns, numbered("u", len(task.unknowns)), strict=True)
-    values = {name: casadi.SX(own) for name, own in (values | dict(experiment.conditions)).items()}
+    values = {name: casadi.SX(v) for name, v in (values | dict(experiment.conditions)).items()}
     values |= (experiment.rules or task.start_rules).derive(values, given, "casadi")
     if experiment.before:
         steady = dict(zip(task.species, numbered("s", len(task.species)), strict=True))
         values |= {name: steady[name] for name in task.carried_over(experiment)}
-    name_of = Symbols(task.system).name_of
-    return program({name_of(n): own for n, own in values.items() if casadi.symvar(casadi.SX(own))})
+    name_of = FormulaWriter(task.system).name_of
+    return program({name_of(n): v for n, v in values.items() if casadi.symvar(casadi.SX(v))})
 
 
 def _estimates(task: LearnTask, setups: SetUps, values: np.ndarray | None) -> dict[str, float]:
@@ -214,9 +212,9 @@ def _estimates(task: LearnTask, setups: SetUps, values: np.ndarray | None) -> di
 def _used_in_scoring(task: LearnTask, setups: SetUps) -> set[str]:
     """Scoring reads the instruments itself, and works out the conditions that are linked."""
     formulas = [*task.observables.values(), *task.sigma_formulas.values()]
-    read = {symbol.name for own in formulas for symbol in own.free_symbols} - set(task.species)
+    read = {symbol.name for f in formulas for symbol in f.free_symbols} - set(task.species)
     for experiment in setups.asked:
-        read |= {c for own in experiment.row_parameters.values() for c in own if isinstance(c, str)}
+        read |= {c for c in chain(*experiment.row_parameters.values()) if isinstance(c, str)}
     used = set(read)
     for experiment in setups.experiments:
         names = read | set(experiment.linked)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import starmap
 from typing import TYPE_CHECKING
@@ -11,10 +11,12 @@ import numpy as np
 
 from harness.store.record import label
 from harness.tracks import metrics
+from harness.tracks.learn.case import MOST_SHOWN_EXPERIMENTS, LearnCase
 from harness.tracks.track import (
     Arrays,
     Case,
     CaseRequest,
+    Exchange,
     FinishedFit,
     Scores,
     Track,
@@ -39,29 +41,18 @@ from problems.tasks import LearnTask, Need
 if TYPE_CHECKING:
     from methods.contract import Method, Surrogate
 
-MOST_SHOWN_EXPERIMENTS = 6
-
-
-@dataclass(frozen=True, kw_only=True)
-class LearnCase(Case):
-    task: LearnTask
-    answer: ExperimentsAnswer
-    is_measured: bool
-    #: Other conditions, or held-out readings.
-    unseen: Answer | None
-    true_parameters: dict[str, np.ndarray]
-
-    @property
-    def fitted(self) -> LearnTask:
-        """With all experiments, also those that tell a method nothing."""
-        return self.answer.task if self.is_measured else self.task
-
 
 class LearnTrack(Track[LearnCase]):
     name = "learn"
+    description = "Unknown constants and reactions, from observations"
     ranking = ("nrmse_unseen", "nrmse_major")
     interim_score = "training_nrmse"
     has_yardstick = False
+
+    def exchange(self) -> Exchange:
+        from harness.tracks.learn.exchange import LearnExchange
+
+        return LearnExchange()
 
     def case(self, wanted: CaseRequest, mapper: Mapper = starmap) -> LearnCase:
         problem = wanted.problem

@@ -46,7 +46,7 @@ class Term(NamedTuple):
         return self.text if self.binding >= binding else f"({self.text})"
 
 
-class Symbols:
+class FormulaWriter:
     """The time, a system's species and its parameters: t, y0, y1, ..., p0, p1, ..."""
 
     def __init__(self, system: System) -> None:
@@ -55,7 +55,7 @@ class Symbols:
         self.p = numbered("p", len(system.parameter_names))
 
     def rates(self) -> str:
-        columns = (casadi.vertcat(casadi.SX(0, 1), *own) for own in (self.y, self.p))
+        columns = (casadi.vertcat(casadi.SX(0, 1), *symbols) for symbols in (self.y, self.p))
         rates = casadi.densify(self.system.symbolic_rhs(self.t, *columns)).nonzeros()
         return program({f"f{index}": rate for index, rate in enumerate(rates)})
 
@@ -79,9 +79,9 @@ def program(results: Mapping[str, Any]) -> str:
     inputs = casadi.symvar(column)
     function = casadi.Function("program", inputs, [casadi.densify(column)])
     sources, names = _sources(function), list(results)
-    uses = Counter(source for own in sources for source in own)
+    uses = Counter(source for operands in sources for source in operands)
     terms, lines = dict[int, Term](), []
-    for index, own in enumerate(sources):
+    for index, operands in enumerate(sources):
         operation = function.instruction_id(index)
         if operation == casadi.OP_INPUT:
             terms[index] = Term(str(inputs[function.instruction_input(index)[0]]))
@@ -89,9 +89,10 @@ def program(results: Mapping[str, Any]) -> str:
             text = repr(function.instruction_constant(index))
             terms[index] = Term(text, SUM if text.startswith("-") else ATOM)
         elif operation == casadi.OP_OUTPUT:
-            lines.append(f"{names[function.instruction_output(index)[1]]} = {terms[own[0]].text}")
+            name = names[function.instruction_output(index)[1]]
+            lines.append(f"{name} = {terms[operands[0]].text}")
         else:
-            terms[index] = _applied(OPERATIONS[operation], [terms[source] for source in own])
+            terms[index] = _applied(OPERATIONS[operation], [terms[source] for source in operands])
             if uses[index] > 1 or len(terms[index].text) > LONGEST_PART:
                 name = f"v{len(lines)}"
                 lines.append(f"{name} = {terms[index].text}")

@@ -3,8 +3,8 @@
 import numpy as np
 
 from harness.tracks.outside.arrays import PREDICTED, SPECIES, Shape
-from harness.tracks.outside.exchange import Facts, PredictionsExchange
-from harness.tracks.track import Arrays, Case
+from harness.tracks.outside.exchange import PredictionsExchange
+from harness.tracks.track import Arrays, Case, Facts
 from methods.contract import Surrogate
 from problems.schema.values import Conditions
 from problems.tasks import SolveTask
@@ -22,8 +22,8 @@ class GivenTrajectory(Surrogate):
 class SolveExchange(PredictionsExchange[Case]):
     def arrays(self, case: Case) -> Arrays:
         assert isinstance(case.task, SolveTask)
-        own = {"peak": case.task.peak, "change": case.task.change, "test_times": case.grid}
-        return super().arrays(case) | own
+        hints = {"peak": case.task.peak, "change": case.task.change}
+        return super().arrays(case) | hints | {"test_times": case.grid}
 
     def facts(self, case: Case) -> Facts:
         assert isinstance(case.task, SolveTask)

@@ -8,7 +8,7 @@ import numpy as np
 
 from harness.race.stopwatch import LONG_ENOUGH
 from harness.race.yardstick import Race, Solve, speed_scores
-from harness.tracks.track import Case, CaseRequest, FinishedFit, Scores, Track, hash_of
+from harness.tracks.track import Case, CaseRequest, Exchange, FinishedFit, Scores, Track, hash_of
 from problems.answer import Answer
 from problems.data.examples import Mapper
 from problems.data.hints import require_same_rates, solve_task
@@ -20,6 +20,12 @@ from problems.tasks import SolveTask
 
 class SolveTrack(Track[Case]):
     name = "solve"
+    description = "One trajectory, from the equations alone"
+
+    def exchange(self) -> Exchange:
+        from harness.tracks.solve.exchange import SolveExchange
+
+        return SolveExchange()
 
     def case(self, wanted: CaseRequest, mapper: Mapper = starmap) -> Case:
         problem = wanted.problem

@@ -4,33 +4,34 @@ The data hold no inputs of the test, as those are the states of the scored flow.
 """
 
 from pathlib import Path
+from typing import cast
 
-from harness.tracks.outside.exchange import Exchange, Facts, described
+from harness.tracks.outside.exchange import described, model_arrays, model_facts
 from harness.tracks.step.onnx_stepper import OnnxStepper, whole_model
-from harness.tracks.step.track import StepCase, StepTrack
-from harness.tracks.track import Arrays
+from harness.tracks.track import Arrays, Case, Exchange, Facts, Track
 from problems.problem import Problem
 from problems.schema.step import FLOW_KEYS
+from problems.tasks import StepTask
 
 
-class StepExchange(Exchange[StepCase]):
+class StepExchange(Exchange[Case]):
     file = "submitted.onnx"
     is_timed = True
 
-    def arrays(self, case: StepCase) -> Arrays:
-        task, arrays = case.task, super().arrays(case)
-        for part, own in (("train", task.train), ("validation", task.validation)):
+    def arrays(self, case: Case) -> Arrays:
+        task, arrays = cast(StepTask, case.task), model_arrays(case.task)
+        for part, examples in (("train", task.train), ("validation", task.validation)):
             arrays |= {
-                f"{part}_state": own.cells.states,
-                f"{part}_parameters": own.cells.values,
-                f"{part}_dt": own.cells.dt,
-                f"{part}_next_state": own.after,
+                f"{part}_state": examples.cells.states,
+                f"{part}_parameters": examples.cells.values,
+                f"{part}_dt": examples.cells.dt,
+                f"{part}_next_state": examples.after,
             }
         return arrays | (task.reactor.arrays() if task.reactor else {})
 
-    def facts(self, case: StepCase) -> Facts:
-        task, table = case.task, case.definition.step
-        facts = super().facts(case) | dict.fromkeys(FLOW_KEYS)
+    def facts(self, case: Case) -> Facts:
+        task, table = cast(StepTask, case.task), case.definition.step
+        facts = model_facts(task) | dict.fromkeys(FLOW_KEYS)
         if table and (flow := task.reactor):
             vary = described(flow.box) if flow.box else []
             facts[table.kind] = flow.table.model_dump() | {"steps": flow.steps, "vary": vary}
@@ -39,8 +40,8 @@ class StepExchange(Exchange[StepCase]):
     def read(self, path: Path) -> bytes:
         return whole_model(path)
 
-    def surrogate(self, case: StepCase, content: bytes) -> OnnxStepper:
-        return OnnxStepper(case.task, content)
+    def surrogate(self, case: Case, content: bytes) -> OnnxStepper:
+        return OnnxStepper(cast(StepTask, case.task), content)
 
-    def stored_surrogate(self, problem: Problem, content: bytes) -> OnnxStepper:
-        return OnnxStepper(StepTrack().stored_task(problem), content)
+    def stored_surrogate(self, track: Track, problem: Problem, content: bytes) -> OnnxStepper:
+        return OnnxStepper(cast(StepTask, track.stored_task(problem)), content)

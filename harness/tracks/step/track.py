@@ -15,6 +15,7 @@ from harness.tracks.track import (
     Arrays,
     Case,
     CaseRequest,
+    Exchange,
     FinishedFit,
     NotFiniteError,
     Scores,
@@ -49,10 +50,16 @@ class StepCase(Case):
 
 class StepTrack(Track[StepCase]):
     name = "step"
+    description = "The chemistry step of a flow solver"
     ranking = ("nrmse_flow", "nrmse_change")
     comparisons = ("speed",)
     figures = ("flow",)
     unit = ("cell", "cells")
+
+    def exchange(self) -> Exchange:
+        from harness.tracks.step.exchange import StepExchange
+
+        return StepExchange()
 
     def case(self, wanted: CaseRequest, mapper: Mapper = starmap) -> StepCase:
         problem, sets = wanted.problem, FlowSets(wanted.problem, wanted.is_smoke)
