@@ -11,7 +11,8 @@ from problems.flows.cells import Cells
 from problems.flows.solver import CellSolver
 from problems.kinetics.system import Model
 from problems.solvers.integrate import integrate
-from problems.solvers.reference import DEEP, LEAST, OF_A_TRACE, SHALLOW
+from problems.solvers.reference import DEEP, SHALLOW
+from problems.solvers.traces import LEAST, OF_A_TRACE
 from problems.solvers.work import SolverError, capped
 from problems.tasks import Labelled
 

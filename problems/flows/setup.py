@@ -26,7 +26,7 @@ class FlowSetup:
         """Raises `InputError` for what makes no sense in a flow."""
         if self.model.events:
             raise InputError("a cell has no history, so there may be no events; remove them.")
-        if self.model.system.is_forced:
+        if self.model.system.depends_on_time:
             raise InputError("a cell has no clock, so no rate may depend on time; remove that.")
         numbers = {*self.model.species, *self.model.system.parameter_names}
         valid = [name for name in definition.changeable if name in numbers]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
 import numpy as np
@@ -11,6 +11,7 @@ from problems.flows.cells import Cells
 from problems.kinetics.system import Model
 from problems.solvers.batches import generate_solver
 from problems.solvers.compiled import for_any_span
+from problems.solvers.rosenbrock.jobs import Jobs
 from problems.solvers.rosenbrock.machine_code import MachineCode
 from problems.solvers.rosenbrock.rodas import FINISHED, MOST_GROWTH, PIECE, PROGRESS, RUNNING
 from problems.solvers.work import SolverError, steps_allowed
@@ -52,7 +53,9 @@ class CellSolver:
         for start in range(0, len(cells), PER_CALL):
             part, own = cells[start : start + PER_CALL], after[start : start + PER_CALL]
             jobs = self._jobs(part)
-            if self.code:
+            if self.code and self.model.system.marks:
+                self._run_watching(self.code, jobs, part.dt)
+            elif self.code:
                 cursors, nothing = np.zeros(len(jobs), np.int64), np.empty((len(jobs), 0))
                 self.code.run(self._memory, NO_OUTPUTS, jobs, cursors, nothing)
                 steps += len(jobs) * self._blank[-2] - jobs[:, -2].sum()
@@ -61,6 +64,14 @@ class CellSolver:
                 parameters = jobs[row, own.shape[1] : -len(TAIL)]
                 own[row] = self._by_cvode(part.states[row], parameters, float(part.dt[row]))
         return after, steps
+
+    def _run_watching(self, code: MachineCode, jobs: np.ndarray, dt: np.ndarray) -> None:
+        """The slower way, which stops where a species switches a rate. It counts no steps."""
+        model, count = replace(self.model, t_start=0.0, t_end=dt.max()), len(self.atol)
+        solver = Jobs(code, model, np.array([model.t_end]), self.rtol, self.atol, self.first_step)
+        with suppress(SolverError):
+            ends = solver.ends(jobs[:, :count], jobs[:, count : -len(TAIL)], dt)
+            jobs[:, :count], jobs[np.isfinite(ends).all(axis=1), -1] = ends, FINISHED
 
     def _jobs(self, cells: Cells) -> np.ndarray:
         jobs = np.tile(self._blank, (len(cells), 1))

@@ -91,10 +91,6 @@ class System(ABC):
         return self.switches.times(start, end, parameters, y)
 
     @property
-    def is_forced(self) -> bool:
-        return self.depends_on_time
-
-    @property
     def can_pulse(self) -> bool:
         return self.depends_on_time or bool(self.marks)
 

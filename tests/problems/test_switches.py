@@ -8,6 +8,8 @@ from samples import one_reaction, run_here
 
 from methods.dopri5 import Dopri5
 from methods.registry import find_method
+from problems.flows.cells import Cells
+from problems.flows.solver import CellSolver
 from problems.kinetics.symbolic import Linearised
 from problems.qssa.reduced_system import reduced_model
 from problems.qssa.reduction import Reduction
@@ -124,6 +126,16 @@ parameters = { level = 0.3 }
 def test_a_march_of_windows_crosses_a_narrow_window_in_a_ramp(problem_file):
     path = problem_file(on_a_ramp("10 * step(T - 600) * step(600.1 - T)"))
     assert run_here(path, find_method("elm-pinn")()).fields["scores"]["nrmse_major"] < 1e-5
+
+
+def test_each_cell_sees_a_window_within_its_own_step(problem_from):
+    text = on_a_ramp("10 * step(T - 600) * step(600.1 - T)")
+    model = problem_from(text.replace("events", "# events")).model
+    states, dt = np.tile(model.initial, (3, 1)), np.array([100, 300.05, 900])
+    after = CellSolver(model, (), 1e-7, np.full(3, 1e-10))(
+        Cells(states=states, dt=dt, values=np.empty((3, 0)))
+    )
+    np.testing.assert_allclose(after[:, 1], np.exp([0, -0.5, -1]), rtol=1e-4)
 
 
 def test_a_reduced_system_sees_a_window_in_a_slow_species(problem_from):

@@ -11,11 +11,13 @@ from typing import Any
 
 import casadi
 import numpy as np
+import sympy
 import torch
 from torch import Tensor, nn
 
 from methods.parts.learn.learned_model import MakeNetwork
 from methods.parts.learn.symbolic_model import Symbols
+from problems.formulas.marks import Marks
 from problems.kinetics.events import Events
 from problems.kinetics.system import System
 from problems.tasks import LearnTask
@@ -78,6 +80,8 @@ class WithTerm(System):
         self.parameter_names = (*known.parameter_names, *self.weight_names)
         self.parameter_values = np.append(known.parameter_values, np.zeros(count))
         self.switches = known.switches
+        symbols = (list(map(sympy.Symbol, names)) for names in (self.species, self.parameter_names))
+        self.marks = Marks(known.marks, *symbols)
         self.events = Events(known.events, self.species, self.parameter_names)
         self._own = len(known.parameter_names)
 

@@ -47,7 +47,7 @@ class Jobs:
     def run(self, initial: np.ndarray, parameters: np.ndarray, states: np.ndarray) -> np.ndarray:
         """Fills `states` after the start, and tells which rows have failed."""
         if self.model.has_stops:
-            return self._through_stops(initial, parameters, states)
+            return self._through_stops(initial, parameters, states, np.inf)[0]
         count, tail = len(initial), len(PIECE + PROGRESS)
         jobs = np.concatenate([initial, parameters, np.empty((count, tail))], axis=1)
         cursors = np.full(count, self.times[0] == self.start, np.int64)
@@ -57,6 +57,12 @@ class Jobs:
             self.code.run(self.memory, self.times, jobs, cursors, states)
             has_failed |= jobs[:, -1] == FAILED
         return has_failed
+
+    def ends(self, initial: np.ndarray, parameters: np.ndarray, spans: np.ndarray) -> np.ndarray:
+        """Each row's state after a span of its own, or NaN where it has failed."""
+        unused = np.empty((len(initial), len(self.times) - 1, initial.shape[1]))
+        has_failed, last = self._through_stops(initial, parameters, unused, self.start + spans)
+        return np.where(has_failed[:, None], np.nan, last)
 
     def _plans(self, initial: np.ndarray, parameters: np.ndarray) -> np.ndarray:
         """The ends of the jobs' rows: by piece, and by trajectory where their switches differ."""
@@ -84,8 +90,13 @@ class Jobs:
         return np.stack([start, length, *interior(start, end), longest, *progress], axis=-1)
 
     def _through_stops(
-        self, initial: np.ndarray, parameters: np.ndarray, states: np.ndarray
-    ) -> np.ndarray:
+        self,
+        initial: np.ndarray,
+        parameters: np.ndarray,
+        states: np.ndarray,
+        limits: np.ndarray | float,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Which rows have failed, and the last states. No row goes beyond its limit of time."""
         walk = EventWalk(self.model, self.end, initial, parameters, self.tolerances)
         species, levels = initial.shape[1], walk.levels
         cursors, has_failed = np.zeros(len(initial), np.int64), np.zeros(len(initial), bool)
@@ -93,7 +104,9 @@ class Jobs:
         self._hold(walk, walk.now, cursors, states)
         while (cursors < states.shape[1]).any():  # the walk has a bound on its stops
             self._hold(walk, walk.leave(), cursors, states)
-            end = np.where(cursors < states.shape[1], walk.next_stops(), walk.now)
+            cursors[walk.now >= limits] = states.shape[1]
+            stops = np.minimum(walk.next_stops(), limits)
+            end = np.where(cursors < states.shape[1], stops, walk.now)
             pieces = self._pieces(walk.now, end, cursors, self.model.system.can_pulse)
             parts = [walk.states, parameters, pieces]
             if self.model.system.watched:
@@ -114,7 +127,7 @@ class Jobs:
             reached[has_failed] = walk.states[has_failed]
             np.copyto(cursors, before, where=walk.arrive(end, reached, is_triggered))
         self.turns = int(walk.turns.max())
-        return has_failed
+        return has_failed, walk.states
 
     def _hold(
         self, walk: EventWalk, until: np.ndarray, cursors: np.ndarray, states: np.ndarray

@@ -35,8 +35,8 @@ class MachineCode:
         processor = f"{llvm.get_host_cpu_name()} {features.flatten()} {llvm.llvm_version_info}"
         key = f"machine code of {system.identity} for {processor}"
         stored = cached(key, np.array([self.lanes]), lambda: _compile(system, self.lanes))
-        self.rows, self.first_tolerance, self.job_width = stored[:24].view(np.int64).tolist()
-        self._engine = linked(stored[24:].tobytes())
+        self.rows, self.first_tolerance = stored[:16].view(np.int64).tolist()
+        self._engine = linked(stored[16:].tobytes())
         self._drivers = {name: _DRIVER(self._engine.get_function_address(name)) for name in OUTPUTS}
 
     def memory(self, rtol: float, atol: np.ndarray) -> np.ndarray:
@@ -55,11 +55,6 @@ class MachineCode:
     ) -> None:
         """See `Driver`."""
         assert jobs.flags.c_contiguous and out.flags.c_contiguous
-        if missing := self.job_width - jobs.shape[1]:  # rows without levels watch no marks
-            whole = np.pad(jobs, [(0, 0), (0, missing)], constant_values=np.nan)
-            self.run(memory, times, whole, cursors, out)
-            jobs[:] = whole[:, :-missing]
-            return
         self._drivers[out.dtype.char](
             *(array.ctypes.data for array in (memory, jobs, cursors)),
             len(jobs),
@@ -90,10 +85,10 @@ def _ordered(system: Linearised) -> SparseLu:
 
 
 def _compile(system: Linearised, lanes: int) -> np.ndarray:
-    """As bytes: three numbers that describe its memory, and then an object file."""
+    """As bytes: two numbers that describe its memory, and then an object file."""
     program = Program(lanes)
     step = write_step(program, system, _ordered(system))
     for name, output in OUTPUTS.items():
         Driver(program, step, name, output)
-    layout = np.array([program.rows, step.rtol_and_atol.start, len(step.job)], np.int64)
+    layout = np.array([program.rows, step.rtol_and_atol.start], np.int64)
     return np.frombuffer(layout.tobytes() + object_file(program), np.uint8)
