@@ -74,7 +74,7 @@ def predict(
     plugins: Plugins = None,
 ) -> None:
     """Print a stored surrogate's prediction as CSV."""
-    from harness.commands.solutions import prediction_sheet
+    from harness.commands.solutions import next_states_sheet, prediction_sheet
     from harness.runs.options import listed_times, single_conditions
     from harness.text import csv_text
 
@@ -86,8 +86,6 @@ def predict(
     elif times or changes or conditions or as_delays:
         raise typer.BadParameter("each cell has its own state and dt.", param_hint="--cells")
     else:
-        from harness.commands.stepping import next_states_sheet
-
         sheet = next_states_sheet(run_folder, cells, read_plugins(plugins))
     sys.stdout.write(csv_text(*sheet))
 

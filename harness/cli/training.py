@@ -28,17 +28,18 @@ if TYPE_CHECKING:
     from harness.store.run_folders import StoredRun
 
 Problems = Annotated[
-    list[str] | None, Option(metavar="P", help="A catalog name or a file; may be repeated.")
+    list[str] | None,
+    Option("--problem", metavar="P", help="A catalog name or a file; may be repeated."),
 ]
-Methods = Annotated[list[str] | None, Option(metavar="M", help="May be repeated.")]
+Methods = Annotated[list[str] | None, Option("--method", metavar="M", help="May be repeated.")]
 Jobs = Annotated[
     int | None, Option(min=1, metavar="N", help="Runs at a time.", show_default="all cores")
 ]
 
 
-def _request(
-    problem: Problems = None,
-    method: Methods = None,
+def _shared(
+    problems: Problems = None,
+    methods: Methods = None,
     plugins: Plugins = None,
     track: Annotated[str | None, Option(metavar="T", help="Only this track.")] = None,
     first_seed: Annotated[int, Option(min=0, max=10**9, metavar="S")] = 0,
@@ -73,9 +74,13 @@ def _request(
     scheduler: Annotated[
         str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")
     ] = None,
-    **others: Any,
-) -> "Request":
+) -> None:
     """Its parameters are the options that `run` and `tune` share."""
+
+
+def _request(
+    settings: list[str] | None, changes: Changes, t_end: End, no_hints: bool, **others: Any
+) -> "Request":
     from harness import processes
 
     processes.context()  # the workers' imports now overlap with ours
@@ -83,30 +88,17 @@ def _request(
     from harness.runs import options
     from harness.runs.request import Request
 
+    given = {name: value for name, value in others.items() if value is not None}
     return Request.of(
-        problem or [],
-        method or [],
-        plugins=plugins or [],
-        track=track,
-        first_seed=first_seed,
-        profile=profile,
         settings=options.assignments("--set", settings or []),
         params=options.parameter_lists(with_end(changes, t_end, no_hints)),
-        device=device,
-        jobs=jobs,
-        out=out,
-        figures=figures,
-        max_seconds=max_seconds,
-        hang_seconds=hang_seconds,
-        max_memory=max_memory,
-        scheduler=scheduler,
-        **others,
+        **given,
     )
 
 
 def _with_shared_options(command: Callable[..., None]) -> Callable[..., None]:
     """Typer reads options from the signature, so `**shared` is spelled out there."""
-    parameters = [*signature(command).parameters.values(), *signature(_request).parameters.values()]
+    parameters = [*signature(command).parameters.values(), *signature(_shared).parameters.values()]
     named = [parameter for parameter in parameters if parameter.kind != parameter.VAR_KEYWORD]
     command.__signature__ = Signature(named)  # type: ignore[attr-defined]
     return command
@@ -122,7 +114,7 @@ def run(
     """Train methods on problems, store the runs and print the leaderboard."""
     from problems.errors import InputError
 
-    if not (everything or shared["problem"] or shared["method"] or shared["track"]):
+    if not (everything or shared["problems"] or shared["methods"] or shared["track"]):
         raise InputError("say what to run: --all, or --problem, --method or --track.")
     request = _request(seeds=seeds, force=force, **shared)
 

@@ -98,6 +98,20 @@ def prediction_sheet(
     return _joined(sheets, listed, as_delays)
 
 
+def next_states_sheet(folder: Path, cells: Path, plugins: "Sequence[Plugin]") -> Sheet:
+    """`predict --cells`: one chemistry step of each."""
+    from harness.commands.loading import load_surrogate
+
+    loaded, rows = load_surrogate(folder, plugins), []
+    header = [*loaded.problem.model.species, "fell_back"]
+    with located(cells):
+        for states, fell_back in loaded.track.next_states(loaded.problem, loaded.surrogate, cells):
+            rows += [[*y, int(flag)] for y, flag in zip(states.tolist(), fell_back, strict=True)]
+            if len(rows) * len(header) > MOST_NUMBERS:
+                raise InputError(f"it holds over {MOST_NUMBERS:,} numbers; split it.")
+    return Sheet(header, rows)
+
+
 def _each(problem: Problem, conditions: Conditions, listed: Listed) -> dict[str, Conditions]:
     """Each trajectory's conditions, checked, by the place where the user gave them."""
     rows: dict[str, Conditions] = {"--param": {}}

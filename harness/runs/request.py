@@ -51,9 +51,9 @@ class Request:
     @classmethod
     def of(
         cls,
-        problems: object,
-        methods: object,
-        seeds: int,
+        problems: object = (),
+        methods: object = (),
+        seeds: int = 1,
         first_seed: int = 0,
         settings: Mapping[str, object] | None = None,
         params: Mapping[str, object] | None = None,
