@@ -6,24 +6,23 @@ import torch
 from methods.contract import DivergedError
 from methods.parts.emulator import Emulator
 from methods.parts.tolerance import Rtol, WithTolerance
-from problems.solvers.batches import Batches, CvodeBatches
+from problems.solvers.batches import TrajectorySolver
+from problems.solvers.settings import CVODE, SolverSettings
 from problems.solvers.work import SolverError
 from problems.tasks import EmulateTask
 
 
 class SolvesEach(Emulator):
-    def __init__(
-        self, task: EmulateTask, kind: type[Batches], rtol: float, atol: np.ndarray
-    ) -> None:
+    def __init__(self, task: EmulateTask, scheme: str, rtol: float, atol: np.ndarray) -> None:
         super().__init__(task)
-        self.kind, self.rtol = kind, rtol
+        self.scheme, self.rtol = scheme, rtol
         self.register_buffer("atol", torch.tensor(atol))
-        self._solve: Batches | None = None
+        self._solve: TrajectorySolver | None = None
 
     def predict_many(self, times: np.ndarray, values: np.ndarray) -> np.ndarray:
         if self._solve is None or not np.array_equal(times, self._solve.times):
-            atol = self.get_buffer("atol").numpy()
-            self._solve = self.kind(self.task, times.copy(), self.rtol, atol)
+            settings = SolverSettings(self.rtol, self.get_buffer("atol").numpy(), self.scheme)
+            self._solve = TrajectorySolver(self.task, times.copy(), settings)
         try:
             return self._solve(*self.task.starts(self.task.box.names, values))
         except SolverError as error:
@@ -38,7 +37,7 @@ class Cvode(WithTolerance):
     is_baseline = True
     honours_events = True
     uses_examples = False
-    batches: ClassVar[type[Batches]] = CvodeBatches
+    scheme: ClassVar[str] = CVODE
 
     #: Left out, it is the examples', which is 100 times that of what it is scored against.
     rtol: Rtol | None = None  # type: ignore[assignment]
@@ -47,4 +46,4 @@ class Cvode(WithTolerance):
         return self.rtol or task.rtol
 
     def build(self, task: EmulateTask) -> Emulator:
-        return SolvesEach(task, self.batches, self.rtol_for(task), self.atol(task))
+        return SolvesEach(task, self.scheme, self.rtol_for(task), self.atol(task))

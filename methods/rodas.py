@@ -6,7 +6,7 @@ from methods.classical import Classical
 from methods.cvode import Cvode
 from methods.parts.tolerance import WithTolerance
 from problems.kinetics.system import Model
-from problems.solvers.batches import RodasBatches, generate_solver, solve_one
+from problems.solvers.batches import generate_solver, solve_one
 from problems.tasks import EmulateTask, SolveTask
 
 
@@ -32,4 +32,4 @@ class RodasBatch(Cvode, Generated):
     """The generated solver, with several trajectories to a vector: usually the yardstick."""
 
     name = "rodas-batch"
-    batches = RodasBatches
+    scheme = "rodas"

@@ -17,8 +17,8 @@ class SolvesEachCell(CellStepper):
         self._solve: CellSolver | None = None
 
     def step(self, cells: Cells) -> Reacted:
-        own = self.settings
-        self._solve = self._solve or self.solver(own.rtol, own.floor, own.first_step)
+        settings = self.settings
+        self._solve = self._solve or self.solver(settings.rtol, settings.floor, settings.first_step)
         return Reacted(self._solve(cells), np.zeros(len(cells), bool))
 
 

@@ -5,19 +5,33 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cache
-from typing import NamedTuple
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from harness.race.stopwatch import Draw, Stopwatch
 from problems.answer import Answer
-from problems.solvers.batches import Batches, CvodeBatches, RodasBatches
+from problems.kinetics.system import Model
+from problems.solvers.batches import TrajectorySolver
+from problems.solvers.settings import CVODE, SolverSettings
 from problems.solvers.work import SolverError
 from problems.tasks import typical_sizes
 
+Kind = Callable[..., TrajectorySolver]
+
+
+def _solver(
+    scheme: str, model: Model, times: np.ndarray, rtol: float, atol: np.ndarray, **options: Any
+) -> TrajectorySolver:
+    return TrajectorySolver(model, times, SolverSettings(rtol, atol, scheme, **options))
+
+
 #: By the ending of their scores' names. The plain names are for the fastest of all.
-SOLVERS: dict[str, type[Batches]] = {"_rodas": RodasBatches, "_cvode": CvodeBatches}
+SOLVERS: dict[str, Kind] = {
+    "_rodas": partial(_solver, SolverSettings.scheme),
+    "_cvode": partial(_solver, CVODE),
+}
 #: Scores are also kept against this one alone, which is what papers compare with.
 QUOTED = "_cvode"
 #: Relative tolerances, in quarters of a decade.
@@ -81,7 +95,7 @@ class Race:
     #: For the major species and their peaks.
     answer: Answer
     #: The job for a solver at a relative and an absolute tolerance.
-    solver_for: Callable[[type[Batches], float, np.ndarray], Solve]
+    solver_for: Callable[[Kind, float, np.ndarray], Solve]
     #: The inputs on which errors are compared, and the true states for them.
     sample: np.ndarray
     true: np.ndarray
@@ -93,7 +107,7 @@ class Race:
     def matches(self, predicted: np.ndarray) -> dict[str, Match]:
         judge = Judge(self.answer, self.sample, self.true, predicted)
 
-        def matches_of(kind: type[Batches]) -> list[Match]:
+        def matches_of(kind: Kind) -> list[Match]:
             found: list[Match] = []
             for floor in FLOORS[2:3] if self.watch.is_hasty else FLOORS:
                 with suppress(SolverError):
@@ -102,9 +116,7 @@ class Race:
 
         return best_matches(matches_of)
 
-    def _match(
-        self, kind: type[Batches], floor: float, judge: Judge, best: Match | None
-    ) -> list[Match]:
+    def _match(self, kind: Kind, floor: float, judge: Judge, best: Match | None) -> list[Match]:
         """`best` is of the looser floors."""
         sizes = typical_sizes(self.answer.model, self.answer.peak)
         solver_at = cache(lambda rtol: self.solver_for(kind, rtol, rtol * floor * sizes))
@@ -131,7 +143,7 @@ class Race:
 
 
 def best_matches(
-    matches_of: Callable[[type[Batches]], list[Match]],
+    matches_of: Callable[[Kind], list[Match]],
 ) -> dict[str, Match]:
     """By the ending of the scores' names. A solver that fails throughout has none."""
     with silenced():

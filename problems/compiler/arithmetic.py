@@ -129,8 +129,8 @@ class Arithmetic:
         builder, result = self.builder, self.value(0.0)
         function = self._declared(name, DOUBLE, len(operands))
         for lane in map(INTEGER, range(self.lanes)):
-            own = [builder.extract_element(self.value(x), lane) for x in operands]
-            result = builder.insert_element(result, builder.call(function, own), lane)
+            numbers = [builder.extract_element(self.value(x), lane) for x in operands]
+            result = builder.insert_element(result, builder.call(function, numbers), lane)
         return result
 
     def _declared(self, name: str, kind: ir.Type, count: int) -> ir.Function:

@@ -51,10 +51,10 @@ class RowLoop:
     def __call__(self, *arrays: np.ndarray) -> list[np.ndarray]:
         count = len(arrays[0])
         given = [
-            np.ascontiguousarray(array, own.code).reshape(count, own.width)
-            for array, own in zip(arrays, self._inputs, strict=True)
+            np.ascontiguousarray(array, kind.code).reshape(count, kind.width)
+            for array, kind in zip(arrays, self._inputs, strict=True)
         ]
-        found = [np.empty((count, own.width), own.code) for own in self._outputs]
+        found = [np.empty((count, kind.width), kind.code) for kind in self._outputs]
         if count:
             more = aligned_zeros(self._table_size), np.array(self.shared_addresses(), np.uintp)
             self._run(count, *(array.ctypes.data for array in (*more, *given, *found)))
@@ -72,7 +72,9 @@ class Kernel(RowLoop):
         self, formula: Formula, inputs: Sequence[Columns], outputs: Sequence[Columns]
     ) -> None:
         program = Program(vector_width())
-        given, found = ([program.variable(own.width) for own in side] for side in (inputs, outputs))
+        given, found = (
+            [program.variable(kind.width) for kind in side] for side in (inputs, outputs)
+        )
         program.assign(found, formula, *given)
         super().__init__(
             program, lambda b, table, _: b.call(program.function, [table]), inputs, outputs
@@ -97,11 +99,11 @@ def _write_loop(
     program: Program, work: Work, kind: ir.Type, arrays: Sequence[Columns], input_count: int
 ) -> None:
     """`rows(count, table, shared addresses, *arrays)`. Lanes past the end repeat the last row."""
-    kinds, lanes = [OUTPUTS[own.code] for own in arrays], program.lanes
+    kinds, lanes = [OUTPUTS[kind.code] for kind in arrays], program.lanes
     pointees = [kind, kind.as_pointer(), *kinds]
     function = new_function(program.module, [INTEGER, *(k.as_pointer() for k in pointees)], "rows")
     count, table, shared, *pointers = function.args
-    starts = list(accumulate((own.width for own in arrays), initial=0))
+    starts = list(accumulate((kind.width for kind in arrays), initial=0))
     b = ir.IRBuilder(function.append_basic_block())
 
     def move(source: ir.Value, target: ir.Value, wanted: ir.Type) -> None:
@@ -110,14 +112,14 @@ def _write_loop(
 
     def copy(first: ir.Value, positions: range) -> None:
         with repeated(b, INTEGER(lanes)) as lane:
-            row, own = b.add(first, lane), b.gep(table, [lane])
+            row, in_table = b.add(first, lane), b.gep(table, [lane])
             row = b.select(b.icmp_signed("<", row, count), row, b.sub(count, INTEGER(1)))
             for position in positions:
                 width = arrays[position].width
                 start = b.gep(pointers[position], [b.mul(row, INTEGER(width))])
                 for column in range(width):
                     in_array = b.gep(start, [INTEGER(column)])
-                    in_lane = b.gep(own, [INTEGER((starts[position] + column) * lanes)])
+                    in_lane = b.gep(in_table, [INTEGER((starts[position] + column) * lanes)])
                     if position < input_count:
                         move(in_array, in_lane, kind)
                     else:

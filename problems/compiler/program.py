@@ -1,4 +1,4 @@
-"""Turns CasADi formulas into one LLVM function, which works on all lanes of a block of memory."""
+"""Turns CasADi formulas into LLVM functions, which work on all lanes of a block of memory."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -22,10 +22,14 @@ class Program:
 
     def __init__(self, lanes: int) -> None:
         self.module, self.lanes, self.rows = ir.Module(), lanes, 0
-        self.function = new_function(self.module, [POINTER])
+        self._compiled: dict[Formula, tuple[list[ir.Function], range, int]] = {}
+        self.begin()
+
+    def begin(self, name: str = "") -> None:
+        """What follows goes into a new function of the memory, whose operations are counted."""
+        self.function, self.operations = new_function(self.module, [POINTER], name), 0
         self._builder = ir.IRBuilder(self.function.append_basic_block())
         self._builder.position_before(self._builder.ret_void())
-        self._compiled: dict[Formula, tuple[list[ir.Function], range]] = {}
 
     def variable(self, size: int) -> range:
         self.rows += size
@@ -39,12 +43,14 @@ class Program:
             columns = [casadi.densify(c) for c in (results if len(outputs) > 1 else [results])]
             assert [c.numel() for c in columns] == list(map(len, outputs))
             traced = casadi.Function("formula", symbols, columns, {"cse": True})
-            self._compiled[formula] = self._parts(traced), self.variable(traced.sz_w())
-        parts, scratch = self._compiled[formula]
-        self.call(parts, *inputs, *outputs, scratch)
+            scratch = self.variable(traced.sz_w())
+            self._compiled[formula] = self._parts(traced), scratch, traced.n_instructions()
+        parts, scratch, operations = self._compiled[formula]
+        self.call(parts, operations, *inputs, *outputs, scratch)
 
-    def call(self, functions: Sequence[ir.Function], *variables: range) -> None:
+    def call(self, functions: Sequence[ir.Function], operations: int, *variables: range) -> None:
         """Each of them in turn, with a pointer to each variable."""
+        self.operations += operations
         memory = self.function.args[0]
         pointers = [self._builder.gep(memory, [INTEGER(v.start * self.lanes)]) for v in variables]
         for function in functions:
@@ -72,7 +78,7 @@ class Program:
             function = new_function(self.module, [POINTER] * (traced.n_in() + traced.n_out() + 1))
             builder = ir.IRBuilder(function.append_basic_block())
             arithmetic, values = Arithmetic(builder, self.lanes), dict[int, ir.Value]()
-            starts = [builder.bitcast(own, arithmetic.vector.as_pointer()) for own in function.args]
+            starts = [builder.bitcast(arg, arithmetic.vector.as_pointer()) for arg in function.args]
 
             def address(argument: int, row: int) -> ir.Value:
                 return builder.gep(starts[argument], [INTEGER(row)])
@@ -91,12 +97,12 @@ class Program:
                 return values[index]
 
             for index in indices:
-                own = list(map(fetch, operands[index]))
+                given = list(map(fetch, operands[index]))
                 if codes[index] == casadi.OP_OUTPUT:
                     output, row = traced.instruction_output(index)
-                    builder.store(own[0], address(traced.n_in() + output, row), align=8)
-                elif own:
-                    values[index] = arithmetic.by_code[codes[index]](*own)
+                    builder.store(given[0], address(traced.n_in() + output, row), align=8)
+                elif given:
+                    values[index] = arithmetic.by_code[codes[index]](*given)
                     if last_use[index] >= indices.stop:
                         slot = address(-1, *traced.instruction_output(index))
                         builder.store(values[index], slot, align=8)

@@ -19,7 +19,8 @@ from problems.kinetics.system import Model
 from problems.major import error_weights
 from problems.problem import Problem
 from problems.schema.values import Conditions
-from problems.solvers.batches import RodasBatches, generate_solver
+from problems.solvers.batches import TrajectorySolver, generate_solver
+from problems.solvers.settings import SolverSettings
 from problems.solvers.work import TrajectoryError
 from problems.tasks import EmulateTask, Examples, typical_sizes
 
@@ -238,8 +239,9 @@ def _solutions(
     model: Model, box: Box, times: np.ndarray, rtol: float, floor: np.ndarray, values: np.ndarray
 ) -> np.ndarray:
     """With shape (rows of `values`, times, species). Every example comes from here."""
+    solve = TrajectorySolver(model, times, SolverSettings(rtol, rtol * floor))
     try:
-        return RodasBatches(model, times, rtol, rtol * floor)(*model.starts(box.names, values))
+        return solve(*model.starts(box.names, values))
     except TrajectoryError as error:
         own = zip(box.names, values[error.row], strict=True)
         raise InputError(

@@ -18,7 +18,7 @@ from problems.flows.solver import CellSolver
 from problems.kinetics.system import Model
 from problems.kinetics.time_scales import fastest_rates
 from problems.problem import MOST_NUMBERS, Problem
-from problems.solvers.batches import generate_solver
+from problems.solvers.settings import SolverSettings
 from problems.tasks import Labelled, StepTask
 from problems.tasks.step import cell_sizes, largest_amount
 
@@ -244,14 +244,15 @@ class FlowSets:
     def _confirmed(self, make: Make, rtol: float, sizes: np.ndarray, is_file: bool) -> Labelled:
         """With the least effort at which an independent solver agrees. The check is not timed."""
         model = self.problem.model
-        solvers = [
-            CellSolver(model, self.setup.varied, share * rtol, share * rtol * floor * sizes, first)
+        efforts = (
+            SolverSettings(share * rtol, share * rtol * floor * sizes, first_step=first)
             for share, floor, first in EFFORTS
-        ]
+        )
+        solvers = [CellSolver(model, self.setup.varied, settings) for settings in efforts]
         # Each is screened by the one before it, and the first by the second. A file may hold a
         # few cells unlike all others, as unburnt ones are, so it starts with more care.
         for solver, other in [*zip(solvers, [solvers[1], *solvers], strict=False)][is_file:]:
-            generate_solver(model, solver.rtol, solver.atol)  # off the clock, as the yardstick's is
+            _ = solver.code  # made off the clock, as the yardstick's is
             before = time.process_time()
             try:
                 found = make(solver)

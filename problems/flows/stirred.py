@@ -18,7 +18,8 @@ from problems.flows.flow import (
     rms,
 )
 from problems.schema.step import Inflow, Stirred, Stream
-from problems.solvers.batches import RodasBatches
+from problems.solvers.batches import TrajectorySolver
+from problems.solvers.settings import SolverSettings
 from problems.solvers.work import SolverError
 
 #: The share of the pairs that leave or part, in a step in which any do.
@@ -129,7 +130,7 @@ class StirredReactor(Flow):
             return gas.with_parameters(named).equilibrium(state)
         end = np.array([self.model.t_start + LONG_AFTER * self.table.residence])
         atol = np.full(len(state), START_RTOL * START_FLOOR * (np.abs(state).max() or 1))
-        solve = RodasBatches(self.model, end, START_RTOL, atol)
+        solve = TrajectorySolver(self.model, end, SolverSettings(START_RTOL, atol))
         try:
             return solve(state[None], parameters[None])[0, 0]
         except SolverError as error:

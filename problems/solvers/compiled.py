@@ -68,8 +68,8 @@ def _in_pieces(
     keys = {"t_start": times[0], "t_end": times[-1], "max_step": max_step}
 
     def solve(initial: np.ndarray, parameters: np.ndarray) -> np.ndarray:
-        own = system.with_parameters(dict(zip(system.parameter_names, parameters, strict=True)))
-        model = Model(system=own, initial=initial, **keys)
+        varied = system.with_parameters(dict(zip(system.parameter_names, parameters, strict=True)))
+        model = Model(system=varied, initial=initial, **keys)
         return follow(model, times, scanning(partial(across, parameters)), (rtol, atol))
 
     return solve
@@ -107,10 +107,13 @@ def _across(system: Any, rtol: float, atol: np.ndarray) -> Across:
         if on_step := piece.on_step:
             # CVODE works out an integrand once in each step that it accepts.
             log = _calling(lambda share: on_step(share * length))
-            own = _cvode(system, ode | {"quad": log(s)}, np.append(0, shares), rtol, scale, longest)
+            solve = _cvode(
+                system, ode | {"quad": log(s)}, np.append(0, shares), rtol, scale, longest
+            )
         else:
-            own = integrator(tuple(shares), longest)
-        return own(state, np.append(parameters, [piece.start, length, *piece.interior]))[1 + places]
+            solve = integrator(tuple(shares), longest)
+        values = np.append(parameters, [piece.start, length, *piece.interior])
+        return solve(state, values)[1 + places]
 
     return across
 

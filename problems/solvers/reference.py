@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,9 +12,13 @@ from problems.formulas.near_zero import RAMP_ATOLS
 from problems.kinetics.system import Model
 from problems.solvers.event_walk import TooManyTurnsError
 from problems.solvers.integrate import has_assimulo, integrate
+from problems.solvers.settings import CVODE, SolverSettings
 from problems.solvers.signs import CLEARLY_NEGATIVE, survey_times
 from problems.solvers.traces import LEAST, OF_A_TRACE, largest_start, seeds, surveyed
 from problems.solvers.work import Budget, SolverError, TrajectoryError, WorkCapError
+
+if TYPE_CHECKING:
+    from problems.solvers.batches import TrajectorySolver
 
 RADAU_RTOL = 1e-10  # its error estimate is of order 3 and its solution of order 5
 CHECK_RTOL = 1e-12
@@ -68,7 +73,7 @@ def _hasty_solution(model: Model, times: np.ndarray) -> np.ndarray:
     """Confirmed as any other, but some digits short of Radau, in a tenth of its time."""
     if 0 < len(model.species) <= MOST_IN_A_SMALL_GAS:
         with suppress(SolverError):
-            return _Compiled(model, times).hastily()
+            return _Compiled(model, times).quickly(Budget(MOST_IN_HASTE))
     return checked_solution(model, times)
 
 
@@ -79,9 +84,9 @@ def second_solver() -> str:
 def checked_solution(model: Model, times: np.ndarray) -> np.ndarray:
     if len(model.initial) == 0:
         return np.empty((len(times), 0))
-    switches, own = len(model.switches_until(times[-1])), model.system.own_solver
+    switches, own_solver = len(model.switches_until(times[-1])), model.system.own_solver
     turns = _turns(model, times[-1])
-    if len(model.species) > (MOST_IN_A_SMALL_GAS if own else MOST_SPECIES) or (
+    if len(model.species) > (MOST_IN_A_SMALL_GAS if own_solver else MOST_SPECIES) or (
         switches > MOST_SWITCHES and not model.system.is_sharp
     ):
         with suppress(SolverError):
@@ -94,8 +99,8 @@ def checked_solution(model: Model, times: np.ndarray) -> np.ndarray:
     depth = min(DEEP, OF_A_TRACE * seeds(model).min() / largest_start(model))
     attempts = [(first, depth), ("BDF", SHALLOW)]
     most = MOST_EVALUATIONS + PER_SWITCH * (switches + turns)
-    if own:
-        attempts, most = [(own, COARSE), (own, SHALLOW)], MOST_IN_A_GAS
+    if own_solver:
+        attempts, most = [(own_solver, COARSE), (own_solver, SHALLOW)], MOST_IN_A_GAS
     budget = Budget(most * max(len(model.species), SMALL) // SMALL)
     for checker, depth in attempts:
         try:
@@ -128,14 +133,18 @@ def _turns(model: Model, end: float) -> int:
         _counted(model, budget := Budget(FEW_EVALUATIONS), "LSODA", times, ROUGH_RTOL, atol)
     if budget.left > 0:
         return 0
-    from problems.solvers.batches import RodasBatches  # here, as CasADi is slow to import
-
     try:
-        return RodasBatches(model, times, ROUGH_RTOL, atol).turns()
+        return _solver(model, times, ROUGH_RTOL, atol).turns()
     except TooManyTurnsError as error:
         raise NoReferenceError(f"no reference solution: {error}. End earlier.") from None
     except SolverError:  # the solvers that follow will say what is wrong
         return 0
+
+
+def _solver(model: Model, times: np.ndarray, *settings: Any) -> "TrajectorySolver":
+    from problems.solvers.batches import TrajectorySolver  # here, as CasADi is slow to import
+
+    return TrajectorySolver(model, times, SolverSettings(*settings))
 
 
 def _require_signs_kept(model: Model, shares: np.ndarray) -> None:
@@ -181,9 +190,7 @@ class _Compiled:
     """For more work than Python has time for. These solvers count their own steps."""
 
     def __init__(self, model: Model, times: np.ndarray, has_many_stops: bool = False) -> None:
-        from problems.solvers import batches  # here, as CasADi is slow to import
-
-        self.model, self.times, self.batches = model, times, batches
+        self.model, self.times = model, times
         self.start = model.initial[None], model.system.parameter_values[None]
         self.survey = np.union1d(survey_times(model, times[-1]), times)
         # The smallest start, as fixed species such as air may be far larger than all that reacts.
@@ -214,21 +221,17 @@ class _Compiled:
         check = integrate(self.model, self.survey, "LSODA", *tolerances)
         return self._confirmed({GENERATED: states, "LSODA": check})
 
-    def hastily(self) -> np.ndarray:
-        rtol, depth = QUICK_CHECKS[-1] if self.model.system.own_solver else HASTY_CHECK
-        budget = Budget(MOST_IN_HASTE)
-        check = _counted(self.model, budget, "LSODA", self.survey, rtol, self._atol(depth))
-        states = self._cvode(CHECK_RTOL, self._atol(DEEP_COMPILED))
-        return self._confirmed({"CVODE": states, "LSODA": check})
-
-    def quickly(self) -> np.ndarray:
+    def quickly(self, haste: Budget | None = None) -> np.ndarray:
+        """By CVODE. In haste no solver is generated to check it, and LSODA has that budget."""
         model, is_gas = self.model, self.model.system.own_solver is not None
         states = self._cvode(CHECK_RTOL, self._atol(DEEP_COMPILED))
-        for rtol, depth in QUICK_CHECKS[is_gas:]:
+        for rtol, depth in [HASTY_CHECK] if haste and not is_gas else QUICK_CHECKS[is_gas:]:
             tolerances = rtol, self._atol(depth)
             try:
+                if haste:
+                    check = {"LSODA": _counted(model, haste, "LSODA", self.survey, *tolerances)}
                 # A gas's code takes longer to generate than LSODA's dense LU does to run.
-                if not is_gas and self.batches.generate_solver(model, *tolerances):
+                elif not is_gas and _solver(model, self.survey, *tolerances).code:
                     check = {GENERATED: self._generated(*tolerances)}
                 else:
                     check = {"LSODA": integrate(model, self.survey, "LSODA", *tolerances)}
@@ -241,13 +244,12 @@ class _Compiled:
         return self.peak * min(depth, self.most_depth)
 
     def _cvode(self, rtol: float, atol: np.ndarray) -> np.ndarray:
-        return self.batches.CvodeBatches(self.model, self.survey, rtol, atol)(*self.start)[0]
+        return _solver(self.model, self.survey, rtol, atol, CVODE)(*self.start)[0]
 
     def _generated(self, rtol: float, atol: np.ndarray) -> np.ndarray:
         # Left to itself it would hand over to CVODE, which would then confirm its own solution.
-        states = np.tile(self.model.initial, (1, len(self.survey), 1))
-        solver = self.batches.RodasBatches(self.model, self.survey, rtol, atol)
-        if list(solver.first_try(*self.start, states)):
+        states, failed = _solver(self.model, self.survey, rtol, atol).first_try(*self.start)
+        if failed:
             raise SolverError(f"{GENERATED} gave up too")
         return states[0]
 
@@ -258,8 +260,8 @@ class _Compiled:
         for index in np.flatnonzero(is_clear & (reached < 1e-3 * self.rough_peak)):
             raise SolverError(f"{self.model.species[index]} grows from too small a trace")
         places = np.searchsorted(self.survey, self.times)
-        own = {name: states[places] for name, states in pair.items()}
-        return _confirmed(self.model, self.times, own, self.peak, SHALLOW, self.rough_atol)
+        wanted = {name: states[places] for name, states in pair.items()}
+        return _confirmed(self.model, self.times, wanted, self.peak, SHALLOW, self.rough_atol)
 
 
 def _peak(model: Model, rough: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ from problems.flows.flow import Flow
 from problems.flows.solver import CellSolver
 from problems.kinetics.system import Model
 from problems.major import error_weights, major_species
+from problems.solvers.settings import SolverSettings
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ class StepTask(Model):
 
     def solver(self, rtol: float, atol: np.ndarray, first_step: float = 1.0) -> CellSolver:
         """A good `atol` is rtol times a hundredth of `typical_size`."""
-        return CellSolver(self, self.varied, rtol, atol, first_step)
+        return CellSolver(self, self.varied, SolverSettings(rtol, atol, first_step=first_step))
 
     def parameters_of(self, cells: Cells) -> np.ndarray:
         """All of the system's, with a row per cell."""

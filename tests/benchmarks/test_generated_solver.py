@@ -14,8 +14,9 @@ from problems.data.examples import ExampleSets
 from problems.data.sampling import at_random
 from problems.formulas.equations import parse_equation
 from problems.problem import load_problem
-from problems.solvers.batches import CvodeBatches, RodasBatches, generate_solver
+from problems.solvers.batches import TrajectorySolver, generate_solver
 from problems.solvers.rosenbrock import machine_code
+from problems.solvers.settings import CVODE, SolverSettings
 from problems.solvers.work import SolverError
 from problems.tasks import typical_sizes
 
@@ -76,6 +77,12 @@ def through_pydiffsol(ode):
     return make
 
 
+def by_scheme(scheme):
+    return lambda model, times, *tolerances: TrajectorySolver(
+        model, times, SolverSettings(*tolerances, scheme)
+    )
+
+
 def matches(name, kinds):
     problem, answer, starts = setting(name)
     sizes = typical_sizes(problem.model, answer.peak)
@@ -100,8 +107,8 @@ def matches(name, kinds):
     ],
 )
 def test_equal_error(timed, name, side):
-    kinds = {"generated": [RodasBatches], "CVODE": [CvodeBatches]}.get(side)
-    found = matches(name, kinds or map(through_pydiffsol, in_diffsl(name)))
+    schemes = {"generated": ["rodas", "ros3"], "CVODE": [CVODE]}.get(side, [])
+    found = matches(name, list(map(by_scheme, schemes)) or map(through_pydiffsol, in_diffsl(name)))
     solve, note = min(found, key=lambda pair: min(timeit.repeat(pair[0], number=1, repeat=2)))
     group = "{}: {} trajectories at an error of {:.0e}".format(
         setting(name)[0].name, *CASES[name][::-1]

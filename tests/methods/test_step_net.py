@@ -101,7 +101,8 @@ def test_its_fallback_burns_unburnt_cells(model):
     cells = gas_cells(fresh_and_burnt(1.0)[[0] * 15])
     cells.states[:, 0] = np.linspace(900, 2300, 15)
     cells.states[:, 2] = -1e-8
-    true = replace(model.solver(1e-8, 1e-10), only_cvode=True)(cells)
+    tight = model.solver(1e-8, 1e-10)
+    true = replace(tight, settings=replace(tight.settings, scheme="cvode"))(cells)
     assert true[8, 0] == pytest.approx(2793, abs=1)
     np.testing.assert_allclose(model.step(cells).states[:, 0], true[:, 0], atol=20)
 

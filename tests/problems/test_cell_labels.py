@@ -9,6 +9,7 @@ from problems.data.flows import FlowSets
 from problems.errors import InputError
 from problems.flows.cells import Cells
 from problems.flows.solver import CellSolver
+from problems.solvers.settings import CVODE, SolverSettings
 
 DRAWN = np.random.default_rng(0).random((200, 3))
 AUTOCATALYSIS = 'reactions = [{ equation = "A + B -> 2 B", k = 60.0 }]\nspecies = { A = 1, B = 0 }'
@@ -98,11 +99,11 @@ def test_steps_that_no_second_solver_confirms_are_refused(with_cells):
         labelled(with_cells(lorenz, 1 + DRAWN[:20], 50))
 
 
-@pytest.mark.parametrize("only_cvode", [False, True])
-def test_an_undershoot_counts_as_zero(with_cells, only_cvode):
+@pytest.mark.parametrize("scheme", ["rodas", "ros3", CVODE])
+def test_an_undershoot_counts_as_zero(with_cells, scheme):
     model = with_cells(AUTOCATALYSIS, SEEDED, 1).model
     cells = Cells(np.array([[1, -1e-9]]), np.ones(1), np.empty((1, 0)))
-    after = CellSolver(model, (), 1e-6, np.full(2, 1e-12), only_cvode=only_cvode)(cells)
+    after = CellSolver(model, (), SolverSettings(1e-6, np.full(2, 1e-12), scheme))(cells)
     np.testing.assert_allclose(after, [[1, 0]], atol=1e-12)
 
 

@@ -7,9 +7,10 @@ from samples import run_here
 
 from methods.registry import find_method
 from problems.solvers import event_walk, reference
-from problems.solvers.batches import CvodeBatches, RodasBatches, solve_one
+from problems.solvers.batches import TrajectorySolver, solve_one
 from problems.solvers.integrate import has_assimulo, integrate
 from problems.solvers.reference import NoReferenceError
+from problems.solvers.settings import CVODE, SolverSettings
 from problems.solvers.work import SolverError
 
 DOSES = """
@@ -113,8 +114,9 @@ def test_every_solver_follows_the_closed_form(problem_from, case):
     model, times = problem.model, problem.grid
     atol = np.full(len(model.species), 1e-12)
     assert_follows(problem.reference(times), truth(times), 1e-7)
-    for kind in (RodasBatches, CvodeBatches):
-        states = kind(model, times, 1e-10, atol)(*model.starts([], np.empty((1, 0))))
+    for scheme in ("rodas", "ros3", CVODE):
+        solve = TrajectorySolver(model, times, SolverSettings(1e-10, atol, scheme))
+        states = solve(*model.starts([], np.empty((1, 0))))
         assert_follows(states[0], truth(times), 1e-5)
 
 
@@ -133,9 +135,9 @@ def test_assimulo_follows_the_closed_form(problem_from, case, solver):
 def test_each_lane_has_its_own_events(problem_from, case, name, values):
     text, truth = CASES[case]
     problem, values = problem_from(text), np.linspace(*values, 21)
-    solver = RodasBatches(problem.model, problem.grid, 1e-9, np.full(2, 1e-12))
-    states = np.empty((21, len(problem.grid), 2))
-    assert not solver.first_try(*problem.model.starts([name], values[:, None]), states)
+    solver = TrajectorySolver(problem.model, problem.grid, SolverSettings(1e-9, np.full(2, 1e-12)))
+    states, failed = solver.first_try(*problem.model.starts([name], values[:, None]))
+    assert not failed
     for own, value in zip(states, values, strict=True):
         assert_follows(own, truth(problem.grid, value), 1e-6)
 
@@ -150,7 +152,9 @@ def test_methods_honour_events(problem_file, case, method):
 
 def test_compiled_cvode_sees_a_trigger_that_holds_briefly(problem_from):
     model = problem_from(FLASH).model
-    solve = CvodeBatches(model, np.array([100.0]), 1e-7, np.full(4, 1e-10))
+    solve = TrajectorySolver(
+        model, np.array([100.0]), SolverSettings(1e-7, np.full(4, 1e-10), CVODE)
+    )
     assert solve(*model.starts([], np.empty((1, 0))))[0, 0, -1] == 1
 
 
@@ -175,8 +179,9 @@ def test_two_conditions_that_hold_together_only_briefly(problem_from, when):
     problem = problem_from(with_events(f'{{ when = "{when}", set.B = "B + 1" }}', "1 + A / 7"))
     model, end = problem.model, np.array([4.0])
     assert problem.reference(end)[0, 1] == 2
-    for kind in (RodasBatches, CvodeBatches):
-        states = kind(model, end, 1e-7, np.full(2, 1e-10))(*model.starts([], np.empty((1, 0))))
+    for scheme in ("rodas", "ros3", CVODE):
+        solve = TrajectorySolver(model, end, SolverSettings(1e-7, np.full(2, 1e-10), scheme))
+        states = solve(*model.starts([], np.empty((1, 0))))
         assert states[0, 0, 1] == pytest.approx(2)
 
 
@@ -304,6 +309,8 @@ def test_cvode_takes_outputs_that_are_one_but_for_rounding(problem_from):
     model = problem_from(REFILL.replace('"ke"', '"t / 10"').replace("0.2 - C", "t - 9")).model
     times = np.array([0, 1.9, np.nextafter(1.9, 2), 3.7, np.nextafter(3.7, 4), 7.1])
     for end in np.linspace(7.2, 7.4, 5):
-        solve = CvodeBatches(model, np.append(times, end), 1e-8, np.array([1e-10]))
+        solve = TrajectorySolver(
+            model, np.append(times, end), SolverSettings(1e-8, np.array([1e-10]), CVODE)
+        )
         states = solve(*model.starts([], np.empty((1, 0))))
         np.testing.assert_allclose(states[0, :-1, 0], np.exp(-(times**2) / 20), rtol=1e-5)

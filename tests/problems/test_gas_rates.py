@@ -9,7 +9,8 @@ import torch
 
 from problems.kinetics.symbolic import Linearised
 from problems.problem import load_problem
-from problems.solvers.batches import RodasBatches
+from problems.solvers.batches import TrajectorySolver
+from problems.solvers.settings import SolverSettings
 
 cantera = pytest.importorskip("cantera")
 
@@ -166,9 +167,11 @@ def test_the_generated_solver_follows_canteras_reactor(pair):
     assert gas.T > 2000
     assert (gas.P > 1e5) == is_rigid
 
-    ours = np.empty((1, *theirs.shape))
-    solver = RodasBatches(model, times, 1e-8, np.full(len(model.initial), 1e-15))
-    assert not solver.first_try(model.initial[None], model.system.parameter_values[None], ours)
+    solver = TrajectorySolver(
+        model, times, SolverSettings(1e-8, np.full(len(model.initial), 1e-15))
+    )
+    ours, failed = solver.first_try(model.initial[None], model.system.parameter_values[None])
+    assert not failed
     assert (np.abs(ours[0] - theirs) <= 1e-4 * theirs.max(axis=0)).all()
 
 

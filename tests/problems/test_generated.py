@@ -11,10 +11,11 @@ from samples import CHAIN, chain_solution, hub_mechanism, one_reaction
 from problems.problem import Problem, load_problem
 from problems.schema.definition import Definition
 from problems.solvers import reference
-from problems.solvers.batches import RodasBatches, TrajectoryError
+from problems.solvers.batches import TrajectoryError, TrajectorySolver
 from problems.solvers.integrate import integrate
-from problems.solvers.rosenbrock import jobs, machine_code, rodas
+from problems.solvers.rosenbrock import jobs, machine_code, step
 from problems.solvers.rosenbrock.sparse_lu import SparseLu, updated
+from problems.solvers.settings import SolverSettings
 
 
 def solved(model, times, rtol, atol, **varied):
@@ -22,8 +23,8 @@ def solved(model, times, rtol, atol, **varied):
     times, atol = np.array(times, float), np.full(len(model.initial), atol)
     values = np.column_stack([np.empty((1, 0))] if not varied else list(varied.values()))
     starts = model.starts(list(varied), values)
-    solve = RodasBatches(model, times, rtol, atol)
-    solve._by_cvode = lambda row, *start: pytest.fail(f"it could not finish row {row}")
+    solve = TrajectorySolver(model, times, SolverSettings(rtol, atol))
+    solve._by_cvode = lambda *start: pytest.fail(f"it could not finish from {start}")
     return solve(*starts)
 
 
@@ -141,20 +142,20 @@ def test_what_it_cannot_finish_goes_to_cvode(monkeypatch, problem_from):
     model, times = load_problem(CHAIN).model, np.linspace(0, 5, 6)
     starts, tolerances = model.starts(["k1"], np.array([[1.0], [3.0]])), (1e-9, np.full(3, 1e-12))
     monkeypatch.setattr(jobs, "MAX_STEPS", 1)
-    solve = RodasBatches(model, times, *tolerances, is_single=True)
-    assert solve.first_try(*starts, np.empty((2, 6, 3))) == [0, 1]
+    solve = TrajectorySolver(model, times, SolverSettings(*tolerances, is_single=True))
+    assert solve.first_try(*starts)[1] == [0, 1]
     np.testing.assert_allclose(solve(*starts)[1], chain_solution(times, 3.0), atol=1e-6)
 
     monkeypatch.undo()
     explosive = problem_from(one_reaction('equation = "2 A -> 3 A", k = 1', "A = 0.5")).model
-    solve = RodasBatches(explosive, np.ones(1), 1e-6, np.full(1, 1e-9))
+    solve = TrajectorySolver(explosive, np.ones(1), SolverSettings(1e-6, np.full(1, 1e-9)))
     with pytest.raises(TrajectoryError) as failure:
         solve(np.array([[0.5], [2.0]]), np.empty((2, 0)))
     assert failure.value.row == 1
 
 
 def test_an_lu_from_a_table_serves_the_reference_of_a_larger_mechanism(monkeypatch, problem_from):
-    monkeypatch.setattr(rodas, "MOST_UNROLLED", 0)
+    monkeypatch.setattr(step, "MOST_UNROLLED", 0)
     monkeypatch.setattr(reference, "_solve_twice", None)
     model, times = problem_from(hub_mechanism(32, 70)).model, np.geomspace(1e-4, 100, 7)
     truth = integrate(model, times, "LSODA", 1e-9, 1e-14)

@@ -3,20 +3,24 @@
 import numpy as np
 import pytest
 
-from problems.solvers.batches import RodasBatches
-from problems.solvers.rosenbrock import machine_code, rodas
+from problems.solvers.batches import TrajectorySolver
+from problems.solvers.rosenbrock import machine_code, step
+from problems.solvers.schemes import SCHEMES
+from problems.solvers.settings import SolverSettings
 
 
-@pytest.fixture
-def at_the_end(problem_from):
+@pytest.fixture(params=SCHEMES)
+def at_the_end(problem_from, request):
     """By the generated solver alone, whose first step tries the whole span."""
 
     def solve(end, reactions, species, rtol=1e-3):
         model = problem_from(
             f"t_end = {end}\nreactions = [{reactions}]\n[species]\n{species}"
         ).model
-        solver = RodasBatches(
-            model, np.array([end]), rtol, np.full(len(model.initial), rtol), False, 1
+        solver = TrajectorySolver(
+            model,
+            np.array([end]),
+            SolverSettings(rtol, np.full(len(model.initial), rtol), request.param, first_step=1),
         )
         solver._by_cvode = lambda *_: pytest.fail("it could not finish")
         states = solver(model.initial[None], model.system.parameter_values[None])
@@ -25,13 +29,14 @@ def at_the_end(problem_from):
     return solve
 
 
-@pytest.mark.parametrize("most_unrolled", [rodas.MOST_UNROLLED, -1])
-def test_a_trace_grows_to_its_logistic_value(at_the_end, monkeypatch, most_unrolled):
-    monkeypatch.setattr(rodas, "MOST_UNROLLED", most_unrolled)
+@pytest.mark.parametrize("most_unrolled", [step.MOST_UNROLLED, -1])
+def test_a_trace_grows_to_its_logistic_value(at_the_end, monkeypatch, most_unrolled, request):
+    monkeypatch.setattr(step, "MOST_UNROLLED", most_unrolled)
     monkeypatch.setattr(machine_code, "cached", lambda key, lanes, compute: compute())
     machine_code._machine_code.cache_clear()
     found = at_the_end(37, '{ equation = "A + X -> 2 X", k = 1 }', "A = 1\nX = 1e-16")
-    assert found["X"] == pytest.approx(1 / (1 + 1e16 * np.exp(-37)), rel=0.02)
+    allowed = 0.1 if "ros3" in request.node.name else 0.02
+    assert found["X"] == pytest.approx(1 / (1 + 1e16 * np.exp(-37)), rel=allowed)
 
 
 def test_two_traces_do_not_hide_each_other(at_the_end):

@@ -11,6 +11,7 @@ from problems.flows.cells import Cells
 from problems.flows.flow import BlowUpError
 from problems.flows.solver import CellSolver
 from problems.problem import load_problem
+from problems.solvers.settings import CVODE, SolverSettings
 
 REACTOR = "stirred = { particles = 400, residence = 1, mixing = 0.2, pairing = 0.1 }"
 GAS = """
@@ -106,15 +107,15 @@ def test_a_flow_ends_at_a_state_that_is_not_finite():
         run(reactor, lambda cells: cells.states * np.nan)
 
 
-@pytest.mark.parametrize("only_cvode", [False, True])
-def test_each_cell_has_its_own_step_and_parameters(problem_from, only_cvode):
+@pytest.mark.parametrize("scheme", ["rodas", "ros3", CVODE])
+def test_each_cell_has_its_own_step_and_parameters(problem_from, scheme):
     model = problem_from(
         one_reaction('equation = "A -> B", k = "k"', rest="[parameters]\nk = 1.0")
     ).model
     random = np.random.default_rng(0)
     cells = Cells(random.random((40, 2)), random.uniform(0.1, 1, 40), random.uniform(1, 5, (40, 1)))
     cells.states[7] = np.nan
-    after = CellSolver(model, ("k",), 1e-9, np.full(2, 1e-12), only_cvode=only_cvode)(cells)
+    after = CellSolver(model, ("k",), SolverSettings(1e-9, np.full(2, 1e-12), scheme))(cells)
     exact = cells.states[:, 0] * np.exp(-cells.values[:, 0] * cells.dt)
     np.testing.assert_allclose(after[:, 0], exact, rtol=1e-6)
 

@@ -13,9 +13,10 @@ from problems.flows.solver import CellSolver
 from problems.kinetics.symbolic import Linearised
 from problems.qssa.reduced_system import reduced_model
 from problems.qssa.reduction import Reduction
-from problems.solvers.batches import CvodeBatches, RodasBatches
+from problems.solvers.batches import TrajectorySolver
 from problems.solvers.compiled import compiled_solver
 from problems.solvers.integrate import integrate
+from problems.solvers.settings import CVODE, SolverSettings
 
 WORD_T = r"\bt\b"
 ROOT_PI = math.sqrt(math.pi)
@@ -112,9 +113,14 @@ parameters = { level = 0.3 }
 """).model
     times, atol = np.array([0.1, 50, 100]), np.full(2, 1e-9)
     starts = model.starts(["level"], np.array([[0.3], [2], [0.01]]))
-    generated = np.empty((3, 3, 2))
-    assert not RodasBatches(model, times, 1e-7, atol).first_try(*starts, generated)
-    for states in (generated, CvodeBatches(model, times, 1e-7, atol)(*starts)):
+    generated, failed = TrajectorySolver(model, times, SolverSettings(1e-7, atol)).first_try(
+        *starts
+    )
+    assert not failed
+    for states in (
+        generated,
+        TrajectorySolver(model, times, SolverSettings(1e-7, atol, CVODE))(*starts),
+    ):
         np.testing.assert_allclose(states[..., 1], [[0, 1, 1], [0, 0, 0], [0, 1, 1]], atol=1e-4)
     for states in (
         integrate(model, times, "Radau", 1e-7, atol),
@@ -132,7 +138,7 @@ def test_each_cell_sees_a_window_within_its_own_step(problem_from):
     text = on_a_ramp("10 * step(T - 600) * step(600.1 - T)")
     model = problem_from(text.replace("events", "# events")).model
     states, dt = np.tile(model.initial, (3, 1)), np.array([100, 300.05, 900])
-    after = CellSolver(model, (), 1e-7, np.full(3, 1e-10))(
+    after = CellSolver(model, (), SolverSettings(1e-7, np.full(3, 1e-10)))(
         Cells(states=states, dt=dt, values=np.empty((3, 0)))
     )
     np.testing.assert_allclose(after[:, 1], np.exp([0, -0.5, -1]), rtol=1e-4)
@@ -163,7 +169,11 @@ reactions = [
 species = { x = 2, v = 0, B = 0 }
 """).model
     # It passes 1 about 300 times, and 21 times by more than the tolerance.
-    assert 15 < RodasBatches(model, np.array([200.0]), 1e-4, np.full(3, 1e-6)).turns() < 30
+    assert (
+        15
+        < TrajectorySolver(model, np.array([200.0]), SolverSettings(1e-4, np.full(3, 1e-6))).turns()
+        < 30
+    )
 
 
 @pytest.mark.parametrize("k", ["exp(-5000 / A)", "A^2 / (t0 + A + A^2 / 3)", "2 + sin(A)"])

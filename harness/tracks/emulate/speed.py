@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from harness.race.stopwatch import Stopwatch
-from harness.race.yardstick import Race, Solve, speed_scores
+from harness.race.yardstick import Kind, Race, Solve, speed_scores
 from problems.answer import Answer
 from problems.data.sampling import at_random
-from problems.solvers.batches import Batches
 
 if TYPE_CHECKING:
     from methods.parts.emulator import Emulator, Stepper
@@ -49,7 +48,7 @@ class EmulatorRaces:
             MOST_NUMBERS // self.true[0].size,
         )
 
-        def solver_for(kind: type[Batches], rtol: float, atol: np.ndarray) -> Solve:
+        def solver_for(kind: Kind, rtol: float, atol: np.ndarray) -> Solve:
             solve = kind(model, self.grid, rtol, atol, is_single=predicted.dtype == np.float32)
             return lambda values: solve(*model.starts(box.names, values))
 
@@ -77,7 +76,7 @@ class EmulatorRaces:
             y, own = np.hsplit(rows.reshape(-1, rows.shape[-1]), [species])
             return stepper.step_many(y, own, np.tile(gaps, len(rows))).reshape(-1, STEPS, species)
 
-        def solver_for(kind: type[Batches], rtol: float, atol: np.ndarray) -> Solve:
+        def solver_for(kind: Kind, rtol: float, atol: np.ndarray) -> Solve:
             # A flow solver would first try the whole step at once.
             restarted = replace(model, t_start=0.0)
             each = [kind(restarted, gap[None], rtol, atol, first_step=1.0) for gap in gaps]

@@ -7,14 +7,13 @@ from itertools import starmap
 import numpy as np
 
 from harness.race.stopwatch import LONG_ENOUGH
-from harness.race.yardstick import Race, Solve, speed_scores
+from harness.race.yardstick import Kind, Race, Solve, speed_scores
 from harness.tracks.track import Case, CaseRequest, Exchange, FinishedFit, Scores, Track, hash_of
 from problems.answer import Answer
 from problems.data.examples import Mapper
 from problems.data.hints import require_same_rates, solve_task
 from problems.data.variant import variant_of
 from problems.problem import Problem
-from problems.solvers.batches import Batches
 from problems.tasks import SolveTask
 
 
@@ -56,7 +55,7 @@ class SolveTrack(Track[Case]):
         model, answer, watch = case.answer.model, case.answer, fit.watch
         start = model.initial[None], model.system.parameter_values[None]
 
-        def solver_for(kind: type[Batches], rtol: float, atol: np.ndarray) -> Solve:
+        def solver_for(kind: Kind, rtol: float, atol: np.ndarray) -> Solve:
             solve = kind(model, case.grid, rtol, atol)
             return lambda _: solve(*start)
 

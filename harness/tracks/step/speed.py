@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from harness.race.stopwatch import Stopwatch
-from harness.race.yardstick import Match, best_matches, loosest, speed_scores
+from harness.race.yardstick import SOLVERS, Kind, Match, best_matches, loosest, speed_scores
 from harness.tracks.step.loop import Loop
 from harness.tracks.step.single_steps import CellAnswer, as_fitted
 from harness.tracks.track import Scores
 from problems.data.flows import SCORED_RTOL
 from problems.flows.cells import Cells
 from problems.flows.solver import CellSolver
-from problems.solvers.batches import Batches, CvodeBatches
+from problems.solvers.settings import CVODE, SolverSettings
 from problems.tasks import StepTask
 from problems.tasks.step import largest_amount
 
@@ -101,8 +101,8 @@ class StepRace:
     ) -> dict[str, Match]:
         """Each pair has a measure, and the stepper's own error by it."""
 
-        def matches_of(kind: type[Batches]) -> list[Match]:
-            is_cvode = kind is CvodeBatches
+        def matches_of(kind: Kind) -> list[Match]:
+            is_cvode = kind is SOLVERS["_cvode"]
             tuned = self._tuned_cvode(*by_cvode) if is_cvode else self._tuned_rodas(*by_rodas)
             return self._timed(*tuned) if tuned else []
 
@@ -114,13 +114,13 @@ class StepRace:
         best: Rival | None = None
 
         def is_hopeless(solver: CellSolver) -> bool:
-            return not solver.code or (fewest < np.inf and solver.solved(cells)[1] >= fewest)
+            return not solver.code or (fewest < np.inf and _work(solver, cells) >= fewest)
 
         for floor, first_step in RODAS_SETTINGS[-1 if self.watch.is_hasty else 0 :]:
             solver_at = partial(self._solver, floor * self.task.typical_size, first_step, False)
             found = self._loosest(solver_at, error_of, target, is_hopeless)
             if found and not found[1]:
-                best, fewest = found, found[0].solved(cells)[1]
+                best, fewest = found, _work(found[0], cells)
             best = best or found
         return best
 
@@ -147,19 +147,27 @@ class StepRace:
     def _solver(
         self, sizes: np.ndarray, first_step: float, only_cvode: bool, rtol: float
     ) -> CellSolver:
-        return CellSolver(self.task, self.task.varied, rtol, rtol * sizes, first_step, only_cvode)
+        settings = SolverSettings(
+            rtol, rtol * sizes, CVODE if only_cvode else SolverSettings.scheme, 1, first_step
+        )
+        return CellSolver(self.task, self.task.varied, settings)
 
     def _timed(self, solver: CellSolver, is_less_accurate: bool) -> list[Match]:
         """On the solver's own states. It may take a tighter tolerance, where that rejects less."""
         cells, found = self.answer.cells, []
-        size = min(CVODE_BATCH if solver.only_cvode else BATCH, len(cells))
+        size = min(CVODE_BATCH if solver.settings.scheme == CVODE else BATCH, len(cells))
         for share in (1.0,) if self.watch.is_hasty else (1.0, 0.1):
-            own = replace(solver, rtol=share * solver.rtol, atol=share * solver.atol)
+            own = replace(solver, settings=solver.settings.tightened(share))
             own(cells[:1])
             draw = partial(_drawn, cells, np.random.default_rng(0))
             seconds = self.watch.seconds(own, draw, size) / size
-            found.append(Match(is_less_accurate, seconds, own.rtol))
+            found.append(Match(is_less_accurate, seconds, own.settings.rtol))
         return found
+
+
+def _work(solver: CellSolver, cells: Cells) -> float:
+    (fresh := replace(solver))(cells)
+    return fresh.work
 
 
 def _drawn(cells: Cells, random: np.random.Generator, count: int) -> Cells:

@@ -11,7 +11,8 @@ from methods.parts.emulator import Stepper, loss_weights
 from methods.parts.guard import Guard, strange
 from problems.flows.cells import Cells
 from problems.flows.solver import CellSolver
-from problems.solvers.batches import RodasBatches
+from problems.solvers.batches import TrajectorySolver
+from problems.solvers.settings import SolverSettings
 
 #: A state counts as in range up to this share beyond that of the training states.
 SLACK = 0.02
@@ -61,7 +62,8 @@ class GuardedMap(nn.Module):
         """The clues, and the errors as shares of a peak."""
         task, y = self.task, torch.tensor(cells.states)
         names = tuple(task.system.parameter_names[index] for index in self.varied)
-        solve = CellSolver(task, names, RTOL, RTOL * FLOOR * task.typical_size, first_step=0.1)
+        settings = SolverSettings(RTOL, RTOL * FLOOR * task.typical_size, first_step=0.1)
+        solve = CellSolver(task, names, settings)
         true, weights = torch.tensor(solve(cells)), torch.tensor(loss_weights(task))
         step = self.network.advance(y, torch.tensor(cells.values), torch.tensor(cells.dt))
         error, change = (((own - true) * weights).abs().amax(dim=1) for own in (step.state, y))
@@ -74,7 +76,9 @@ class GuardedMap(nn.Module):
         drawn = random.uniform(low, high, (TRAJECTORIES, len(low)))
         drawn = np.exp(drawn, out=drawn, where=box.is_log)
         initial, parameters = task.starts(box.names, drawn)
-        solve = RodasBatches(task, task.times, RTOL, RTOL * FLOOR * task.typical_size)
+        solve = TrajectorySolver(
+            task, task.times, SolverSettings(RTOL, RTOL * FLOOR * task.typical_size)
+        )
         own = slice(ROLLOUTS)
         states = np.concatenate(
             [solve(initial, parameters), model.predict_many(task.times, drawn[own])]

@@ -12,7 +12,8 @@ from problems.formulas.functions import TIME, Exp
 from problems.formulas.switch_search import TooManySwitchesError
 from problems.kinetics.system import Model, System
 from problems.schema.values import Conditions
-from problems.solvers.batches import RodasBatches, generate_solver
+from problems.solvers.batches import TrajectorySolver
+from problems.solvers.settings import SolverSettings
 from problems.solvers.work import SolverError
 from problems.tasks import Experiment, LearnTask
 
@@ -29,28 +30,27 @@ def tolerances(task: LearnTask, rtol: float = RTOL) -> tuple[float, np.ndarray]:
 def simulate(task: LearnTask, times: np.ndarray, conditions: Conditions) -> np.ndarray:
     """One trajectory, with CVODE to fall back on. It raises `SolverError`."""
     model = task.under(conditions)
-    solve = Trajectories(task, times, *tolerances(task), insists=True)
+    solve = AtAnyTimes(task, times, *tolerances(task), insists=True)
     states = solve(model.initial[None], model.system.parameter_values[None])[0]
     if np.isnan(states[np.isinf(times)]).any():
         raise SolverError("it reaches no steady state")
     return states
 
 
-class Trajectories:
-    """At any times, repeated and infinite ones too. Unless it `insists`, a failure gives NaN."""
+class AtAnyTimes:
+    """Solves for repeated and infinite times too. Unless it `insists`, a failure gives NaN."""
 
     def __init__(
         self, model: Model, times: np.ndarray, rtol: float, atol: np.ndarray, insists: bool = False
     ) -> None:
-        self.rtol, self.atol, self.insists = rtol, atol, insists
-        self.is_generated = generate_solver(model, rtol, atol) is not None
+        self.insists, settings = insists, SolverSettings(rtol, atol)
         distinct, self.position = np.unique(times, return_inverse=True)
         self.count, finite = len(distinct), distinct[np.isfinite(distinct)]
-        self.timed = RodasBatches(model, finite, rtol, atol) if len(finite) else None
+        self.timed = TrajectorySolver(model, finite, settings) if len(finite) else None
         self.lasting = []
         if len(finite) < len(distinct):
             self.rest = Rest(model, rtol, atol)
-            self.lasting = [RodasBatches(*prolonged(model, n), rtol, atol) for n in HORIZONS]
+            self.lasting = [TrajectorySolver(*prolonged(model, n), settings) for n in HORIZONS]
 
     def __call__(self, initial: np.ndarray, parameters: np.ndarray) -> np.ndarray:
         states = np.full((len(initial), self.count, initial.shape[1]), np.nan)
@@ -58,40 +58,34 @@ class Trajectories:
         if usable.any():
             starts = initial[usable], parameters[usable]
             if self.timed:
-                solve = self.timed if self.insists else partial(self._try, self.timed)
+                solve = self.timed if self.insists else partial(_tried, self.timed)
                 states[usable, : len(self.timed.times)] = solve(*starts)
             if self.lasting:
                 states[usable, -1] = self._steady(*starts)
         return states[:, self.position]
 
-    def _try(self, solver: RodasBatches, initial: np.ndarray, parameters: np.ndarray) -> np.ndarray:
-        """NaN from where a trajectory fails."""
-        states = np.full((len(initial), len(solver.times), initial.shape[1]), np.nan)
-        if solver.times[0] == solver.model.t_start:
-            states[:, 0] = initial
-        try:
-            if not self.is_generated:
-                return solver(initial, parameters)
-            if solver.times[-1] > solver.model.t_start or solver.model.events:
-                failed = np.array(list(solver.first_try(initial, parameters, states)), int)
-                # One that has reached the end all the same went on from a wrong state.
-                states[failed[np.isfinite(states[failed, -1, 0])]] = np.nan
-        except (SolverError, TooManySwitchesError):
-            if len(initial) == 1:
-                return states * np.nan
-            halves = np.array_split(initial, 2), np.array_split(parameters, 2)
-            return np.concatenate(list(map(partial(self._try, solver), *halves)))
-        return states
-
     def _steady(self, initial: np.ndarray, parameters: np.ndarray) -> np.ndarray:
         found, rows = np.full(initial.shape, np.nan), np.arange(len(initial))
         for solver in self.lasting:
             starts = initial[rows], parameters[rows]
-            states = self._try(solver, *starts)
+            states = _tried(solver, *starts)
             found[rows] = self.rest.among(solver.times, states, *starts)
             if not len(rows := rows[np.isnan(found[rows, 0]) & np.isfinite(states[:, -1, 0])]):
                 break
         return found
+
+
+def _tried(solver: TrajectorySolver, initial: np.ndarray, parameters: np.ndarray) -> np.ndarray:
+    """NaN from where a trajectory fails."""
+    try:
+        return (
+            solver.first_try(initial, parameters)[0] if solver.code else solver(initial, parameters)
+        )
+    except (SolverError, TooManySwitchesError):
+        if len(initial) == 1:
+            return np.full((1, len(solver.times), initial.shape[1]), np.nan)
+        halves = np.array_split(initial, 2), np.array_split(parameters, 2)
+        return np.concatenate(list(map(partial(_tried, solver), *halves)))
 
 
 class Simulator:
@@ -100,8 +94,8 @@ class Simulator:
     def __init__(self, task: LearnTask, rtol: float = RTOL) -> None:
         self.task = task
         model, limits = _without_needless_search(task), tolerances(task, rtol)
-        self._solvers = [Trajectories(model, e.times, *limits) for e in task.experiments]
-        self._to_steady_state = Trajectories(model, np.array([np.inf]), *limits)
+        self._solvers = [AtAnyTimes(model, e.times, *limits) for e in task.experiments]
+        self._to_steady_state = AtAnyTimes(model, np.array([np.inf]), *limits)
         #: Equal for experiments that start from the same steady state.
         self._keys = [
             str((b := e.before) and (b.conditions, b.rules and b.rules.formulas))
@@ -117,9 +111,9 @@ class Simulator:
         ):
             if (before := experiment.before) and key not in steady:
                 steady[key] = self._run(before, self._to_steady_state, values)[0][..., 0, :]
-            own = self._run(experiment, solve, values, steady.get(key))
-            states.append(own[0])
-            parameters.append(own[1])
+            solved, used = self._run(experiment, solve, values, steady.get(key))
+            states.append(solved)
+            parameters.append(used)
         by_row = np.stack(parameters, axis=-2)[..., self.task.experiment_of_row, :]
         return np.concatenate(states, axis=-2), by_row
 

@@ -14,7 +14,7 @@ from llvmlite import ir
 
 from problems.compiler.arithmetic import DOUBLE, FLAGS, INTEGER
 from problems.compiler.program import POINTER, Program, counting, new_function
-from problems.solvers.rosenbrock.rodas import RUNNING, Step
+from problems.solvers.rosenbrock.step import RUNNING, Step
 
 #: An output is written this many species at a time.
 BLOCK = 8
@@ -22,19 +22,22 @@ IDLE = INTEGER(-1)
 
 
 class Driver:
-    """Writes `name(memory, jobs, cursors, count, times, row_length, outputs)`.
+    """Writes `name(step, memory, jobs, count, places, width, cursors, times, length, outputs)`.
 
-    `jobs` has `count` rows, which are updated. `cursors` has each job's next place in `times`,
-    which end with infinity. `outputs` has a row of `row_length` times for each job.
+    `jobs` has `count` rows of `width` columns, which are updated. `places` has each column's row in
+    `memory`. `cursors` has each job's next place in `times`, which end with infinity. `outputs` has
+    a row of `length` times for each job.
     """
 
     def __init__(self, program: Program, step: Step, name: str, output: ir.Type) -> None:
         self.program, self.step, self.output = program, step, output
         whole = INTEGER.as_pointer()
-        arguments = [POINTER, POINTER, whole, INTEGER, POINTER, INTEGER, output.as_pointer()]
-        function = new_function(program.module, arguments, name)
-        self.memory, self.jobs, self.cursors, self.count = function.args[:4]
-        self.times, self.row_length, self.outputs = function.args[4:]
+        of_jobs = [program.function.type, POINTER, POINTER, INTEGER, whole, INTEGER]
+        of_outputs = [whole, POINTER, INTEGER, output.as_pointer()]
+        function = new_function(program.module, of_jobs + of_outputs, name)
+        self.take_step, self.memory, self.jobs, self.count = function.args[:4]
+        self.places, self.width, self.cursors = function.args[4:7]
+        self.times, self.row_length, self.outputs = function.args[7:]
         self.b = ir.IRBuilder(function.append_basic_block())
         self._write()
 
@@ -48,33 +51,32 @@ class Driver:
 
         def is_work_left(_: ir.Value) -> ir.Value:
             with self._each(INTEGER(0), INTEGER(lanes)) as lane:
-                own = b.gep(held, [lane])
-                with b.if_then(b.icmp_signed("!=", job := b.load(own), IDLE)):
+                slot = b.gep(held, [lane])
+                with b.if_then(b.icmp_signed("!=", job := b.load(slot), IDLE)):
                     self._write_outputs(lane, job)
                     status = b.load(self._cell(self.step.status, lane))
                     with b.if_then(b.fcmp_unordered("!=", status, DOUBLE(RUNNING))):
                         self._copy_job(lane, job, into_lane=False)
-                        b.store(IDLE, own)
+                        b.store(IDLE, slot)
                         b.store(b.sub(b.load(busy), INTEGER(1)), busy)
                 is_waiting = b.icmp_signed("<", job := b.load(following), self.count)
-                with b.if_then(b.and_(is_waiting, b.icmp_signed("==", b.load(own), IDLE))):
+                with b.if_then(b.and_(is_waiting, b.icmp_signed("==", b.load(slot), IDLE))):
                     self._copy_job(lane, job, into_lane=True)
-                    b.store(job, own)
+                    b.store(job, slot)
                     b.store(b.add(job, INTEGER(1)), following)
                     b.store(b.add(b.load(busy), INTEGER(1)), busy)
             return b.icmp_signed(">", b.load(busy), INTEGER(0))
 
         with counting(self.b, INTEGER(0), is_work_left):  # each job has its own bound on its steps
-            b.call(self.program.function, [self.memory])
+            b.call(self.take_step, [self.memory])
         b.ret_void()
 
     def _copy_job(self, lane: ir.Value, job: ir.Value, into_lane: bool) -> None:
-        b, rows = self.b, self.step.job
-        with self._each(INTEGER(0), INTEGER(len(rows))) as column:
-            in_table = b.gep(self.jobs, [b.add(b.mul(job, INTEGER(len(rows))), column)])
-            in_lane = self._cell(
-                rows.start, b.add(b.mul(column, INTEGER(self.program.lanes)), lane)
-            )
+        b = self.b
+        with self._each(INTEGER(0), self.width) as column:
+            in_table = b.gep(self.jobs, [b.add(b.mul(job, self.width), column)])
+            place = b.load(b.gep(self.places, [column]))
+            in_lane = self._cell(0, b.add(b.mul(place, INTEGER(self.program.lanes)), lane))
             source, target = (in_table, in_lane) if into_lane else (in_lane, in_table)
             b.store(b.load(source), target)
 
@@ -92,19 +94,21 @@ class Driver:
 
         with b.if_then(is_passed(first)):
             for low in range(0, species, BLOCK):
-                own = range(low, min(low + BLOCK, species))
+                block = range(low, min(low + BLOCK, species))
                 cubic = [
                     self._vector(
-                        [b.load(self._cell(step.cubic[power * species + i], lane)) for i in own]
+                        [b.load(self._cell(step.cubic[power * species + i], lane)) for i in block]
                     )
                     for power in range(4)
                 ]
                 with counting(self.b, first, is_passed) as index:
-                    x = self._vector([b.fmul(b.fsub(elapsed(index), began), inverse_h)] * len(own))
+                    x = self._vector(
+                        [b.fmul(b.fsub(elapsed(index), began), inverse_h)] * len(block)
+                    )
                     y = cubic[-1]
                     for coefficient in cubic[-2::-1]:
                         y = b.fadd(b.fmul(y, x, flags=FLAGS), coefficient, flags=FLAGS)
-                    kind = ir.VectorType(self.output, len(own))
+                    kind = ir.VectorType(self.output, len(block))
                     row = b.mul(b.add(b.mul(job, self.row_length), index), INTEGER(species))
                     place = b.bitcast(
                         b.gep(self.outputs, [b.add(row, INTEGER(low))]), kind.as_pointer()

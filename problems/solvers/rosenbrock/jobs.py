@@ -9,8 +9,8 @@ from problems.kinetics.symbolic import Linearised
 from problems.kinetics.system import Model
 from problems.solvers.event_walk import EventWalk
 from problems.solvers.pieces import FEWEST_STEPS, interior
-from problems.solvers.rosenbrock.machine_code import MachineCode
-from problems.solvers.rosenbrock.rodas import (
+from problems.solvers.rosenbrock.machine_code import Runner
+from problems.solvers.rosenbrock.step import (
     FAILED,
     MOST_GROWTH,
     PIECE,
@@ -19,23 +19,20 @@ from problems.solvers.rosenbrock.rodas import (
     TRIGGERED,
 )
 from problems.solvers.rosenbrock.watch import TurnWatch
+from problems.solvers.settings import SolverSettings
 from problems.solvers.work import MAX_STEPS, steps_allowed
+
+#: The first step is the way to the first output, or this share of the piece.
+FIRST_STEP = 1e-3
 
 
 class Jobs:
     def __init__(
-        self,
-        code: MachineCode,
-        model: Model,
-        times: np.ndarray,
-        rtol: float,
-        atol: np.ndarray,
-        first_step: float,
+        self, runner: Runner, model: Model, times: np.ndarray, settings: SolverSettings
     ) -> None:
-        self.code, self.model, self.rtol, self.first_step = code, model, rtol, first_step
-        self.memory, self.times = code.memory(rtol, atol), np.append(times, np.inf)
-        self.start, self.end = model.t_start, times[-1]
-        self.tolerances = rtol, atol
+        self.runner, self.model, self.settings = runner, model, settings
+        self.start, self.end, self.times = model.t_start, times[-1], np.append(times, np.inf)
+        self.places = np.arange(runner.code.job_width)
         #: At marks, of the trajectory with the most in the latest run.
         self.turns = 0
         #: A trajectory with more counts as failed.
@@ -45,7 +42,7 @@ class Jobs:
         self._latest_plans: tuple[bytes | None, np.ndarray] = None, np.empty(0)
 
     def run(self, initial: np.ndarray, parameters: np.ndarray, states: np.ndarray) -> np.ndarray:
-        """Fills `states` after the start, and tells which rows have failed."""
+        """Fills `states` after the start, with NaN from a failure on, and tells the failed rows."""
         if self.model.has_stops:
             return self._through_stops(initial, parameters, states, np.inf)[0]
         count, tail = len(initial), len(PIECE + PROGRESS)
@@ -54,8 +51,8 @@ class Jobs:
         has_failed = np.zeros(count, bool)
         for plan in self._plans(initial, parameters):
             jobs[:, -tail:] = plan
-            self.code.run(self.memory, self.times, jobs, cursors, states)
-            has_failed |= jobs[:, -1] == FAILED
+            self.runner.run(jobs, self.places, (cursors, self.times, states))
+            _give_up(jobs[:, -1] == FAILED, has_failed, cursors, states)
         return has_failed
 
     def ends(self, initial: np.ndarray, parameters: np.ndarray, spans: np.ndarray) -> np.ndarray:
@@ -82,11 +79,24 @@ class Jobs:
         """`PIECE` and `PROGRESS`, along a new last axis."""
         length, zero = end - start, np.zeros_like(start)
         longest = np.minimum(self.max_step, length / FEWEST_STEPS if is_cut else length + np.inf)
-        h = np.min([self.times[cursors] - start, self.first_step * length, longest], axis=0)
-        outputs = np.searchsorted(self.times, end, side="right") - cursors + 1
+        settings, stops = self.settings, np.searchsorted(self.times, end, side="right")
+        if settings.has_error_control:
+            first_step, growth = settings.first_step or FIRST_STEP, zero + MOST_GROWTH
+            h = np.min([self.times[cursors] - start, first_step * length, longest], axis=0)
+        else:
+            # Steps grow by one factor, such that half of them come before the middle output.
+            middle = self.times[(cursors + stops - 1) // 2]
+            is_inside = (start < middle) & (middle < end)
+            odds = np.divide(end - middle, middle - start, out=zero + 1, where=is_inside)
+            growth = odds.clip(min=1) ** (2 / settings.steps)
+            total = np.divide(
+                growth**settings.steps - 1, growth - 1, out=zero + settings.steps, where=growth > 1
+            )
+            h = np.minimum(length / total, longest)
         forced = np.divide(length, longest, out=zero.copy(), where=length > 0)
-        steps = np.minimum(steps_allowed(self.rtol) + 20 * outputs + 2 * forced, 10 * MAX_STEPS)
-        progress = [zero, h, zero + MOST_GROWTH, steps, zero + RUNNING]
+        steps = steps_allowed(settings.rtol) + 20 * (stops - cursors + 1) + 2 * forced
+        steps = np.minimum(steps + settings.steps - 1, 10 * MAX_STEPS)
+        progress = [zero, h, growth, steps, zero + RUNNING]
         return np.stack([start, length, *interior(start, end), longest, *progress], axis=-1)
 
     def _through_stops(
@@ -97,7 +107,8 @@ class Jobs:
         limits: np.ndarray | float,
     ) -> tuple[np.ndarray, np.ndarray]:
         """Which rows have failed, and the last states. No row goes beyond its limit of time."""
-        walk = EventWalk(self.model, self.end, initial, parameters, self.tolerances)
+        tolerances = self.settings.rtol, self.settings.atol
+        walk = EventWalk(self.model, self.end, initial, parameters, tolerances)
         species, levels = initial.shape[1], walk.levels
         cursors, has_failed = np.zeros(len(initial), np.int64), np.zeros(len(initial), bool)
         status = species + parameters.shape[1] + len(PIECE + PROGRESS) - 1
@@ -112,19 +123,19 @@ class Jobs:
             if self.model.system.watched:
                 parts += [levels.low, levels.high, np.empty((len(initial), 2 + 4 * species))]
             jobs, before = np.concatenate(parts, axis=1), cursors.copy()
-            self.code.run(self.memory, self.times, jobs, cursors, states)
+            self.runner.run(jobs, self.places, (cursors, self.times, states))
             reached, is_triggered = jobs[:, :species].copy(), jobs[:, status] == TRIGGERED
             if len(rows := is_triggered.nonzero()[0]):
-                own = parameters[rows], pieces[rows, : len(PIECE)], jobs[rows, status + 1 :]
-                since, reached[rows] = _stops(self.code.system)(*own)
+                rest = parameters[rows], pieces[rows, : len(PIECE)], jobs[rows, status + 1 :]
+                since, reached[rows] = _stops(self.runner.code.system)(*rest)
                 is_early = since[:, 0] < (end - walk.now)[rows]
                 end[rows] = np.where(is_early, walk.now[rows] + since[:, 0], end[rows])
             # The last step may have written outputs beyond the stop.
             passed = np.searchsorted(self.times, end, side="right")
             np.minimum(cursors, passed, out=cursors, where=end > walk.now)
-            has_failed |= (jobs[:, status] == FAILED) | (walk.turns > self.most_turns)
-            cursors[has_failed], end[has_failed] = states.shape[1], walk.now[has_failed]
-            reached[has_failed] = walk.states[has_failed]
+            fails = (jobs[:, status] == FAILED) | (walk.turns > self.most_turns)
+            _give_up(fails, has_failed, cursors, states)
+            end[has_failed], reached[has_failed] = walk.now[has_failed], walk.states[has_failed]
             np.copyto(cursors, before, where=walk.arrive(end, reached, is_triggered))
         self.turns = int(walk.turns.max())
         return has_failed, walk.states
@@ -136,6 +147,16 @@ class Jobs:
         while len(rows := (self.times[cursors] <= until).nonzero()[0]):
             states[rows, cursors[rows]] = walk.states[rows]
             cursors[rows] += 1
+
+
+def _give_up(
+    fails: np.ndarray, has_failed: np.ndarray, cursors: np.ndarray, states: np.ndarray
+) -> None:
+    """These rows get NaN for the outputs that they have not reached, and then no more outputs."""
+    for row in fails.nonzero()[0]:
+        states[row, cursors[row] :] = np.nan
+    has_failed |= fails
+    cursors[has_failed] = states.shape[1]
 
 
 @lru_cache(maxsize=16)

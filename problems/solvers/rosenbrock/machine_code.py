@@ -13,8 +13,10 @@ from problems.compiler.program import Program
 from problems.kinetics.symbolic import Linearised
 from problems.kinetics.system import System
 from problems.solvers.rosenbrock.driver import Driver
-from problems.solvers.rosenbrock.rodas import write_step
 from problems.solvers.rosenbrock.sparse_lu import SparseLu
+from problems.solvers.rosenbrock.step import PIECE, PROGRESS, write_steps
+from problems.solvers.schemes import SCHEMES
+from problems.solvers.settings import SolverSettings
 
 #: A step of fewer operations mostly waits for its own results, so it gets two vectors of lanes.
 SHORT_STEP = 400
@@ -22,7 +24,10 @@ SHORT_STEP = 400
 MOST_OPERATIONS, MOST_IN_THE_LU = 300_000, 2_000_000
 
 _POINTER, _WHOLE = ctypes.c_void_p, ctypes.c_int64
-_DRIVER = ctypes.CFUNCTYPE(None, *[_POINTER] * 3, _WHOLE, _POINTER, _WHOLE, _POINTER)
+_DRIVER = ctypes.CFUNCTYPE(
+    None, *[_POINTER] * 3, _WHOLE, _POINTER, _WHOLE, _POINTER, _POINTER, _WHOLE, _POINTER
+)
+NO_OUTPUTS = np.array([np.inf])
 #: Tracing a system takes longer than solving it.
 _KNOWN: "WeakKeyDictionary[object, MachineCode | None]" = WeakKeyDictionary()
 
@@ -35,33 +40,43 @@ class MachineCode:
         processor = f"{llvm.get_host_cpu_name()} {features.flatten()} {llvm.llvm_version_info}"
         key = f"machine code of {system.identity} for {processor}"
         stored = cached(key, np.array([self.lanes]), lambda: _compile(system, self.lanes))
-        self.rows, self.first_tolerance = stored[:16].view(np.int64).tolist()
-        self._engine = linked(stored[16:].tobytes())
-        self._drivers = {name: _DRIVER(self._engine.get_function_address(name)) for name in OUTPUTS}
+        layout, code = np.split(stored, [8 * (3 + len(SCHEMES))])
+        self.rows, self.first_tolerance, self.job_width, *counts = layout.view(np.int64).tolist()
+        self.operations = dict(zip(SCHEMES, counts, strict=True))
+        self._engine = linked(code.tobytes())
+        self.steps = {name: self._engine.get_function_address(name) for name in SCHEMES}
+        self.drivers = {name: _DRIVER(self._engine.get_function_address(name)) for name in OUTPUTS}
 
-    def memory(self, rtol: float, atol: np.ndarray) -> np.ndarray:
-        """For `run`."""
-        memory = aligned_zeros(self.rows * self.lanes)
-        memory.reshape(-1, self.lanes)[self.first_tolerance :][: 1 + len(atol)].T[:] = [rtol, *atol]
-        return memory
+
+class Runner:
+    """Takes tables of jobs through the machine code, with a memory of its own."""
+
+    def __init__(self, code: MachineCode, settings: SolverSettings, parameters: np.ndarray) -> None:
+        """These `parameters` hold where the jobs have no column for them."""
+        self.code, self._scheme, self.work = code, settings.scheme, 0.0
+        self._memory = aligned_zeros(code.rows * code.lanes)
+        lanes, species = self._memory.reshape(-1, code.lanes).T, code.system.species
+        lanes[:, species : species + len(parameters)] = parameters
+        lanes[:, code.first_tolerance :][:, : 1 + species] = [settings.rtol, *settings.atol]
+        self._steps_left = species + len(parameters) + (PIECE + PROGRESS).index("steps_left")
 
     def run(
         self,
-        memory: np.ndarray,
-        times: np.ndarray,
         jobs: np.ndarray,
-        cursors: np.ndarray,
-        out: np.ndarray,
+        places: np.ndarray,
+        outputs: tuple[np.ndarray, np.ndarray, np.ndarray] | None = None,
     ) -> None:
-        """See `Driver`."""
-        assert jobs.flags.c_contiguous and out.flags.c_contiguous
-        self._drivers[out.dtype.char](
-            *(array.ctypes.data for array in (memory, jobs, cursors)),
-            len(jobs),
-            times.ctypes.data,
-            out.shape[1],
-            out.ctypes.data,
+        """See `Driver`. `outputs` are the cursors, the times, and the states to fill."""
+        count, steps_left = len(jobs), jobs[:, (places == self._steps_left).argmax()]
+        cursors, times, states = outputs or (np.zeros(count, np.int64), NO_OUTPUTS, jobs[:, :0])
+        assert jobs.flags.c_contiguous and states.flags.c_contiguous
+        allowed = steps_left.sum()
+        self.code.drivers[states.dtype.char](
+            *(self.code.steps[self._scheme], self._memory.ctypes.data),
+            *(jobs.ctypes.data, count, places.ctypes.data, jobs.shape[1]),
+            *(cursors.ctypes.data, times.ctypes.data, states.shape[1], states.ctypes.data),
         )
+        self.work += round(allowed - steps_left.sum()) * self.code.operations[self._scheme]
 
 
 def machine_code(system: System) -> MachineCode | None:
@@ -85,10 +100,10 @@ def _ordered(system: Linearised) -> SparseLu:
 
 
 def _compile(system: Linearised, lanes: int) -> np.ndarray:
-    """As bytes: two numbers that describe its memory, and then an object file."""
+    """As bytes: numbers that describe its memory and its steps, and then an object file."""
     program = Program(lanes)
-    step = write_step(program, system, _ordered(system))
+    step = write_steps(program, system, _ordered(system))
     for name, output in OUTPUTS.items():
         Driver(program, step, name, output)
-    layout = np.array([program.rows, step.rtol_and_atol.start], np.int64)
-    return np.frombuffer(layout.tobytes() + object_file(program), np.uint8)
+    layout = [program.rows, step.rtol_and_atol.start, len(step.job), *step.operations]
+    return np.frombuffer(np.array(layout, np.int64).tobytes() + object_file(program), np.uint8)
