@@ -12,7 +12,7 @@ from methods.contract import Between, DivergedError, Method, Monitor, Profiles, 
 from methods.parts.learn.constants.uncertainty import uncertainty_at
 from methods.parts.learn.constants_fit import BudgetSpentError, ConstantsFit
 from methods.parts.learn.crnn.balances import Balances
-from methods.parts.learn.crnn.fits import Fit, standard_errors
+from methods.parts.learn.crnn.fits import Fit
 from methods.parts.learn.crnn.misfit import Misfit, rtol_for
 from methods.parts.learn.crnn.network import Network
 from methods.parts.learn.crnn.search import Search
@@ -126,7 +126,7 @@ def _search(model: CompletedMechanism, misfit: Misfit, monitor: Monitor) -> None
             _refit(model, best.is_free, misfit.tries)
         else:
             sizes = np.where(model.task.is_linear, model.task.sizes, model.values.numpy())
-            model.std_errors = torch.tensor(sizes * standard_errors(misfit, best))
+            model.std_errors = torch.tensor(sizes * best.standard_errors(misfit))
 
 
 def _refit(model: CompletedMechanism, is_free: np.ndarray, tries: Iterator[int]) -> None:

@@ -1,9 +1,8 @@
 """How badly a task's readings fit, for many values of its unknowns at once."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
+from methods.parts.learn.constants.trust_region import Slopes
 from methods.parts.learn.simulator import Simulator
 from problems.tasks import LearnTask
 from problems.tasks.likelihood import costs
@@ -14,24 +13,6 @@ PERFECT = 1e-7
 MOST_NUMBERS = 10_000_000
 #: Near zero, an unknown on a linear scale is taken to be this share of its size.
 NEAR_ZERO = 1e-2
-
-
-@dataclass(frozen=True)
-class Slopes:
-    """At several points. The cost's gradient is A^T b, and its curvature about A^T W A."""
-
-    cost: np.ndarray
-    #: A, as (points, terms, unknowns), per unit. The first terms are the residuals.
-    matrix: np.ndarray
-    #: b, as (points, terms).
-    vector: np.ndarray
-    #: The diagonal of W. It makes a parabola of the kink in a Laplace distribution.
-    weights: np.ndarray
-    #: A step in x that changes an unknown, or what it adds to the readings, by about its own size.
-    units: np.ndarray
-    #: The norms of the residuals (Laplace ones at their mean size), and of the readings likewise.
-    misfit: np.ndarray
-    signal: np.ndarray
 
 
 class Misfit:
@@ -61,7 +42,6 @@ class Misfit:
         self._limits = np.vstack([limits, [0, np.inf]]).T
 
     def cost(self, x: np.ndarray) -> np.ndarray:
-        """For x of the shape (..., unknowns). It is infinite where there is no solution."""
         return self._judged(x, *self._errors_and_sigmas(x * ~self.is_noise))[0]
 
     def completed(self, x: np.ndarray) -> tuple[np.ndarray, float]:
@@ -74,8 +54,8 @@ class Misfit:
         x[own] = np.where(task.is_linear[own], shifts, np.log(factors))
         return x, float(errors @ errors)
 
-    def slopes(self, x: np.ndarray, free: np.ndarray, nudge: float, is_central: bool) -> Slopes:
-        """By finite differences in the `free` unknowns, with a row of `x` for each point."""
+    def slopes(self, x: np.ndarray, is_free: np.ndarray, nudge: float, is_central: bool) -> Slopes:
+        free = is_free.any(axis=0)
         task, x = self.task, x if (free & self.is_noise).any() else x * ~self.is_noise
         relative = np.maximum(np.abs(task.values_at(x)) / task.sizes, NEAR_ZERO)
         units = np.where(task.is_linear, relative, 1.0)[:, free]
@@ -88,7 +68,7 @@ class Misfit:
         moves = [side[:, :, None] * np.eye(len(free))[free] for side in sides]
         nudged = x[:, None] + np.hstack([0 * x[:, None], *moves])
         errors, sigmas = self._errors_and_sigmas(nudged)
-        cost, factors = self._judged(x, errors[:, 0], sigmas[:, 0])
+        factors = self._judged(x, errors[:, 0], sigmas[:, 0])[1]
         with np.errstate(all="ignore"):
             sigmas = sigmas * factors[:, None]
             residuals = errors / sigmas
@@ -111,7 +91,7 @@ class Misfit:
             misfit = (
                 count**0.5 * self.likelihood.likeliest_factors(residuals[:, 0], everything)[:, 0]
             )
-        return Slopes(cost, matrix * units[:, None], vector, weights, units, misfit, signal)
+        return Slopes(matrix * units[:, None], vector, weights, units, misfit, signal)
 
     def is_perfect(self, squares: float) -> bool:
         """Priors may prefer another fit that is as close."""

@@ -5,10 +5,9 @@ Slopes cost a solve per unknown and a trial only one, so each step tries several
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
-
-from methods.parts.learn.constants.misfit import Misfit, Slopes
 
 #: Of the radius, which becomes the best of them.
 LENGTHS = np.array([1 / 9, 1 / 3, 1, 3])
@@ -28,24 +27,58 @@ class Effort:
     most_steps: int
 
 
+@dataclass(frozen=True)
+class Slopes:
+    """At several points. The cost's gradient is A^T b, and its curvature about A^T W A."""
+
+    #: A, as (points, terms, unknowns), per unit. The first terms are the residuals.
+    matrix: np.ndarray
+    #: b, as (points, terms).
+    vector: np.ndarray
+    #: The diagonal of W. It makes a parabola of the kink in a Laplace distribution.
+    weights: np.ndarray
+    #: A step in x that changes an unknown, or what it adds to the readings, by about its own size.
+    units: np.ndarray
+    #: The norms of the residuals (Laplace ones at their mean size), and of the readings likewise.
+    misfit: np.ndarray
+    signal: np.ndarray
+
+
+class Objective(Protocol):
+    #: The bounds of x.
+    low: np.ndarray
+    high: np.ndarray
+
+    def cost(self, x: np.ndarray) -> np.ndarray:
+        """For x of the shape (..., unknowns). It is infinite where there is no solution."""
+
+    def slopes(self, x: np.ndarray, is_free: np.ndarray, nudge: float, is_central: bool) -> Slopes:
+        """By finite differences at each row of x, for the unknowns that are free in any row."""
+
+
 def descend(
-    misfit: Misfit,
+    misfit: Objective,
     starts: np.ndarray,
-    free: np.ndarray,
+    is_free: np.ndarray,
     effort: Effort,
-    on_step: Callable[[np.ndarray, np.ndarray], None],
+    on_step: Callable[[np.ndarray, np.ndarray], None] = lambda x, cost: None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Where each row of `starts` ends, and its cost. `on_step` is told both after every step."""
-    x, low, high = starts.clip(misfit.low, misfit.high), misfit.low[free], misfit.high[free]
+    """Where each row of `starts` ends, and its cost. `on_step` is told both after every step.
+
+    `is_free` says which unknowns may move, in all rows or in each.
+    """
+    x, is_free = starts.clip(misfit.low, misfit.high), np.broadcast_to(is_free, starts.shape)
     cost = misfit.cost(x)
     on_step(x, cost)
-    radius, stalls = np.full(len(x), FIRST_RADIUS), np.zeros(len(x), int)
-    for _ in range(effort.most_steps if free.any() else 0):
+    radius, stalls = np.full(len(x), FIRST_RADIUS), PATIENCE * ~is_free.any(axis=1)
+    for _ in range(effort.most_steps):
         if not len(rows := np.flatnonzero((stalls < PATIENCE) & np.isfinite(cost))):
             break
-        slopes = misfit.slopes(x[rows], free, effort.nudge, effort.is_central)
-        here = x[rows][:, free]
+        slopes = misfit.slopes(x[rows], is_free[rows], effort.nudge, effort.is_central)
+        free = is_free[rows].any(axis=0)
+        here, low, high = x[rows][:, free], misfit.low[free], misfit.high[free]
         steps, radii, hope = _steps(slopes, here <= low, here >= high, radius[rows])
+        steps *= is_free[rows][:, None, free]
         trials = np.repeat(x[rows, None], len(LENGTHS), axis=1)
         trials[:, :, free] = (here[:, None] + steps * slopes.units[:, None]).clip(low, high)
         costs = misfit.cost(trials)

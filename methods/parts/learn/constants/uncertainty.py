@@ -29,7 +29,7 @@ class Uncertainty:
 def uncertainty_at(misfit: Misfit, x: np.ndarray) -> Uncertainty:
     """From the curvature at the best fit, and the scatter of its residuals."""
     task, names = misfit.task, np.array(list(misfit.task.unknowns))
-    slopes = misfit.slopes(x[None], np.ones(len(x), bool), NUDGE, is_central=True)
+    slopes = misfit.slopes(x[None], np.ones((1, len(x)), bool), NUDGE, is_central=True)
     floor = FLAT * slopes.signal[0] or 1.0
     # A sigma's own slopes do not grow with the readings, as the floor does.
     stretch = np.where(misfit.is_noise, max(slopes.signal[0], 1.0), 1.0)
@@ -42,9 +42,9 @@ def uncertainty_at(misfit: Misfit, x: np.ndarray) -> Uncertainty:
 
     # What presses against a bound cannot move to make up for another.
     is_at_bound = np.isclose(x, task.log_bounds, 0, 1e-6).any(axis=0)
-    is_held = is_at_bound & ~_spreads(matrix, floor)[2]
-    spreads, errors, is_free = _spreads(matrix * ~is_held, floor)
-    errors = np.select([is_held, is_free], [np.nan, np.inf], errors * to_x)
+    is_held = is_at_bound & np.isfinite(spread_of(matrix, floor)[1])
+    spreads, errors = spread_of(matrix * ~is_held, floor)
+    errors = np.select([is_held, np.isinf(errors)], [np.nan, np.inf], errors * to_x)
 
     limits = np.where(task.is_linear, (misfit.high - misfit.low) / 4, math.log(LOOSE) / 2)
     is_loose = np.isinf(errors) | (errors > limits)
@@ -60,11 +60,13 @@ def uncertainty_at(misfit: Misfit, x: np.ndarray) -> Uncertainty:
     return Uncertainty(errors * sizes, names[is_at_bound].tolist(), undetermined)
 
 
-def _spreads(matrix: np.ndarray, floor: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """A root of the covariance; the errors from the directions that the fit responds to; and
-    whether an unknown takes part in any other direction."""
+def spread_of(matrix: np.ndarray, floor: float) -> tuple[np.ndarray, np.ndarray]:
+    """For residuals of size 1 with these slopes: a root of the covariance, and the standard errors.
+
+    That of an unknown is infinite if it takes part in a direction that is flatter than `floor`.
+    """
     square = np.vstack([matrix, np.zeros((matrix.shape[1],) * 2)])
     _, singular, directions = np.linalg.svd(square, full_matrices=False)
     spreads, is_flat = directions / singular.clip(min=floor)[:, None], singular <= floor
     is_free = np.linalg.norm(directions[is_flat], axis=0) > 1e-2
-    return spreads, np.linalg.norm(spreads[~is_flat], axis=0), is_free
+    return spreads, np.where(is_free, np.inf, np.linalg.norm(spreads[~is_flat], axis=0))

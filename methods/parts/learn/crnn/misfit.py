@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import optimize
 
+from methods.parts.learn.constants.trust_region import Slopes
 from methods.parts.learn.constants_fit import BudgetSpentError
 from methods.parts.learn.crnn.network import Network
 from methods.parts.learn.readings import reading_peaks
@@ -16,6 +17,7 @@ from problems.tasks import LearnTask
 RTOL, EXACT_RTOL = 1e-5, 1e-6
 #: Errors below this share of a column's peak are the solver's own.
 PERFECT = 2e-5
+NUDGE = 1e-3
 NUMBERS_PER_BATCH = 4_000_000
 #: Noise in proportion to a reading stops shrinking at this share of the column's peak.
 FINEST = 1e-3
@@ -54,12 +56,31 @@ class Misfit:
         """A view of the network's part, with a row per step."""
         return x[..., len(self.task.unknowns) :].reshape(*x.shape[:-1], *self.network.shape)
 
-    def __call__(self, rows: np.ndarray) -> np.ndarray:
+    def cost(self, x: np.ndarray) -> np.ndarray:
         """The negative log-likelihood but for a constant, with the size of the noise fitted."""
         with np.errstate(over="ignore"):
-            squares = np.concatenate([np.square(part).sum(axis=1) for part in self._batches(rows)])
-        squares = np.where(np.isnan(squares), np.inf, squares) + (PERFECT * self.size) ** 2
-        return self.count / 2 * np.log(squares / self.count)
+            parts = self._batches(x.reshape(-1, x.shape[-1]))
+            variances = np.concatenate(list(map(self._variances, parts))).reshape(x.shape[:-1])
+        return self.count / 2 * np.log(np.where(np.isnan(variances), np.inf, variances))
+
+    def slopes(self, x: np.ndarray, is_free: np.ndarray, nudge: float, is_central: bool) -> Slopes:
+        residuals, matrix = self.linearised(x, is_free, nudge)
+        sigmas, ones = np.sqrt(self._variances(residuals))[:, None], np.ones((len(x), 1))
+        norms = np.full(len(x), math.sqrt(self.count)), self.size / sigmas[:, 0]
+        return Slopes(matrix / sigmas[:, None], residuals / sigmas, ones, ones, *norms)
+
+    def linearised(
+        self, x: np.ndarray, is_free: np.ndarray, nudge: float = NUDGE
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The residuals at each row, and their slopes by the entries that are free in any."""
+        rows, entries = is_free.nonzero()
+        nudges = np.where(x + nudge <= self.high, nudge, -nudge)[is_free, None]
+        nudged = x[rows] + nudges * (entries[:, None] == np.arange(x.shape[1]))
+        here, there = np.split(self.residuals(np.vstack([x, nudged])), [len(x)])
+        free, columns = np.unique(entries, return_inverse=True)
+        matrix = np.zeros((len(x), self.count, len(free)))
+        matrix[rows, :, columns] = np.nan_to_num((there - here[rows]) / nudges, False, 0, 0, 0)
+        return here, matrix
 
     def variance(self, misfit: float) -> float:
         return math.exp(2 * misfit / self.count)
@@ -84,6 +105,9 @@ class Misfit:
             excess = np.maximum(np.abs(errors) / sigmas * self._likelihood.is_laplace, 1)
             self._weights = 1 / (sigmas * np.sqrt(excess))
         return x
+
+    def _variances(self, residuals: np.ndarray) -> np.ndarray:
+        return (np.square(residuals).sum(axis=1) + (PERFECT * self.size) ** 2) / self.count
 
     def _estimated_sigmas(self, errors: np.ndarray) -> np.ndarray:
         """Noise has a part of its own in each column, and one in proportion to the readings."""

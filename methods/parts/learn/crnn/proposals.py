@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from methods.parts.learn.crnn.fits import Fit, linearised
+from methods.parts.learn.crnn.fits import Fit
 from methods.parts.learn.crnn.misfit import Misfit
 from methods.parts.learn.crnn.network import BIAS
 from methods.parts.learn.crnn.whole_steps import WholeSteps
@@ -23,9 +23,9 @@ BLUR = 3e-3
 def proposals(misfit: Misfit, whole: WholeSteps, parent: Fit, slot: int) -> np.ndarray:
     """Rows of weights for the empty step `slot`, each with a first estimate of its bias."""
     network, sets, count = misfit.network, whole.reactants, len(misfit.network.species)
-    ((residuals, slopes),) = linearised(misfit, [parent])
+    residuals, slopes = parent.linearised(misfit)
     # What the parent's own constants can take up is no gain.
-    basis = np.linalg.qr(slopes.T)[0]
+    basis = np.linalg.qr(slopes)[0]
     quota = max(FEWEST_PER_REACTANTS, 2 * MOST_PROPOSALS // len(sets))
     gains, steps = [], []
     for some in np.array_split(sets, math.ceil(len(sets) * count / misfit.rows_per_batch)):

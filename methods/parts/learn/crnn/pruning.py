@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from methods.parts.learn.crnn.fits import Fit, descend, linearised
+from methods.parts.learn.crnn.fits import Fit, descend
 from methods.parts.learn.crnn.misfit import Misfit
 from methods.parts.learn.crnn.network import BIAS
 
@@ -27,17 +27,16 @@ def pruned(misfit: Misfit, fits: list[Fit], price: float) -> list[Fit]:
     for _ in range(ROUNDS):
         if not (fits := [f for f in descend(misfit, fits, ITERATIONS) if f.misfit < math.inf]):
             return []
-        pairs = zip(fits, linearised(misfit, fits), strict=True)
-        fits = [_rounded(misfit, fit, slopes, price) for fit, (_, slopes) in pairs]
+        fits = [_rounded(misfit, fit, price) for fit in fits]
     return descend(misfit, fits, ITERATIONS)
 
 
-def _rounded(misfit: Misfit, fit: Fit, slopes: np.ndarray, price: float) -> Fit:
+def _rounded(misfit: Misfit, fit: Fit, price: float) -> Fit:
     """The cheapest weight first, while the others make up for it (Hassibi and Stork 1993)."""
     network, x, is_free = misfit.network, fit.x.copy(), fit.is_free.copy()
-    free = np.flatnonzero(is_free)
+    free, slopes = np.flatnonzero(is_free), fit.linearised(misfit)[1]
     # Where the data say nothing, a weight is taken to be known to about 1.
-    spread = np.linalg.inv(slopes @ slopes.T / misfit.variance(fit.misfit) + np.eye(len(free)))
+    spread = np.linalg.inv(slopes.T @ slopes / misfit.variance(fit.misfit) + np.eye(len(free)))
     can_round, has_whole_values = np.zeros((2, len(x)), bool)
     misfit.steps(can_round)[:, BIAS + 1 :] = misfit.steps(has_whole_values)[:, BIAS + 1 :] = True
     misfit.steps(has_whole_values)[:, network.orders][:, list(network.coldness)] = False

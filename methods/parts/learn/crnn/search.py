@@ -111,7 +111,7 @@ class Search:
         rows = np.tile(parent.x, (len(steps), len(DECADES), 1))
         misfit.steps(rows)[:, :, slot] = steps[:, None]
         misfit.steps(rows)[:, :, slot, BIAS] += DECADES * math.log(10)
-        values = misfit(np.concatenate(rows)).reshape(len(steps), -1)
+        values = misfit.cost(rows)
         is_free = parent.is_free.copy()
         misfit.steps(is_free)[slot] = network.in_constant
         fits = [Fit(x[v.argmin()], is_free, v.min()) for x, v in zip(rows, values, strict=True)]
