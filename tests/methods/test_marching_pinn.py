@@ -13,6 +13,7 @@ from samples import (
 
 from harness.runs.run import seed_everything
 from methods.marching_pinn import MarchingPinn
+from methods.parts.networks import layer_widths
 from methods.parts.solve.windows.layers import Layers, Pass
 from methods.registry import all_methods
 from problems.data.hints import solve_task
@@ -47,11 +48,16 @@ def test_it_stops_where_a_trigger_turns(problem_from):
     np.testing.assert_allclose(found, np.exp(-(times % np.log(2))), atol=1e-7)
 
 
-@pytest.mark.parametrize("optimiser", ["lm", "adam"])
-def test_every_hidden_weight_is_trained(optimiser):
-    method = MarchingPinn(optimiser=optimiser, windows=False, steps=5)
-    (trained,) = method.fit(solve_task(load_problem(CHAIN)), quiet_monitor()).hidden.numpy()
-    assert (trained != Layers([16, 16]).draw(np.random.default_rng(0), method.steepness)).all()
+@pytest.mark.parametrize(
+    "switches",
+    [{}, {"windows": False, "steps": 5}, {"windows": False, "steps": 5, "optimiser": "adam"}],
+    ids=str,
+)
+def test_every_hidden_weight_is_trained(switches):
+    method = MarchingPinn(**switches)
+    last = method.fit(solve_task(load_problem(CHAIN)), quiet_monitor()).hidden.numpy()[-1]
+    drawn = Layers(layer_widths(method.hidden)).draw(np.random.default_rng(0), method.steepness)
+    assert (last != drawn).all()
 
 
 def test_the_derivatives_by_hand_match_differences():

@@ -13,6 +13,8 @@ from samples import ROOT, exported, quiet_monitor
 from scipy import linalg
 
 from harness.commands.loading import load_surrogate
+from harness.runs import workers
+from harness.runs.run import execute
 from harness.tracks.step.speed import StepRace
 from methods.parts.guard import strange
 from methods.parts.networks import perceptron
@@ -40,15 +42,21 @@ states = "cells.csv"
 """
 
 
+def in_this_process(run, *_):
+    """In place of a worker, which a mock would not reach."""
+    return mock.Mock(news=lambda: execute(run.opened()))
+
+
 @pytest.fixture(scope="module")
+@mock.patch.multiple(workers, Worker=in_this_process, wait=mock.Mock())
 def run(cli, tmp_path_factory):
     pytest.importorskip("cantera")
     out = tmp_path_factory.mktemp("step-net")
     call = ["run", "--problem", "h2-stirred", "--method", "step-net", "--jobs", "1", "--out", out]
     call += ["--param=step.train=12000", "--param=step.steps=60", "--no-figures"]
-    with mock.patch.object(StepRace, "_matches", return_value={}):
+    with mock.patch.object(StepRace, "_matches", return_value={}) as race:
         result = cli(*call, "--set", "steps=800", "--set", "labels=15000")
-    assert result.code == 0, result.err
+    assert result.code == 0 and race.called, result.err
     row = pd.read_csv(out / "runs.csv").iloc[0]
     return row, out / row.run
 
