@@ -32,8 +32,8 @@ class BalancingTrainer(Trainer):
         """
         matrices = [weight for weight in self.descent.weights if weight.ndim > 1]
         sizes = [list(map(torch.abs, self.gradients(term, matrices))) for term in terms]
-        largest = torch.stack([torch.stack([m.max() for m in own]).max() for own in sizes])
-        means = torch.stack([torch.stack([m.mean() for m in own]).mean() for own in sizes])
+        largest = torch.stack([torch.stack([m.max() for m in of_term]).max() for of_term in sizes])
+        means = torch.stack([torch.stack([m.mean() for m in of_term]).mean() for of_term in sizes])
         leader = largest.argmax()
         target = largest[leader] / (self.balance * means)
         target[leader] = 1
@@ -42,7 +42,7 @@ class BalancingTrainer(Trainer):
     def equal_norms(self, terms: Tensor) -> Tensor:
         """Weights that give each term's gradient the geometric mean of the norms."""
         gradients = (self.gradients(term, self.descent.weights) for term in terms)
-        norms = torch.stack([torch.nn.utils.get_total_norm(own) for own in gradients])
+        norms = torch.stack([torch.nn.utils.get_total_norm(of_term) for of_term in gradients])
         return norms[(norms > 0) & norms.isfinite()].log().mean().exp() / norms
 
     def gradients(self, term: Tensor, weights: list[Tensor]) -> list[Tensor]:

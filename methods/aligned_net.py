@@ -6,7 +6,7 @@ from pydantic import Field, PositiveFloat
 from torch import Tensor, nn
 
 from methods.contract import Monitor, SearchSpace
-from methods.parts.emulate.alignment import Clock, main_transition, read_at
+from methods.parts.emulate.alignment import AlignedClock, main_transition, read_at
 from methods.parts.emulate.box_emulator import BoxEmulator
 from methods.parts.emulate.modes import PrincipalModes
 from methods.parts.emulate.regression import Regression
@@ -26,7 +26,7 @@ TIMER_SHARE = 0.42
 
 
 class AlignedModes(BoxEmulator):
-    #: The first is the mean. They hold changes at even readings of a `Clock`.
+    #: The first is the mean. They hold changes at even readings of an `AlignedClock`.
     modes: Tensor
     #: The examples' first step. Log time is log(1 + time since the start / tau).
     tau: Tensor
@@ -44,10 +44,10 @@ class AlignedModes(BoxEmulator):
     def log_time(self, times: Tensor) -> Tensor:
         return (1 + (times - self.task.t_start) / self.tau).log()
 
-    def clock(self, x: Tensor) -> Clock:
+    def clock(self, x: Tensor) -> AlignedClock:
         mean, spread = self.timer_scale
         centres, log_widths = (mean + spread * self.timer(x.float())).split(1, dim=1)
-        return Clock(centres, log_widths.exp(), (1 + self.task.span / self.tau).log())
+        return AlignedClock(centres, log_widths.exp(), (1 + self.task.span / self.tau).log())
 
     def states(self, values: Tensor, times: Tensor) -> Tensor:
         x, (_, knots, species) = self.scaled(values), self.modes.shape
@@ -125,8 +125,8 @@ def _aligned(model: AlignedModes, examples: Examples, readings: Tensor) -> np.nd
     wanted = task.t_start + (model.tau * log_times.expm1()).cpu().numpy().clip(0, task.span)
     wanted[:, 0] = task.t_start
     found = []
-    for (times, states), own in zip(task.trajectories(examples), wanted, strict=True):
-        terms = cubic_terms(np, times, own, task.tau)
+    for (times, states), at in zip(task.trajectories(examples), wanted, strict=True):
+        terms = cubic_terms(np, times, at, task.tau)
         found.append(sum(states[index] * share[:, None] for index, share in terms))
     return np.array(found)
 
@@ -135,6 +135,6 @@ def _aligned(model: AlignedModes, examples: Examples, readings: Tensor) -> np.nd
 def _knot_sizes(model: AlignedModes, readings: Tensor) -> Tensor:
     """A column of weights for the errors at the aligned knots."""
     scored = model.log_time(torch.tensor(model.task.times).to(model.tau))
-    own = model.clock(model.inputs(model.task.train)).reading(scored).cpu()
-    counts = torch.histc(own, len(readings), -1, 1)
+    readings_of_grid = model.clock(model.inputs(model.task.train)).reading(scored).cpu()
+    counts = torch.histc(readings_of_grid, len(readings), -1, 1)
     return (counts / counts.mean() + EVEN_SHARE).sqrt()[:, None]

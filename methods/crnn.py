@@ -13,9 +13,9 @@ from methods.parts.learn.constants.uncertainty import uncertainty_at
 from methods.parts.learn.constants_fit import BudgetSpentError, ConstantsFit
 from methods.parts.learn.crnn.balances import Balances
 from methods.parts.learn.crnn.fits import Fit
-from methods.parts.learn.crnn.misfit import Misfit, rtol_for
+from methods.parts.learn.crnn.misfit import NetworkMisfit, rtol_for
 from methods.parts.learn.crnn.network import Network
-from methods.parts.learn.crnn.search import Search
+from methods.parts.learn.crnn.search import NetworkSearch
 from methods.parts.learn.simulator import RTOL, tolerances
 from methods.parts.learning.fitted_mechanism import FittedMechanism
 from problems.solvers.batches import generate_solver
@@ -90,7 +90,7 @@ class Crnn(Method):
 
     def fit(self, task: LearnTask, monitor: Monitor) -> CompletedMechanism:
         model = self.build(task)
-        misfit = Misfit(task, model.network, monitor.steps(self.steps, model))
+        misfit = NetworkMisfit(task, model.network, monitor.steps(self.steps, model))
         try:
             with np.errstate(all="ignore"):  # many candidates blow up
                 _search(model, misfit, monitor)
@@ -100,13 +100,13 @@ class Crnn(Method):
         return model
 
 
-def _search(model: CompletedMechanism, misfit: Misfit, monitor: Monitor) -> None:
+def _search(model: CompletedMechanism, misfit: NetworkMisfit, monitor: Monitor) -> None:
     task = misfit.task
     starts = [Fit.of(misfit, np.zeros(len(task.unknowns)))]
     if Need.STEADY_STATES not in task.needs and not task.events:
         starts += Balances(misfit).starts()
     for is_wide in SEARCHES:
-        search = Search(misfit, is_wide)
+        search = NetworkSearch(misfit, is_wide)
         for best in search.run(starts):
             model.values = torch.tensor(model.task.values_at(best.x))
             monitor.log(misfit.variance(best.misfit))

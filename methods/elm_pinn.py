@@ -4,7 +4,7 @@ import numpy as np
 from pydantic import Field, PositiveInt, model_validator
 
 from methods.contract import Between, Monitor, SearchSpace, Surrogate
-from methods.parts.solve.windows.march import Fit, March, Window, Windows
+from methods.parts.solve.windows.march import March, Window, WindowFit, Windows
 from methods.parts.solve.windows.random_features import Features, WindowFitter
 from methods.parts.tolerance import WithTolerance
 from problems.tasks import SolveTask
@@ -60,7 +60,7 @@ class ElmPinn(WithTolerance):
         return RandomWindows(hidden=hidden, **march.arrays("output_weights"))
 
 
-class _March(March[Fit]):
+class _March(March[WindowFit]):
     """Each window is as wide as the residual between its collocation points allows."""
 
     def __init__(self, task: SolveTask, settings: ElmPinn, monitor: Monitor) -> None:
@@ -72,7 +72,7 @@ class _March(March[Fit]):
         tries = monitor.steps(settings.max_windows, None)
         super().__init__(task, task.t_first - task.t_start, self.fitter.x, tries)
 
-    def attempt(self, window: Window) -> tuple[Fit | None, float]:
+    def attempt(self, window: Window) -> tuple[WindowFit | None, float]:
         self.spend(window, "windows")
         fit = self.fitter.fit(window, self.rtol)
         if fit is None or not np.isfinite(fit.residual):
@@ -81,9 +81,9 @@ class _March(March[Fit]):
         growth = min(max(growth, MOST_SHRINKING), MOST_GROWTH)
         return fit if fit.residual <= self.rtol else None, growth
 
-    def change(self, window: Window, fit: Fit, since: np.ndarray) -> np.ndarray:
+    def change(self, window: Window, fit: WindowFit, since: np.ndarray) -> np.ndarray:
         return self.features.values(2 * since / window.width - 1) @ fit.output_weights
 
-    def keep(self, end: float, first_state: np.ndarray, fit: Fit) -> None:
+    def keep(self, end: float, first_state: np.ndarray, fit: WindowFit) -> None:
         self.monitor.log(fit.residual**2)
         super().keep(end, first_state, fit)

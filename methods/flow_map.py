@@ -159,7 +159,7 @@ class Pairs:
 
         def cubic(first: int, stretch: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
             terms = cubic_terms(np, self.knots[first:], t, None if first else self.task.tau)
-            parts = [stretch(self.states[rows, first + i]) * own[:, None] for i, own in terms]
+            parts = [stretch(self.states[rows, first + i]) * share[:, None] for i, share in terms]
             return np.sum(parts, axis=0)
 
         plain = cubic(0, lambda y: y)

@@ -31,7 +31,7 @@ SEARCH_SHARE = 0.85
 Candidate = tuple[str, dict[str, Tensor]]
 
 
-class Fit(NamedTuple):
+class PolynomialFit(NamedTuple):
     error: float
     cost: int
     name: str
@@ -75,7 +75,8 @@ class Interpolant(ModalEmulator):
             table.append(twice * table[-1] - table[-2])
         by_condition = iter(torch.stack(table, dim=1))
         halves = (
-            _product((next(by_condition), own) for own in degrees) for degrees, _ in self.halves
+            _product((next(by_condition), degree) for degree in degrees)
+            for degrees, _ in self.halves
         )
         return _product(zip(halves, (rows for _, rows in self.halves), strict=True))
 
@@ -113,7 +114,7 @@ class Interpolation(ModalMethod):
         principal, model = PrincipalModes.in_plain_time(task, self.modes), self.build(task)
         x, validation = model.inputs(task.train), model.inputs(task.validation)
 
-        def fitted(candidates: list[Candidate], share_of_time: float) -> Iterator[Fit]:
+        def fitted(candidates: list[Candidate], share_of_time: float) -> Iterator[PolynomialFit]:
             for step in monitor.steps(len(candidates), None, share_of_time):
                 name, buffers = candidates[step]
                 model.load(model.state_dict() | buffers)
@@ -123,7 +124,7 @@ class Interpolation(ModalMethod):
                     predicted = model.mode_weights(validation).double()
                     error = principal.validation_errors(predicted)[-1].min().item()
                     kept = model.coefficients[:, : principal.needed(predicted)].contiguous()
-                    yield Fit(error, kept.nbytes, name, buffers | {"coefficients": kept})
+                    yield PolynomialFit(error, kept.nbytes, name, buffers | {"coefficients": kept})
                 monitor.log(error)
 
         candidates = _candidates(x, self.highest_degree, len(x) / self.examples_per_term)
@@ -155,7 +156,7 @@ def _coefficients(model: Interpolant, x: Tensor, wanted: Tensor, share: float) -
     return torch.linalg.lstsq(torch.cat([terms, ridge]), wanted, driver="gels")[0]
 
 
-def _thinned(fit: Fit) -> Iterator[Candidate]:
+def _thinned(fit: PolynomialFit) -> Iterator[Candidate]:
     """Its polynomials with the largest coefficients."""
     if len(degrees := fit.buffers["degrees"]):
         order = fit.buffers["coefficients"].norm(dim=1).argsort(descending=True)

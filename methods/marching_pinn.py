@@ -48,9 +48,9 @@ class DeepWindows(Windows):
     def features(self, window: np.ndarray, since: np.ndarray, width: np.ndarray) -> np.ndarray:
         x = position(since, width, self.ages.numpy()[window])
         values = np.empty((len(x), self.output_weights.shape[1]))
-        for own in np.unique(window):
-            rows = window == own
-            values[rows] = Pass(self.layers, self.hidden.numpy()[own], x[rows]).values
+        for index in np.unique(window):
+            rows = window == index
+            values[rows] = Pass(self.layers, self.hidden.numpy()[index], x[rows]).values
         return values
 
     def predict(self, times: np.ndarray, conditions: Conditions | None = None) -> np.ndarray:

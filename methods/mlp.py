@@ -86,8 +86,8 @@ def _pairs(task: EmulateTask, count: int) -> list[np.ndarray]:
     ):
         if len(times) == 0:
             continue
-        own = moves[:, np.searchsorted(task.times, times).clip(1, moves.shape[1]) - 1].ravel()
-        odds = own + EVEN_ODDS * own.mean() + 1e-300
+        move = moves[:, np.searchsorted(task.times, times).clip(1, moves.shape[1]) - 1].ravel()
+        odds = move + EVEN_ODDS * move.mean() + 1e-300
         picks = np.random.choice(len(odds), math.ceil(share * count), p=odds / odds.sum())
         rows, columns = np.unravel_index(picks, states.shape[:2])
         importance = np.sqrt(odds.mean() / odds[picks])

@@ -183,8 +183,8 @@ def _as_first_read(task: LearnTask) -> np.ndarray:
     values = task.guesses.copy()
     for index, name in enumerate(task.unknowns):
         if name in task.species:
-            is_own = np.array([name not in e.conditions for e in task.experiments])
-            rows = (task.times == task.t_start) & is_own[task.experiment_of_row]
+            starts_as_stated = np.array([name not in e.conditions for e in task.experiments])
+            rows = (task.times == task.t_start) & starts_as_stated[task.experiment_of_row]
             readings = task.readings[rows, task.species.index(name)]
             values[index] = readings[readings > 0].mean() if (readings > 0).any() else values[index]
     change = (values - task.guesses) / task.sizes

@@ -21,11 +21,11 @@ def imported_sources(
         names = _imported_names(text, package) - seen
         seen |= names
         for name in filter(lambda name: follows(".".join(name)), names):
-            for own_package, file in ((name[:-1], ".py"), (name, "/__init__.py")):
+            for package_name, file in ((name[:-1], ".py"), (name, "/__init__.py")):
                 key = "/".join(name) + file
                 if (source := root / key).is_file():
                     found[key] = source.read_text(encoding="utf-8-sig", errors="replace")
-                    waiting.append((own_package, found[key]))
+                    waiting.append((package_name, found[key]))
     return found
 
 

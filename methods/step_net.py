@@ -115,8 +115,8 @@ class StepNet(Method):
         model, task, random = teacher.model, teacher.task, teacher.random
         from_flow = round(GUARD_OWN * labels)
         usual = teacher.own_flow(CHOICE * from_flow) or task.validation
-        own = teacher.solved(picked(task, usual, from_flow, random).cells)
-        unseen = own.joined(teacher.far(usual, round(GUARD_FAR * labels)))
+        from_its_flow = teacher.solved(picked(task, usual, from_flow, random).cells)
+        unseen = from_its_flow.joined(teacher.far(usual, round(GUARD_FAR * labels)))
         errors = unseen.errors(teacher.outputs(unseen.inputs))
         loss_at = model.guard.start(teacher.clues(unseen.inputs), errors, random)
         model.guard.descent(steps).train(monitor.steps(steps, None), loss_at, monitor)

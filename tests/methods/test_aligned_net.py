@@ -7,7 +7,7 @@ from samples import quiet_monitor
 
 from harness.runs.run import seed_everything
 from methods.aligned_net import AlignedNet
-from methods.parts.emulate.alignment import Clock, main_transition, read_at
+from methods.parts.emulate.alignment import AlignedClock, main_transition, read_at
 from problems.data.examples import ExampleSets
 
 #: The front comes at t = 34.5 / k, and takes about a tenth of that.
@@ -49,7 +49,7 @@ def test_the_main_transition_is_the_sharpest_and_not_the_largest():
 
 def test_a_table_is_read_back_though_the_clock_changes_its_pace():
     centres = torch.tensor([[0.3], [4.0], [9.0]]).double()
-    clock = Clock(centres, torch.full_like(centres, 0.1), torch.tensor(5.0).double())
+    clock = AlignedClock(centres, torch.full_like(centres, 0.1), torch.tensor(5.0).double())
     knots = clock.log_times(torch.linspace(-1, 1, 81).double())
     np.testing.assert_allclose(knots[:, [0, 40, 80]], [[0, c, 5] for c in (0.3, 4, 5)], atol=1e-6)
     x = torch.linspace(0, 5, 1000).double()

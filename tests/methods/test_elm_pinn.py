@@ -7,7 +7,7 @@ from scipy.stats import poisson
 
 from methods.elm_pinn import ElmPinn
 from methods.parts.solve.windows.random_features import Features
-from methods.parts.solve.windows.window_steps import LeastSquares
+from methods.parts.solve.windows.window_steps import GaussNewtonStep
 from problems.data.hints import solve_task
 from problems.problem import load_problem
 from problems.solvers.integrate import SOLVERS
@@ -69,7 +69,7 @@ def test_a_large_system_is_solved_without_the_matrix_of_all_weights(problem_from
     species = "\n".join(f"{name} = {int(name == 'S0')}" for name in names)
     model = problem_from(f"t_end = 5\nreactions = [{steps}]\n[species]\n{species}").model
     task = SolveTask(**vars(model), t_first=0.1, peak=np.ones(40), change=np.ones(40), qss=())
-    monkeypatch.delattr(LeastSquares, "linearised")
+    monkeypatch.delattr(GaussNewtonStep, "linearised")
     times = np.linspace(0, 5, 20)
     predicted = ElmPinn(rtol=1e-5).fit(task, quiet_monitor()).predict(times)
     np.testing.assert_allclose(predicted, poisson.pmf(np.arange(40), times[:, None]), atol=1e-6)

@@ -6,7 +6,7 @@ from scipy.linalg import expm
 from harness.tracks.registry import TRACKS
 from harness.tracks.track import CaseRequest
 from methods.isat import Isat
-from methods.parts.step.table import Table
+from methods.parts.step.table import IsatTable
 from problems.flows.cells import Cells
 from problems.problem import load_problem
 
@@ -25,7 +25,7 @@ def task_of(problem):
 
 def filled(points, tolerance, most_bytes=1e6, most_tried=8):
     """A table of x -> (sin 3x_0 * x_1, x_0^2)."""
-    table = Table(2, 2, most_bytes, most_tried)
+    table = IsatTable(2, 2, most_bytes, most_tried)
     table.clear(tolerance)
     for part in np.array_split(points, 50):
         missed = part[table.retrieve(part)[1] < 0]

@@ -32,7 +32,7 @@ def main_transition(log_times: np.ndarray, weighted: np.ndarray) -> Transition:
     return Transition(centre, np.sqrt(variance), np.sqrt(speeds**2 @ steps))
 
 
-class Clock:
+class AlignedClock:
     """Runs from -1 at the start, through 0 at a transition, to 1 at the end.
 
     On either side it is proportional to asinh((log time - centre) / width), so it runs fastest in
@@ -72,9 +72,9 @@ def read_at(table: Tensor, readings: Tensor) -> Tensor:
     start = middle + direction * first.long()
     rows, table = [start + i * direction for i in range(4)], table.reshape(-1, species)
     if torch.compiler.is_exporting():  # in ONNX, `embedding_bag` becomes a slow loop
-        terms = [table[own] * share[..., None] for own, share in zip(rows, shares, strict=True)]
+        terms = [table[row] * share[..., None] for row, share in zip(rows, shares, strict=True)]
         return sum(terms[1:], terms[0])
-    bags, weights = (torch.stack(own, dim=2).view(-1, 4) for own in (rows, shares))
+    bags, weights = (torch.stack(corners, dim=2).view(-1, 4) for corners in (rows, shares))
     states = nn.functional.embedding_bag(bags, table, mode="sum", per_sample_weights=weights)
     return states.view(count, -1, species)
 

@@ -58,15 +58,15 @@ class Blocks(nn.Module):
             changes, starts = block[:-exact].flatten(1), block[-exact:].flatten(1)
             # The small terms come first, which lessens the rounding in single precision.
             order = (weakest < part.S).nonzero().flatten().flip(0)
-            own = scaled @ part.Vh[order].T / part.S[order]
-            mix = torch.block_diag(own, torch.eye(exact))
-            mix[-exact:, : len(order)] = -slopes @ own
-            few = torch.cat([part.U[:, order].T @ rest @ changes, starts + slopes @ changes])
-            factors.append((mix, few))
+            from_features = scaled @ part.Vh[order].T / part.S[order]
+            mix = torch.block_diag(from_features, torch.eye(exact))
+            mix[-exact:, : len(order)] = -slopes @ from_features
+            basis = torch.cat([part.U[:, order].T @ rest @ changes, starts + slopes @ changes])
+            factors.append((mix, basis))
         self.mixes = torch.cat([mix for mix, _ in factors], dim=1).float()
-        self.modes = torch.cat([few.flatten() for _, few in factors]).float()
-        self.shapes = torch.tensor([few.shape for _, few in factors])
-        return torch.cat([mix @ few for mix, few in factors], dim=1).view_as(modes)
+        self.modes = torch.cat([basis.flatten() for _, basis in factors]).float()
+        self.shapes = torch.tensor([basis.shape for _, basis in factors])
+        return torch.cat([mix @ basis for mix, basis in factors], dim=1).view_as(modes)
 
     def multiply(self, features: np.ndarray, out: np.ndarray) -> None:
         """In NumPy, whose products with few terms are faster than torch's."""

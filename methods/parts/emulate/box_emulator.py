@@ -53,7 +53,7 @@ class BoxEmulator(Emulator):
     def predict_in_chunks(self, times: np.ndarray, values: np.ndarray, size: int) -> np.ndarray:
         # NumPy asks for huge pages, which halves the time that a large result takes to fill.
         states = np.empty((len(values), len(times), len(self.task.species)), np.float32)
-        rows, t = (torch.tensor(own, device=self.edges.device) for own in (values, times))
+        rows, t = (torch.tensor(array, device=self.edges.device) for array in (values, times))
         for chunk, result in zip(
             rows.split(size), torch.from_numpy(states).split(size), strict=True
         ):

@@ -46,7 +46,7 @@ class PrincipalModes:
 
         changes = self._changes(task.validation) - self.mean
         columns = torch.tensor(is_scored.repeat(len(self.weights)))
-        parts = [(changes[:, own], self.directions[own]) for own in (columns, ~columns)]
+        parts = [(changes[:, side], self.directions[side]) for side in (columns, ~columns)]
         self._products = [(y.square().sum(), y @ modes, modes.T @ modes) for y, modes in parts]
 
     @classmethod
@@ -61,8 +61,8 @@ class PrincipalModes:
         """Sums of squares with the first 1, 2, ... modes: at the scored times, and at all."""
         rows = []
         for total, along, overlaps in self._products:
-            own = (predicted.T @ predicted * overlaps).cumsum(dim=0).cumsum(dim=1).diagonal()
-            rows.append(total - 2 * (predicted * along).sum(dim=0).cumsum(dim=0) + own)
+            squares = (predicted.T @ predicted * overlaps).cumsum(dim=0).cumsum(dim=1).diagonal()
+            rows.append(total - 2 * (predicted * along).sum(dim=0).cumsum(dim=0) + squares)
         return torch.stack(rows).cumsum(dim=0).clamp(min=0).nan_to_num(torch.inf)
 
     def needed(self, predicted: Tensor) -> int:

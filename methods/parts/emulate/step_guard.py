@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from methods.parts.emulate.step_network import Step, StepNetwork
+from methods.parts.emulate.step_network import Advanced, StepNetwork
 from methods.parts.emulator import Stepper, loss_weights
 from methods.parts.guard import Guard, strange
 from problems.flows.cells import Cells
@@ -50,7 +50,7 @@ class GuardedMap(nn.Module):
         faults = (~(step.inputs.abs() <= 1 + SLACK)).long().sum(dim=1) + is_too_short.long()
         return step.state, (faults == 0) & self.guard(self._clues(state, step))[:, 0]
 
-    def _clues(self, state: Tensor, step: Step) -> Tensor:
+    def _clues(self, state: Tensor, step: Advanced) -> Tensor:
         network, count = self.network, state.shape[1]
         peak = network.limits[:, :count].abs().amax(dim=0) + network.floor
         move = (step.raw - network.stretched(state)) / network.half_width[:count]
@@ -66,7 +66,7 @@ class GuardedMap(nn.Module):
         solve = CellSolver(task, names, settings)
         true, weights = torch.tensor(solve(cells)), torch.tensor(loss_weights(task))
         step = self.network.advance(y, torch.tensor(cells.values), torch.tensor(cells.dt))
-        error, change = (((own - true) * weights).abs().amax(dim=1) for own in (step.state, y))
+        error, change = (((other - true) * weights).abs().amax(dim=1) for other in (step.state, y))
         return self._clues(y, step), error / (1 + change / LARGE_CHANGE)
 
     def _usual_cells(self, model: Stepper, random: np.random.Generator) -> Cells:
@@ -79,11 +79,11 @@ class GuardedMap(nn.Module):
         solve = TrajectorySolver(
             task, task.times, SolverSettings(RTOL, RTOL * FLOOR * task.typical_size)
         )
-        own = slice(ROLLOUTS)
+        rolled = slice(ROLLOUTS)
         states = np.concatenate(
-            [solve(initial, parameters), model.predict_many(task.times, drawn[own])]
+            [solve(initial, parameters), model.predict_many(task.times, drawn[rolled])]
         )
-        parameters = np.concatenate([parameters, parameters[own]])
+        parameters = np.concatenate([parameters, parameters[rolled]])
         rows, now = random.integers([[len(states)], [len(task.times) - 1]], size=(2, USUAL))
         return Cells(states[rows, now], np.diff(task.times)[now], parameters[rows][:, self.varied])
 

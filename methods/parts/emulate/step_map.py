@@ -34,7 +34,9 @@ class StepMap(ResolvingEmulator, Stepper):
     def load(self, weights: Mapping[str, Tensor]) -> None:
         """The weights of a single network serve for both."""
         if "floor" in weights:
-            weights = {f"{own}.{n}": w for own in ("whole", "part") for n, w in weights.items()}
+            weights = {
+                f"{network}.{n}": w for network in ("whole", "part") for n, w in weights.items()
+            }
         super().load(weights)
         self.part.shortest = float(self.part.limits[0, -1])
 
@@ -66,15 +68,15 @@ class StepMap(ResolvingEmulator, Stepper):
         states = np.empty((len(values), len(times), len(task.species)))
         for start in range(0, len(values), CHUNK):
             rows = slice(start, start + CHUNK)
-            y, own = self._tensor(initial[rows]), self._tensor(parameters[rows][:, self.varied])
+            y, varied = self._tensor(initial[rows]), self._tensor(parameters[rows][:, self.varied])
             one, path = torch.ones_like(y[:, 0]), [y]
             for dt in np.diff(nodes):
-                path.append(self.whole.advance(path[-1], own, one * dt).state)
+                path.append(self.whole.advance(path[-1], varied, one * dt).state)
             for column, (node, rest) in enumerate(zip(last, times - nodes[last], strict=True)):
                 y = path[node]
                 if rest > 0:
                     network = self.part if node in split else self.whole
-                    y = network.advance(y, own, one * rest).state
+                    y = network.advance(y, varied, one * rest).state
                 states[rows, column] = y.cpu().numpy()
         return states
 

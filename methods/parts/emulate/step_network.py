@@ -16,7 +16,7 @@ DEEPEST = 1e-8
 OVERSHOOT = 0.01
 
 
-class Step(NamedTuple):
+class Advanced(NamedTuple):
     state: Tensor
     #: The stretched state as the network gave it, before the conservation laws.
     raw: Tensor
@@ -79,7 +79,7 @@ class StepNetwork(nn.Module):
         x = y / self.floor
         return (x.abs() + (x * x + 1).sqrt()).log() * torch.where(x < 0, -1, 1)
 
-    def advance(self, y: Tensor, parameters: Tensor, dt: Tensor) -> Step:
+    def advance(self, y: Tensor, parameters: Tensor, dt: Tensor) -> Advanced:
         z = self.stretched(y)
         inputs = (self._unscaled_inputs(z, parameters, dt) - self.centre) / self.half_width
         outputs = self.network(inputs.float()).unflatten(1, (2, 2, -1))
@@ -96,8 +96,8 @@ class StepNetwork(nn.Module):
         new = y + self.moves * (self.floor * (grown - 1 / grown) / 2 - y)
         leeway = self.moves * (new.abs() + self.floor).detach()
         new = conserving(self.laws, y, new, leeway, 1e-30 * self.floor.min())
-        return Step(new, z + move, inputs)
+        return Advanced(new, z + move, inputs)
 
     def _unscaled_inputs(self, z: Tensor, parameters: Tensor, dt: Tensor) -> Tensor:
-        own = parameters.log() if self.is_positive else parameters
-        return torch.cat([z, own, dt.clamp(min=self.shortest).log()[:, None]], dim=1)
+        settings = parameters.log() if self.is_positive else parameters
+        return torch.cat([z, settings, dt.clamp(min=self.shortest).log()[:, None]], dim=1)

@@ -29,12 +29,14 @@ class HybridModel(LearnedModel):
         self.offset = nn.Parameter(torch.zeros(len(unknowns)))
         self.networks = nn.ModuleDict()
         for source, inputs in (("time", 1), ("state", len(task.species))):
-            own = [index for index, unknown in enumerate(unknowns) if unknown.depends_on == source]
-            if own and make_network:
+            places = [
+                index for index, unknown in enumerate(unknowns) if unknown.depends_on == source
+            ]
+            if places and make_network:
                 # From the network's outputs to the unknowns that it supplies.
-                supplied = torch.eye(len(unknowns))[own]
+                supplied = torch.eye(len(unknowns))[places]
                 self.register_buffer(f"by_{source}", supplied, persistent=False)
-                self.networks[source] = make_network(inputs, len(own))
+                self.networks[source] = make_network(inputs, len(places))
         self.correction = (
             Correction(task, make_network) if make_network and task.is_incomplete else None
         )
@@ -66,9 +68,9 @@ class HybridModel(LearnedModel):
         if self.scaled_inputs:
             state = y * symbols.fixed(2 / self.peak) - 1
             inputs = {"time": self.symbolic_time_input(t), "state": state}
-        own, rows = (part.tolist() for part in self.placement.nonzero().T)
+        outputs, rows = (part.tolist() for part in self.placement.nonzero().T)
         if rows:
-            known[rows] = self._symbolic_unknowns(symbols, inputs)[own]
+            known[rows] = self._symbolic_unknowns(symbols, inputs)[outputs]
         rows = rows if "state" in self.networks else []
         rates, slopes = _rates_and_slopes(self.task.system, rows)
         rates, (jacobian, by_unknowns) = rates(t, y, known), slopes(t, y, known)

@@ -83,7 +83,7 @@ class WithTerm(System):
         symbols = (list(map(sympy.Symbol, names)) for names in (self.species, self.parameter_names))
         self.marks = Marks(known.marks, *symbols)
         self.events = Events(known.events, self.species, self.parameter_names)
-        self._own = len(known.parameter_names)
+        self._known_count = len(known.parameter_names)
 
     def rhs(self, t: Any, y: Any, parameters: Any = None) -> Any:
         return self._evaluated(t, y, parameters)[..., 0]
@@ -110,7 +110,7 @@ class WithTerm(System):
         return casadi.Function("both", [t, y, parameters], [both])
 
     def symbolic_rhs(self, t: Any, y: Any, parameters: Any, *shared: Any) -> Any:
-        known, weights = parameters[: self._own, :], parameters[self._own :, :]
+        known, weights = parameters[: self._known_count, :], parameters[self._known_count :, :]
         return self.known.symbolic_rhs(t, y, known) + self.term(y, known, weights)
 
     @property

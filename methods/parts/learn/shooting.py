@@ -99,7 +99,7 @@ class MultipleShooting(Shooting):
         self.intervals = [model.tensor(np.concatenate(part)) for part in zip(*parts, strict=True)]
         # Intervals with fewer switches than others end in pieces of no length.
         most = max(map(len, edges))
-        padded = np.array([np.pad(own, (0, most - len(own)), "edge") for own in edges])
+        padded = np.array([np.pad(row, (0, most - len(row)), "edge") for row in edges])
         self.intervals[:0] = model.tensor(padded[:, :-1]), model.tensor(np.diff(padded))
         self.used = self.intervals
         self.recurrence: Recurrence | None = None

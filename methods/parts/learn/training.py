@@ -67,8 +67,8 @@ class GuardedTraining:
     def _loss_at(self, phase: Phase, step: int) -> Tensor:
         self.step, since = step, step - self.calibrated
         if since >= (FEWEST_STEPS_APART if self.shooting.is_stale else phase.calibrate_every):
-            is_hasty = since < min(WANTED_STEPS_APART, phase.calibrate_every)
-            self.pace = self.pace * 0.7 if is_hasty else min(self.pace * 1.3, 1.0)
+            is_too_soon = since < min(WANTED_STEPS_APART, phase.calibrate_every)
+            self.pace = self.pace * 0.7 if is_too_soon else min(self.pace * 1.3, 1.0)
             self._calibrate(self.monitor.progress)
             self.calibrated = step
         phase.descent.pace = self.pace * SLOWDOWN**self.restarts

@@ -38,8 +38,8 @@ class CompiledLayers(RowLoop):
         super().__init__(program, self._write, given, [Columns(last, "f")], "f")
 
     def shared_addresses(self) -> list[int]:
-        assert all(own.is_contiguous() and own.dtype is torch.float32 for own in self._weights)
-        return [own.data_ptr() for own in self._weights]
+        assert all(w.is_contiguous() and w.dtype is torch.float32 for w in self._weights)
+        return [w.data_ptr() for w in self._weights]
 
     def _write(self, b: ir.IRBuilder, table: ir.Value, addresses: ir.Value) -> None:
         rows = b.bitcast(table, self._vector.as_pointer())
@@ -71,13 +71,15 @@ class CompiledLayers(RowLoop):
             return b.shuffle_vector(one, one, ir.VectorType(ir.IntType(32), one.type.count)(None))
 
         sums = [for_all_lanes(at(biases, first, unit)) for unit in range(count)]
-        own, before = b.gep(weights, [b.mul(first, INTEGER(len(inputs)))]), b.block
+        group_weights, before = b.gep(weights, [b.mul(first, INTEGER(len(inputs)))]), b.block
         with repeated(b, INTEGER(len(inputs))) as index:
             so_far = [b.phi(self._vector) for _ in sums]
             x = b.load(at(rows, index, inputs.start), align=4)
             for unit, carried in enumerate(so_far):
                 carried.add_incoming(sums[unit], before)
-                term = b.fmul(for_all_lanes(at(own, index, unit * len(inputs))), x, flags=FLAGS)
+                term = b.fmul(
+                    for_all_lanes(at(group_weights, index, unit * len(inputs))), x, flags=FLAGS
+                )
                 sums[unit] = b.fadd(carried, term, flags=FLAGS)
                 carried.add_incoming(sums[unit], b.block)
         for unit, value in enumerate(sums):

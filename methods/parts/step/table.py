@@ -19,7 +19,7 @@ LENIENCE, MOST_SHRINKING = 2.0, 4.0
 Linearise = Callable[[int], tuple[np.ndarray, np.ndarray] | None]
 
 
-class Table(torch.nn.Module):
+class IsatTable(torch.nn.Module):
     """It maps points to the changes of their first `outputs` entries, in single precision."""
 
     count: Tensor
@@ -55,10 +55,13 @@ class Table(torch.nn.Module):
 
         A linear map's error goes with the square of the distance, which says by how much.
         """
-        own, excess = self._leaves, np.linalg.norm(errors, axis=1) / float(self.tolerance)
+        stored, excess = self._leaves, np.linalg.norm(errors, axis=1) / float(self.tolerance)
         is_wrong = (leaves >= 0) & (excess > LENIENCE)
         for row in np.flatnonzero(is_wrong):
-            gap, ellipsoid = points[row] - own.points[leaves[row]], own.ellipsoids[leaves[row]]
+            gap, ellipsoid = (
+                points[row] - stored.points[leaves[row]],
+                stored.ellipsoids[leaves[row]],
+            )
             if np.linalg.norm(ellipsoid @ gap) < 1:
                 ellipsoids.rescale(ellipsoid, gap, min(math.sqrt(excess[row]), MOST_SHRINKING))
         return is_wrong

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from methods.parts.conservation import conserving
 from methods.parts.flow.cell_stepper import CellStepper, Reacted
-from methods.parts.step.table import Table
+from methods.parts.step.table import IsatTable
 from problems.compiler.kernel import Columns, Kernel
 from problems.flows.cells import Cells
 from problems.flows.solver import CellSolver
@@ -46,7 +46,7 @@ class Tabulated(CellStepper):
         self.register_buffer("scales", torch.tensor(scales, dtype=torch.float64))
         self.register_buffer("credit", torch.tensor(0.0, dtype=torch.float64))
         self._slope_rtol = LOOSE_SLOPE_RTOL if len(scales) > MANY_INPUTS else LEAF_RTOL
-        self.table = Table(len(scales), len(species), most_bytes, most_tried)
+        self.table = IsatTable(len(scales), len(species), most_bytes, most_tried)
 
     def step(self, cells: Cells) -> Reacted:
         cost, before = len(self.scales) + 1, len(self.table)

@@ -37,8 +37,8 @@ class Validation:
             else:
                 truth = self._truth
                 try:
-                    own = self._flow(lambda cells: stepper.step(cells).states, lambda _: truth)
-                    errors = np.concatenate(own) - np.concatenate(truth)
+                    stepped = self._flow(lambda cells: stepper.step(cells).states, lambda _: truth)
+                    errors = np.concatenate(stepped) - np.concatenate(truth)
                 except BlowUpError:
                     return np.inf
                 sizes = task.peak

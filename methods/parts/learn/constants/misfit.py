@@ -48,10 +48,10 @@ class Misfit:
         """The best x so far with the best noise, and the sum of its squared errors."""
         errors, sigmas = self._errors_and_sigmas(x * ~self.is_noise)
         self._simulator.stay_near_the_latest()
-        factors, task, own = self._factors(errors, sigmas)[:-1], self.task, self.is_noise
-        shifts = (factors - 1) * task.guesses[own] / task.sizes[own]
+        factors, task, is_noise = self._factors(errors, sigmas)[:-1], self.task, self.is_noise
+        shifts = (factors - 1) * task.guesses[is_noise] / task.sizes[is_noise]
         x = x.copy()
-        x[own] = np.where(task.is_linear[own], shifts, np.log(factors))
+        x[is_noise] = np.where(task.is_linear[is_noise], shifts, np.log(factors))
         return x, float(errors @ errors)
 
     def slopes(self, x: np.ndarray, is_free: np.ndarray, nudge: float, is_central: bool) -> Slopes:
@@ -158,10 +158,10 @@ class Misfit:
             is_taken = np.zeros(len(errors), bool)
             candidates = np.flatnonzero(self.is_passive & (task.guesses > 0))
             for index in np.setdiff1d(candidates, task.priors.places).tolist():
-                own, doubled = read(task.guesses * (1 + (np.arange(len(self.low)) == index)))
+                new_errors, doubled = read(task.guesses * (1 + (np.arange(len(self.low)) == index)))
                 is_doubled = np.isclose(doubled, 2 * sigmas, 1e-12, 0)
                 is_factor = (is_doubled & ~is_taken | (doubled == sigmas)).all()
-                if is_factor and is_doubled.any() and np.array_equal(own, errors):
+                if is_factor and is_doubled.any() and np.array_equal(new_errors, errors):
                     found[index], is_taken = is_doubled, is_taken | is_doubled
         return found
 

@@ -53,8 +53,8 @@ def uncertainty_at(misfit: Misfit, x: np.ndarray) -> Uncertainty:
     is_idle = (alone == floor) | (to_x / alone > limits)
     undetermined = [[name] for name in names[is_loose & is_idle].tolist()]
     if len(tied := np.flatnonzero(is_loose & ~is_idle)):
-        own = spreads[:, tied] / np.linalg.norm(spreads[:, tied], axis=0)
-        count, group = connected_components(np.abs(own.T @ own) > TIED)
+        directions = spreads[:, tied] / np.linalg.norm(spreads[:, tied], axis=0)
+        count, group = connected_components(np.abs(directions.T @ directions) > TIED)
         undetermined += [names[tied[group == index]].tolist() for index in range(count)]
     sizes = np.where(task.is_linear, task.sizes, task.values_at(x))
     return Uncertainty(errors * sizes, names[is_at_bound].tolist(), undetermined)

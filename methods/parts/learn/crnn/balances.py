@@ -12,7 +12,7 @@ import numpy as np
 from scipy.integrate import cumulative_trapezoid
 
 from methods.parts.learn.crnn.fits import Fit
-from methods.parts.learn.crnn.misfit import Misfit
+from methods.parts.learn.crnn.misfit import NetworkMisfit
 from methods.parts.learn.crnn.network import Network
 from methods.parts.learn.crnn.whole_steps import WholeSteps
 from problems.tasks import Experiment
@@ -30,7 +30,7 @@ Chosen = tuple[int, ...]
 
 
 class Balances:
-    def __init__(self, misfit: Misfit) -> None:
+    def __init__(self, misfit: NetworkMisfit) -> None:
         task, whole = misfit.task, WholeSteps(misfit.network)
         self.misfit = misfit
         is_read = np.all([~np.isnan(e.observations).all(axis=0) for e in task.experiments], axis=0)
@@ -40,7 +40,7 @@ class Balances:
         #: The rate laws: each set of reactants, at each level of the conditions' weights.
         self.laws = [(reactants, level) for reactants in sets for level in levels]
         changes = [whole.changes(reactants) for reactants, _ in self.laws]
-        changes = [own[~own[:, ~is_read].any(axis=1)] for own in changes]
+        changes = [options[~options[:, ~is_read].any(axis=1)] for options in changes]
         #: For each step, its changes and the position of its rate law.
         self.changes = np.concatenate(changes)
         self.source = np.repeat(np.arange(len(self.laws)), list(map(len, changes)))
@@ -64,12 +64,14 @@ class Balances:
                 self._fit(more for chosen in new for more in self._grown(chosen))
                 grown.update(new)
             for size in range(most + SPARE_STEPS, 1, -1):
-                self._fit(c for own in self._best(size, BEAM) for c in combinations(own, size - 1))
+                self._fit(
+                    c for group in self._best(size, BEAM) for c in combinations(group, size - 1)
+                )
         return [self._start(c) for size in range(most) for c in self._best(size + 1, HANDED_ON)]
 
     def _best(self, size: int, count: int) -> list[Chosen]:
-        own = (chosen for chosen in self.found if len(chosen) == size)
-        return sorted(own, key=lambda chosen: self.found[chosen][0])[:count]
+        of_size = (chosen for chosen in self.found if len(chosen) == size)
+        return sorted(of_size, key=lambda chosen: self.found[chosen][0])[:count]
 
     def _fit(self, tried: Iterable[Chosen]) -> None:
         for chosen in tried:
@@ -120,7 +122,7 @@ def _condition_levels(network: Network) -> list[np.ndarray]:
 
 
 def _balance(
-    misfit: Misfit, experiment: Experiment, sets: np.ndarray, levels: list[np.ndarray]
+    misfit: NetworkMisfit, experiment: Experiment, sets: np.ndarray, levels: list[np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray]:
     """Up to each time: the integral of each rate law; and for each species, the change that
     the known reactions leave unexplained, followed by what each unknown adds to it."""
@@ -133,7 +135,7 @@ def _balance(
         is_used = ~np.isnan(readings) & (experiment.times > task.t_start)
         known = [task.t_start, *experiment.times[is_used]], [column[0], *readings[is_used]]
         column[:] = np.interp(times, *known)
-    rates = np.stack([task.system.rhs(times, states, own) for own in parameters], axis=1)
+    rates = np.stack([task.system.rhs(times, states, values) for values in parameters], axis=1)
     reached = initial + cumulative_trapezoid(rates, times, axis=0, initial=0)
     gaps = (reached - reached[:, :1]) / NUDGE
     gaps[:, 0] = states - reached[:, 0]

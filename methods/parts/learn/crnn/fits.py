@@ -8,7 +8,7 @@ import numpy as np
 
 from methods.parts.learn.constants import trust_region
 from methods.parts.learn.constants.uncertainty import FLAT, spread_of
-from methods.parts.learn.crnn.misfit import NUDGE, Misfit, rtol_for
+from methods.parts.learn.crnn.misfit import NUDGE, NetworkMisfit, rtol_for
 
 #: A fit ends when its steps gain less log-likelihood than this.
 LEAST_GAIN = 0.02
@@ -23,19 +23,21 @@ class Fit:
     misfit: float = math.inf
 
     @classmethod
-    def of(cls, misfit: Misfit, unknowns: np.ndarray, steps: Sequence[np.ndarray] = ()) -> "Fit":
+    def of(
+        cls, misfit: NetworkMisfit, unknowns: np.ndarray, steps: Sequence[np.ndarray] = ()
+    ) -> "Fit":
         x, is_free = np.zeros(len(misfit.low)), np.arange(len(misfit.low)) < len(unknowns)
         x[is_free] = unknowns
         for slot, step in enumerate(steps):
             misfit.steps(x)[slot], misfit.steps(is_free)[slot] = step, misfit.network.in_constant
         return cls(x.clip(misfit.low, misfit.high), is_free)
 
-    def linearised(self, misfit: Misfit) -> tuple[np.ndarray, np.ndarray]:
+    def linearised(self, misfit: NetworkMisfit) -> tuple[np.ndarray, np.ndarray]:
         """The residuals, and their derivatives as a column for each free entry."""
         residuals, slopes = misfit.linearised(self.x[None], self.is_free[None])
         return residuals[0], slopes[0]
 
-    def standard_errors(self, misfit: Misfit) -> np.ndarray:
+    def standard_errors(self, misfit: NetworkMisfit) -> np.ndarray:
         """Of x, if the network's structure is right. NaN for what moves no residual."""
         (residuals, slopes), errors = self.linearised(misfit), np.full(len(self.x), np.nan)
         if (moves := slopes.any(axis=0)).any() and (freedom := len(residuals) - moves.sum()) > 0:
@@ -45,7 +47,7 @@ class Fit:
         return errors
 
 
-def descend(misfit: Misfit, fits: Sequence[Fit], iterations: int) -> list[Fit]:
+def descend(misfit: NetworkMisfit, fits: Sequence[Fit], iterations: int) -> list[Fit]:
     if not fits:
         return []
     share = LEAST_GAIN / (misfit.count / 2)

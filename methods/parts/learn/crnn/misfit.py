@@ -27,7 +27,7 @@ def rtol_for(task: LearnTask) -> float:
     return EXACT_RTOL if task.is_exact else RTOL
 
 
-class Misfit:
+class NetworkMisfit:
     """Of rows x: the task's unknowns, then the network's weights. A batch takes one of `tries`."""
 
     def __init__(self, task: LearnTask, network: Network, tries: Iterator[int]) -> None:
@@ -126,17 +126,17 @@ class Misfit:
         return np.sqrt(variances(logs)) * self._peaks
 
     def _with_likeliest_noise(self, x: np.ndarray) -> np.ndarray:
-        own = np.flatnonzero([name in self.task.passive for name in self.task.unknowns])
+        passive = np.flatnonzero([name in self.task.passive for name in self.task.unknowns])
         x = x.copy()
 
         def negative_log(values: np.ndarray) -> float:
-            x[own] = values
+            x[passive] = values
             return float(np.nan_to_num(self._likelihood.negative_log(*self._run(x)), nan=np.inf))
 
-        if len(own):
-            bounds = optimize.Bounds(self.low[own], self.high[own])
+        if len(passive):
+            bounds = optimize.Bounds(self.low[passive], self.high[passive])
             with np.errstate(all="ignore"):
-                x[own] = optimize.minimize(negative_log, x[own], bounds=bounds).x
+                x[passive] = optimize.minimize(negative_log, x[passive], bounds=bounds).x
         return x
 
     def _batches(self, rows: np.ndarray) -> Iterator[np.ndarray]:

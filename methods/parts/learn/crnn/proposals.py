@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from methods.parts.learn.crnn.fits import Fit
-from methods.parts.learn.crnn.misfit import Misfit
+from methods.parts.learn.crnn.misfit import NetworkMisfit
 from methods.parts.learn.crnn.network import BIAS
 from methods.parts.learn.crnn.whole_steps import WholeSteps
 
@@ -20,7 +20,7 @@ PROBE, MOST_RESCALINGS = 3e-3, 4
 BLUR = 3e-3
 
 
-def proposals(misfit: Misfit, whole: WholeSteps, parent: Fit, slot: int) -> np.ndarray:
+def proposals(misfit: NetworkMisfit, whole: WholeSteps, parent: Fit, slot: int) -> np.ndarray:
     """Rows of weights for the empty step `slot`, each with a first estimate of its bias."""
     network, sets, count = misfit.network, whole.reactants, len(misfit.network.species)
     residuals, slopes = parent.linearised(misfit)
@@ -49,7 +49,7 @@ def proposals(misfit: Misfit, whole: WholeSteps, parent: Fit, slot: int) -> np.n
     return np.reshape(steps, (-1, network.shape[1]))[order]
 
 
-def _effects(misfit: Misfit, parent: Fit, slot: int, sets: np.ndarray) -> np.ndarray:
+def _effects(misfit: NetworkMisfit, parent: Fit, slot: int, sets: np.ndarray) -> np.ndarray:
     """The residuals' derivative by a rate, with shape (reactants, species it makes, readings)."""
     network, count = misfit.network, sets.shape[1]
     rows = np.tile(parent.x, (len(sets) * count, 1))

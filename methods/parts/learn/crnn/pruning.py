@@ -5,24 +5,24 @@ import math
 import numpy as np
 
 from methods.parts.learn.crnn.fits import Fit, descend
-from methods.parts.learn.crnn.misfit import Misfit
+from methods.parts.learn.crnn.misfit import NetworkMisfit
 from methods.parts.learn.crnn.network import BIAS
 
 ITERATIONS, ROUNDS = 12, 3
 
 
-def freed(misfit: Misfit, fit: Fit, slot: int) -> Fit:
+def freed(misfit: NetworkMisfit, fit: Fit, slot: int) -> Fit:
     network, is_free = misfit.network, fit.is_free.copy()
-    step, own = misfit.steps(fit.x)[slot], misfit.steps(is_free)[slot]
+    step, may_move = misfit.steps(fit.x)[slot], misfit.steps(is_free)[slot]
     # One coefficient stays as it is, or all could be traded against the rate constant.
-    can_anchor = ~own[network.changes] & (step[network.changes] != 0)
+    can_anchor = ~may_move[network.changes] & (step[network.changes] != 0)
     anchor = np.where(can_anchor, step[network.changes], np.inf).argmin()
-    own[network.orders], own[network.changes] = True, network.can_change
-    own[network.changes][anchor] = False
+    may_move[network.orders], may_move[network.changes] = True, network.can_change
+    may_move[network.changes][anchor] = False
     return Fit(fit.x, is_free)
 
 
-def pruned(misfit: Misfit, fits: list[Fit], price: float) -> list[Fit]:
+def pruned(misfit: NetworkMisfit, fits: list[Fit], price: float) -> list[Fit]:
     """Fitted, with only those weights left free that gain more log-likelihood than `price`."""
     for _ in range(ROUNDS):
         if not (fits := [f for f in descend(misfit, fits, ITERATIONS) if f.misfit < math.inf]):
@@ -31,7 +31,7 @@ def pruned(misfit: Misfit, fits: list[Fit], price: float) -> list[Fit]:
     return descend(misfit, fits, ITERATIONS)
 
 
-def _rounded(misfit: Misfit, fit: Fit, price: float) -> Fit:
+def _rounded(misfit: NetworkMisfit, fit: Fit, price: float) -> Fit:
     """The cheapest weight first, while the others make up for it (Hassibi and Stork 1993)."""
     network, x, is_free = misfit.network, fit.x.copy(), fit.is_free.copy()
     free, slopes = np.flatnonzero(is_free), fit.linearised(misfit)[1]
@@ -50,9 +50,11 @@ def _rounded(misfit: Misfit, fit: Fit, price: float) -> Fit:
         x[free] += shares * gaps[cheapest]
         spread = spread - np.outer(shares, spread[cheapest])
         x[free[cheapest]], is_free[free[cheapest]] = targets[cheapest], False
-    for step, own in zip(misfit.steps(x), misfit.steps(is_free), strict=True):
+    for step, may_move in zip(misfit.steps(x), misfit.steps(is_free), strict=True):
         multiple = (
-            0 if own[network.changes].any() else np.gcd.reduce(step[network.changes].astype(int))
+            0
+            if may_move[network.changes].any()
+            else np.gcd.reduce(step[network.changes].astype(int))
         )
         if multiple > 1:
             step[network.changes] /= multiple

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from methods.parts.learn.crnn.fits import Fit, descend
-from methods.parts.learn.crnn.misfit import Misfit
+from methods.parts.learn.crnn.misfit import NetworkMisfit
 from methods.parts.learn.crnn.network import BIAS
 from methods.parts.learn.crnn.proposals import proposals
 from methods.parts.learn.crnn.pruning import freed, pruned
@@ -30,8 +30,8 @@ RIVALRY, MOST_RIVALS = 3.0, 3
 Structure = tuple[tuple[float, ...], ...]
 
 
-class Search:
-    def __init__(self, misfit: Misfit, is_wide: bool) -> None:
+class NetworkSearch:
+    def __init__(self, misfit: NetworkMisfit, is_wide: bool) -> None:
         """A narrow search keeps to steps of two molecules a side, and to whole numbers."""
         self.whole = WholeSteps(misfit.network, is_wide)
         self.misfit, self.network = misfit, misfit.network
@@ -143,8 +143,8 @@ class Search:
 
     def _without_each(self, fit: Fit) -> list[Fit]:
         smaller = [Fit(fit.x.copy(), fit.is_free.copy()) for _ in self.active(fit)]
-        for own, slot in zip(smaller, self.active(fit), strict=True):
-            self.misfit.steps(own.x)[slot] = self.misfit.steps(own.is_free)[slot] = 0
+        for copy, slot in zip(smaller, self.active(fit), strict=True):
+            self.misfit.steps(copy.x)[slot] = self.misfit.steps(copy.is_free)[slot] = 0
         return smaller
 
     def _keep(self, fits: Iterable[Fit]) -> None:

@@ -22,7 +22,7 @@ class FlatDescent(Descent):
         return zeros, zeros.clone(), zeros.clone()
 
     @cached_property
-    def _own_moves(self) -> list[tuple[Tensor, Tensor]]:
+    def _weights_and_moves(self) -> list[tuple[Tensor, Tensor]]:
         parts = self._vectors[-1].split([weight.numel() for weight in self.weights])
         return [(w.detach(), part.view_as(w)) for w, part in zip(self.weights, parts, strict=True)]
 
@@ -42,7 +42,7 @@ class FlatDescent(Descent):
             gradient.mul_(self.clip / size)
         settings = self.adam.defaults
         if decay := settings["weight_decay"]:
-            gradient.add_(parameters_to_vector(w for w, _ in self._own_moves), alpha=decay)
+            gradient.add_(parameters_to_vector(w for w, _ in self._weights_and_moves), alpha=decay)
 
         (mean, square, move), (beta1, beta2) = self._vectors, settings["betas"]
         self.moves += 1
@@ -50,5 +50,5 @@ class FlatDescent(Descent):
         square.lerp_(gradient.square_(), 1 - beta2)
         bias1, bias2 = 1 - beta1**self.moves, math.sqrt(1 - beta2**self.moves)
         torch.div(mean, square.sqrt().add_(settings["eps"] * bias2), out=move)
-        for weight, own in self._own_moves:
-            weight.sub_(own, alpha=rate * self.pace * bias2 / bias1)
+        for weight, its_move in self._weights_and_moves:
+            weight.sub_(its_move, alpha=rate * self.pace * bias2 / bias1)

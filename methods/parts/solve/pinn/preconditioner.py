@@ -118,18 +118,18 @@ class Preconditioner:
         states = self._completed(self.anchors, self.state)
         self.rates = finite(self.kinetics.rhs(t, states))
         for first in range(0, len(t), self.group):
-            own = slice(first, first + self.group)
-            self.jacobian[own] = finite(self.kinetics.jacobian(t[own], states[own]))
-            self._factor(own, h[own], scale[own])
+            rows = slice(first, first + self.group)
+            self.jacobian[rows] = finite(self.kinetics.jacobian(t[rows], states[rows]))
+            self._factor(rows, h[rows], scale[rows])
 
-    def _factor(self, own: slice, h: np.ndarray, scale: np.ndarray) -> None:
+    def _factor(self, rows: slice, h: np.ndarray, scale: np.ndarray) -> None:
         inverse_scale = np.where(scale > 0, 1 / scale, 0)  # a constant species has no residual
-        a = -(h * inverse_scale)[:, :, None] * self.jacobian[own] * scale[:, None, :]
+        a = -(h * inverse_scale)[:, :, None] * self.jacobian[rows] * scale[:, None, :]
         size = a.shape[-1]
         # [A^T; I] = Q L^T gives L^-1 and L^-1 A, without the rounding of forming A A^T.
         q = np.linalg.qr(np.concatenate([a.mT, np.broadcast_to(np.eye(size), a.shape)], axis=1))[0]
-        self.inverse_factor[own] = np.nan_to_num(q[:, size:].mT * inverse_scale[:, None, :])
-        self.settling[own] = scale[:, :, None] * (q[:, :size] @ self.inverse_factor[own])
+        self.inverse_factor[rows] = np.nan_to_num(q[:, size:].mT * inverse_scale[:, None, :])
+        self.settling[rows] = scale[:, :, None] * (q[:, :size] @ self.inverse_factor[rows])
 
     def _folded(self, y: np.ndarray) -> np.ndarray:
         return self.task.folded(y, self.trajectory.slow)
@@ -143,5 +143,5 @@ class Preconditioner:
         Otherwise growth from a small seed could collapse to zero at almost no loss.
         """
         initial, scale = self.trajectory.initial.cpu().numpy(), self.scale
-        own = np.clip(np.abs(y) + initial, SMALLEST_SCALE * scale, scale)
-        return np.where(initial > 0, own, scale)
+        size = np.clip(np.abs(y) + initial, SMALLEST_SCALE * scale, scale)
+        return np.where(initial > 0, size, scale)

@@ -8,7 +8,7 @@ import numpy as np
 from methods.contract import Monitor
 from methods.parts.networks import layer_widths
 from methods.parts.solve.windows.layers import Layers, Pass
-from methods.parts.solve.windows.march import Fit, March, Window, chebyshev_points
+from methods.parts.solve.windows.march import March, Window, WindowFit, chebyshev_points
 from methods.parts.solve.windows.optimisers import Optimiser, optimiser_for
 from methods.parts.solve.windows.residual import (
     Candidate,
@@ -35,7 +35,7 @@ SHRINKING, MOST_GROWTH = (0.25, 0.6), 8.0
 
 
 @dataclass(frozen=True)
-class DeepFit(Fit):
+class DeepFit(WindowFit):
     hidden: np.ndarray
     #: The time scale of the window's logarithm.
     ages: float
@@ -65,9 +65,9 @@ class DeepMarch(March[DeepFit]):
         else:
             atol = settings.rtol * settings.floor * typical
             self.kinetics = task.system.softened(settings.rtol, atol)
-        own = reduction.slow if reduction else slice(None)
-        self.peak, self.typical = np.where(peak > 0, peak, typical)[own], typical[own]
-        self.is_seed = task.initial[own] > 0
+        marched = reduction.slow if reduction else slice(None)
+        self.peak, self.typical = np.where(peak > 0, peak, typical)[marched], typical[marched]
+        self.is_seed = task.initial[marched] > 0
         #: Each species' largest size so far.
         self.reached = self.typical * (1 if settings.hints else settings.trace)
         affordable = settings.max_work / self.layers.size_with(len(self.peak)) ** 2

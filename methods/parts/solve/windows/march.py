@@ -54,7 +54,7 @@ def _straight_on(window: Window, since: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Fit:
+class WindowFit:
     output_weights: np.ndarray
     end_state: np.ndarray
     end_rate: np.ndarray
@@ -62,10 +62,10 @@ class Fit:
     residual: float
 
 
-OwnFit = TypeVar("OwnFit", bound=Fit)
+AnyFit = TypeVar("AnyFit", bound=WindowFit)
 
 
-class March(ABC, Generic[OwnFit]):
+class March(ABC, Generic[AnyFit]):
     """Each window starts where the one before ended. None spans a switch or an event."""
 
     def __init__(
@@ -76,16 +76,16 @@ class March(ABC, Generic[OwnFit]):
         self.widest_gap = np.diff(x).max()
         self.edges = [model.t_start]
         self.first_states: list[np.ndarray] = []
-        self.fits: list[OwnFit] = []
+        self.fits: list[AnyFit] = []
         #: Where the last window ended, or an event after it led.
         self.state = model.initial
 
     @abstractmethod
-    def attempt(self, window: Window) -> tuple[OwnFit | None, float]:
+    def attempt(self, window: Window) -> tuple[AnyFit | None, float]:
         """The fit if it is good enough, and the next width as a multiple of this one."""
 
     @abstractmethod
-    def change(self, window: Window, fit: OwnFit, since: np.ndarray) -> np.ndarray:
+    def change(self, window: Window, fit: AnyFit, since: np.ndarray) -> np.ndarray:
         """Of the state, at times since the window's start."""
 
     def run(self) -> None:
@@ -145,17 +145,17 @@ class March(ABC, Generic[OwnFit]):
             state, rate, tried = fit.end_state, fit.end_rate, 0.0
         return state[None]
 
-    def keep(self, end: float, first_state: np.ndarray, fit: OwnFit) -> None:
+    def keep(self, end: float, first_state: np.ndarray, fit: AnyFit) -> None:
         self.state = fit.end_state
         if end > self.edges[-1]:  # or else no time that can be asked for lies in the window
             self.edges.append(end)
             self.first_states.append(first_state)
             self.fits.append(fit)
 
-    def _along(self, window: Window, fit: OwnFit, since: np.ndarray) -> np.ndarray:
+    def _along(self, window: Window, fit: AnyFit, since: np.ndarray) -> np.ndarray:
         return window.state + self.change(window, fit, since - window.start)
 
-    def _try(self, window: Window) -> OwnFit | None:
+    def _try(self, window: Window) -> AnyFit | None:
         if window.width < NARROWEST * (window.start or self.first_width):
             now = window.piece.time(window.start)
             raise DivergedError(f"no window at t = {now:.6g} has a small residual")

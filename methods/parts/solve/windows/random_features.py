@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from methods.parts.solve.windows.march import Fit, Window, chebyshev_points
-from methods.parts.solve.windows.window_steps import Galerkin, LeastSquares, shifted
+from methods.parts.solve.windows.march import Window, WindowFit, chebyshev_points
+from methods.parts.solve.windows.window_steps import Galerkin, GaussNewtonStep, shifted
 from problems.kinetics.system import System
 
 #: Hidden weights are drawn from this range, for a window mapped to [-1, 1].
@@ -56,9 +56,9 @@ class WindowFitter:
         self.from_values = np.linalg.pinv(self.values)
 
         is_small = len(floor) * self.values.shape[1] <= MOST_WEIGHTS_AT_ONCE
-        self.steps = (LeastSquares if is_small else Galerkin)(self.values, self.slopes)
+        self.steps = (GaussNewtonStep if is_small else Galerkin)(self.values, self.slopes)
 
-    def fit(self, window: Window, tolerance: float) -> Fit | None:
+    def fit(self, window: Window, tolerance: float) -> WindowFit | None:
         """y = state + Features.values(x) @ output_weights; None if the corrections diverge."""
         width, state = window.width, window.state
         t, between = (window.times((x + 1) * (width / 2)) for x in (self.x, self.between))
@@ -82,7 +82,7 @@ class WindowFitter:
             if size * min(shrink, 1) < 0.1 * tolerance:  # what the next step would be
                 end_rate = self.slopes[-1] @ weights / (width / 2)
                 residual_between = self._check(between, width, state, weights, y)
-                return Fit(self.to_units @ weights, y[-1], end_rate, residual_between)
+                return WindowFit(self.to_units @ weights, y[-1], end_rate, residual_between)
             previous, is_stale = size, iteration > 0 and shrink > self.steps.contraction
         return None
 

@@ -64,11 +64,11 @@ class MarchingSettings(WithTolerance):
                 return not TypeAdapter(bool).validate_python(given.get(name, True))
             return False
 
-        own: dict[str, Any] = {}
+        defaults: dict[str, Any] = {}
         if is_off("precondition"):
-            own |= WITHOUT_PRECONDITIONER
+            defaults |= WITHOUT_PRECONDITIONER
         if has_adam := given.get("optimiser") == "adam":
-            own |= WITH_ADAM
+            defaults |= WITH_ADAM
         if is_off("windows"):
-            own |= WITHOUT_WINDOWS | (ADAM_WITHOUT_WINDOWS if has_adam else {})
-        return own | given
+            defaults |= WITHOUT_WINDOWS | (ADAM_WITHOUT_WINDOWS if has_adam else {})
+        return defaults | given

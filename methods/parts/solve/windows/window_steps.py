@@ -63,7 +63,7 @@ def cholesky(matrix: np.ndarray) -> np.ndarray:
     return factor
 
 
-class LeastSquares:
+class GaussNewtonStep:
     """Gauss-Newton. It factors one matrix for all features and species together."""
 
     most_iterations = 12
