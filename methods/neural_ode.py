@@ -11,7 +11,7 @@ from methods.contract import Between, Method, Monitor, Profiles, SearchSpace
 from methods.parts.descent import Descent
 from methods.parts.learn.free_run_loss import AnchoredShooting
 from methods.parts.learn.learned_model import LearnedModel
-from methods.parts.learn.symbolic_model import Symbols
+from methods.parts.learn.symbolic_model import SymbolicInputs
 from methods.parts.learn.training import GuardedTraining, Phase
 from methods.parts.networks import Hidden, perceptron
 from problems.errors import InputError
@@ -113,7 +113,7 @@ class BlackBox(LearnedModel):
     def rates(self, t: Tensor, y: Tensor, seen: Tensor, known: Tensor) -> Tensor:
         return self.output(t, seen, known).sinh() * self.unit_rates
 
-    def symbolic_rates(self, symbols: Symbols) -> tuple[Any, Any]:
+    def symbolic_rates(self, symbols: SymbolicInputs) -> tuple[Any, Any]:
         fixed = symbols.fixed
         inputs = [(symbols.y - fixed(self.centre)) * fixed(self.inverse_range)]
         if self.varied:

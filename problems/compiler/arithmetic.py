@@ -69,6 +69,10 @@ class Arithmetic:
         }
         self.by_code = {getattr(casadi, f"OP_{name.upper()}"): f for name, f in operations.items()}
 
+    def true_div(self, a: Operand, b: Operand) -> ir.Value:
+        """Never by a reciprocal, with which 147 / 49 falls short of 3."""
+        return self.builder.fdiv(self.value(a), self.value(b))
+
     def value(self, x: Operand) -> ir.Value:
         return x if isinstance(x, ir.Value) else self.vector([float(x)] * self.lanes)
 

@@ -12,6 +12,8 @@ from problems.compiler.arithmetic import DOUBLE, INTEGER, Arithmetic
 POINTER = DOUBLE.as_pointer()
 #: LLVM's time grows faster than a function's length, so long ones are cut into parts.
 PART_LENGTH = 600
+#: The last bit of an operand can change these by one.
+JUMPS = {casadi.OP_FLOOR, casadi.OP_CEIL, casadi.OP_LT, casadi.OP_LE, casadi.OP_EQ, casadi.OP_NE}
 
 #: From a column of symbols per input to a column of expressions, or several.
 Formula = Callable[..., Any]
@@ -74,6 +76,11 @@ class Program:
             if code != casadi.OP_OUTPUT:
                 made_by[traced.instruction_output(index)[0]] = index
 
+        before_jumps = set[int]()
+        for index in reversed(range(count)):
+            if codes[index] in JUMPS or index in before_jumps:
+                before_jumps.update(operands[index])
+
         def part(indices: range) -> ir.Function:
             function = new_function(self.module, [POINTER] * (traced.n_in() + traced.n_out() + 1))
             builder = ir.IRBuilder(function.append_basic_block())
@@ -102,7 +109,9 @@ class Program:
                     output, row = traced.instruction_output(index)
                     builder.store(given[0], address(traced.n_in() + output, row), align=8)
                 elif given:
-                    values[index] = arithmetic.by_code[codes[index]](*given)
+                    is_exact = codes[index] == casadi.OP_DIV and index in before_jumps
+                    apply = arithmetic.true_div if is_exact else arithmetic.by_code[codes[index]]
+                    values[index] = apply(*given)
                     if last_use[index] >= indices.stop:
                         slot = address(-1, *traced.instruction_output(index))
                         builder.store(values[index], slot, align=8)

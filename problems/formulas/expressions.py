@@ -109,7 +109,8 @@ class _Parser:
         factors = [self.signed()]
         while sign := self.take("*", "/"):
             factors.append(self.signed() if sign == "*" else 1 / self.signed())
-        return self.finite(sympy.Mul(*factors))
+        value = self.finite(sympy.Mul(*factors))
+        return number(float(value)) if value.is_Number else value  # 147 / 49 is 3, to the last bit
 
     def signed(self) -> sympy.Expr:
         self.depth += 1

@@ -15,8 +15,8 @@ SMOOTH = (
 
 
 def number(value: float) -> sympy.Expr:
-    # 17 digits survive the trip through generated code; SymPy's default of 15 does not.
-    return sympy.Float(value, 17)
+    """With twice the digits of a double, which `with_quotients` needs."""
+    return sympy.Float(value, 34)
 
 
 class Exp(sympy.Function):

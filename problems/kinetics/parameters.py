@@ -3,6 +3,7 @@
 import graphlib
 from collections.abc import Iterable, Mapping
 from functools import cache
+from typing import Any
 
 import numpy as np
 import sympy
@@ -63,9 +64,9 @@ class Parameters:
         given: Mapping[str, np.ndarray] | None = None,
     ) -> np.ndarray:
         """Species or parameters along a trajectory, a column each. `given` replaces constants."""
-        inputs = dict(zip(self.species, states.T, strict=True)) | dict(given or {})
-        values = {self.symbols[n]: number(v) for n, v in self.constants.items() if n not in inputs}
-        formulas = [self._expand(self.symbols[name]).xreplace(values) for name in names]
+        inputs: dict[str, Any] = dict(zip(self.species, states.T, strict=True)) | dict(given or {})
+        inputs = {name: np.float64(value) for name, value in self.constants.items()} | inputs
+        formulas = [self._expand(self.symbols[name]) for name in names]
         function = generate(formulas, [TIME, *map(sympy.Symbol, inputs)], "numpy")
         with np.errstate(all="ignore"):
             columns = [np.broadcast_to(c, times.shape) for c in function(times, *inputs.values())]

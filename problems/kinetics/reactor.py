@@ -5,13 +5,15 @@ The state is T and the mass fractions.
 
 import copy
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from problems.formulas.libraries import library, library_of
+from problems.kinetics.gas.arrays import for_numpy, for_symbols, for_torch
 from problems.kinetics.gas.coefficients import Coefficients, coefficients
-from problems.kinetics.gas.libraries import Symbols, for_numpy, for_symbols, for_torch
 from problems.kinetics.gas.phases import open_gas
 from problems.kinetics.gas.rates import gas_rates
 from problems.kinetics.system import Array, System, laws_conserved_by
@@ -68,18 +70,16 @@ class Reactor(System):
         values: Any = self.parameter_values if parameters is None else parameters
         states = y.reshape(-1, y.shape[-1])
         if not isinstance(y, np.ndarray):
-            import torch  # here, so that commands which need no tensors start fast
-
-            columns = _as_columns(torch, torch.as_tensor(values, device=y.device), y)
-            return self._rates(torch, self._like(y), states.T, columns).T.reshape(y.shape)
+            columns = _as_columns(library("torch").as_tensor(values, device=y.device), y)
+            return self._rates(states.T, columns).T.reshape(y.shape)
         if len(states) * len(self.multiplier_indices) <= FEW_RATES:
             return self._interpreted(y, parameters)
-        columns, rates = _as_columns(np, values, y), np.empty_like(states)
+        columns, rates = _as_columns(values, y), np.empty_like(states)
         size = max(CHUNK // len(self.multiplier_indices), 1)
         for start in range(0, len(states), size):
             part = slice(start, start + size)
-            own = columns if columns.shape[1] == 1 else columns[:, part]
-            rates[part] = self._rates(np, self._arrays, states[part].T.copy(), own).T
+            of_part = columns if columns.shape[1] == 1 else columns[:, part]
+            rates[part] = self._rates(states[part].T.copy(), of_part).T
         return rates.reshape(y.shape)
 
     def jacobian(self, t: "float | Array", y: Array, parameters: "Array | None" = None) -> Array:
@@ -89,11 +89,10 @@ class Reactor(System):
         if parameters is not None and parameters.ndim > 1:
             values = parameters[..., None, :]
         identity = np.eye(y.shape[-1])
-        import torch
-
         copies = y[..., None, :] + y.new_zeros(identity.shape)
         directions = y.new_tensor(identity).expand_as(copies)
-        return torch.func.jvp(lambda x: self.rhs(t, x, values), (copies,), (directions,))[1].mT
+        jvp = library("torch").func.jvp
+        return jvp(lambda x: self.rhs(t, x, values), (copies,), (directions,))[1].mT
 
     def jacobian_among(
         self, species: np.ndarray, t: Any, y: np.ndarray, parameters: np.ndarray | None = None
@@ -108,7 +107,7 @@ class Reactor(System):
 
     def temperature(self, energy: Any, y: Any, steps: int = NEWTON_STEPS) -> Any:
         """At which the mass fractions in `y` have that energy. It starts from their temperature."""
-        return self._of_states(lambda xp, own, *at: own.temperature(xp, *at, steps), y, energy)
+        return self._of_states(lambda xp, thermo, *a: thermo.temperature(xp, *a, steps), y, energy)
 
     def equilibrium(self, y: np.ndarray) -> np.ndarray:
         """The state that this one burns to."""
@@ -128,34 +127,28 @@ class Reactor(System):
         return np.column_stack([np.zeros(len(laws)), laws])
 
     def symbolic_shared(self, y: Any, parameters: Any) -> list[Any]:
-        return [self._not_held(Symbols(), _for_symbols(self.gas), y, parameters[self.held_index])]
+        return [self._not_held(y, parameters[self.held_index])]
 
     def symbolic_rhs(self, t: Any, y: Any, parameters: Any, *shared: Any) -> Any:
-        xp = Symbols(with_few_exponentials=self._has_few_exponentials)
-        return self._rates(xp, _for_symbols(self.gas), y, parameters, *shared)
+        return self._rates(y, parameters, *shared)
 
-    def _rates(self, xp: Any, c: Coefficients, y: Any, parameters: Any, other: Any = None) -> Any:
+    def _rates(self, y: Any, parameters: Any, other: Any = None) -> Any:
         held = parameters[self.held_index : self.held_index + 1]
-        other = self._not_held(xp, c, y, held) if other is None else other
+        other = self._not_held(y, held) if other is None else other
         pressure, density = (other, held) if self.gas.is_constant_volume else (held, other)
-        return gas_rates(xp, c, y, pressure, density, parameters[self._multiplier_rows])
+        multipliers = parameters[self._multiplier_rows]
+        return gas_rates(library_of(y), self._like(y), y, pressure, density, multipliers)
 
-    def _not_held(self, xp: Any, c: Coefficients, y: Any, held: Any) -> Any:
+    def _not_held(self, y: Any, held: Any) -> Any:
         """The pressure from the density, or the density from the pressure."""
-        ratio = y[:1] * c.thermo.gas_constant(xp, y)
+        ratio = y[:1] * self._like(y).thermo.gas_constant(library_of(y), y)
         return held * ratio if self.gas.is_constant_volume else held / ratio
 
     def _of_states(self, formula: Callable[..., Any], y: Any, *more: Any) -> Any:
         """A number per state, by a formula for columns. `more` have a number per state too."""
-        if isinstance(y, np.ndarray):
-            xp: Any = np
-            thermo = self._arrays.thermo
-        elif hasattr(y, "sparsity"):
-            return formula(Symbols(), _for_symbols(self.gas).thermo, y, *more)
-        else:
-            import torch
-
-            xp, thermo = torch, self._like(y).thermo
+        xp, thermo = library_of(y), self._like(y).thermo
+        if xp.name == "casadi":
+            return formula(xp, thermo, y, *more)
         rows = ((xp.zeros_like(y[..., 0]) + values).reshape(1, -1) for values in more)
         return formula(xp, thermo, y.reshape(-1, y.shape[-1]).T, *rows).reshape(y.shape[:-1])
 
@@ -181,18 +174,21 @@ class Reactor(System):
         return self._evaluators[among](y, values)
 
     def _like(self, y: Any) -> Coefficients:
+        if isinstance(y, np.ndarray):
+            return self._arrays
+        if library_of(y).name == "casadi":
+            return replace(_for_symbols(self.gas), has_few_exponentials=self._has_few_exponentials)
         if (key := (y.device, y.dtype)) not in self._tensors:
             self._tensors[key] = for_torch(self._arrays, y)
         return self._tensors[key]
 
 
-def _as_columns(xp: Any, values: Any, y: Any) -> Any:
+def _as_columns(values: Any, y: Any) -> Any:
     """A column of parameters for each state, or one for all."""
     if values.ndim == 1:
         return values[:, None]
-    return (
-        xp.broadcast_to(values, (*y.shape[:-1], values.shape[-1])).reshape(-1, values.shape[-1]).T
-    )
+    count = values.shape[-1]
+    return library_of(y).broadcast_to(values, (*y.shape[:-1], count)).reshape(-1, count).T
 
 
 @cache

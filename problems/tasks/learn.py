@@ -9,12 +9,13 @@ import numpy as np
 import sympy
 
 from problems.errors import InputError
+from problems.formulas.libraries import library_of, like
 from problems.kinetics.system import Array, Model
 from problems.schema.learn import NoiseScale, Unknown
 from problems.schema.values import Conditions
 from problems.solvers.traces import seeds
 from problems.tasks.experiment import Experiment
-from problems.tasks.likelihood import Likelihood, library_of, like
+from problems.tasks.likelihood import Likelihood
 from problems.tasks.priors import Priors
 
 #: As a share of a peak.
@@ -177,7 +178,7 @@ class LearnTask(Model):
         rules = experiment.rules or self.start_rules
         # Copies, as torch cannot differentiate through what is then overwritten.
         inputs = {name: 1 * table[..., places[name]] for name in rules.inputs}
-        derived = rules.derive(inputs, experiment.conditions, library_of(values).__name__)
+        derived = rules.derive(inputs, experiment.conditions, library_of(values).name)
         for name, value in derived.items():
             table[..., places[name]] = value
         if steady_state is not None:

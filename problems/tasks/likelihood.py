@@ -9,6 +9,7 @@ import sympy
 
 from problems.formulas.codegen import generate
 from problems.formulas.functions import TIME
+from problems.formulas.libraries import library_of, like
 from problems.kinetics.system import Array, Model
 from problems.schema.learn import NoiseScale
 from problems.tasks.experiment import Experiment
@@ -18,25 +19,13 @@ TINY = 1e-300
 LOG_OF_BASE = {"log": 1.0, "log10": math.log(10)}
 
 
-def library_of(array: Any) -> Any:
-    if isinstance(array, np.ndarray):
-        return np
-    import torch  # here, so that commands which need no tensors start fast
-
-    return torch
-
-
-def like(array: Array, values: np.ndarray) -> Array:
-    return values if isinstance(array, np.ndarray) else array.new_tensor(values)
-
-
 def on_scale(values: Array, log_of_base: np.ndarray) -> Array:
     """Their logarithms to these bases. A 0 stands for a linear scale."""
     if not log_of_base.any():
         return values
-    library, bases = library_of(values), like(values, log_of_base)
-    logs = library.log(values.clip(min=TINY)) / bases.clip(min=1)
-    return library.where(bases > 0, logs, values)
+    xp, bases = library_of(values), like(values, log_of_base)
+    logs = xp.log(values.clip(min=TINY)) / bases.clip(min=1)
+    return xp.where(bases > 0, logs, values)
 
 
 def costs(residuals: Array, is_laplace: np.ndarray) -> Array:
@@ -177,8 +166,8 @@ class _Column:
         return self.__dict__ | {"_code": {}}
 
     def __call__(self, states: Any, parameters: Any) -> list[Any]:
-        library = library_of(states)
-        if (key := library.__name__) not in self._code:
+        xp = library_of(states)
+        if (key := xp.name) not in self._code:
             symbols = [TIME, *map(sympy.Symbol, [*self._species, *self._parameters])]
             self._code[key] = generate(self._formulas, symbols, key)
         inputs = [like(states, self._times)]
@@ -187,7 +176,7 @@ class _Column:
             inputs.append(parameters[..., self._rows, places])
             if not np.isnan(numbers).all():
                 stated = like(states, numbers)
-                inputs[-1] = library.where(library.isnan(stated), inputs[-1], stated)
+                inputs[-1] = xp.where(xp.isnan(stated), inputs[-1], stated)
         zeros = like(states, np.zeros((*states.shape[:-2], len(self._rows))))
         return [zeros + values for values in self._code[key](*inputs)]
 

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from problems.formulas.libraries import like
 from problems.kinetics.system import Array
 from problems.schema.learn import Unknown
-from problems.tasks.likelihood import LOG_OF_BASE, costs, like, on_scale
+from problems.tasks.likelihood import LOG_OF_BASE, costs, on_scale
 
 
 class Priors:

@@ -8,6 +8,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from problems.compiler.kernel import Columns, Kernel
 from problems.errors import InputError
 from problems.formulas.codegen import generate
 from problems.formulas.equations import parse_equation
@@ -45,6 +46,33 @@ def test_expressions_have_their_usual_value(text, expected, library):
     inputs = np.array([0.25, *VALUES.values()])
     (value,) = function(*(torch.tensor(inputs) if library == "torch" else inputs))
     assert float(value) == pytest.approx(expected, rel=1e-15, abs=0)
+
+
+@pytest.mark.parametrize("library", ["numpy", "torch", "machine code"])
+def test_a_whole_quotient_is_whole(library):
+    expected = {
+        "floor(x / 49)": 3,
+        "mod(x, 49)": 0,
+        "floor(x / p) + mod(x, p) + floor(2 * x / p)": 9,
+        "floor(147 / p)": 3,
+        "floor(x / (7 * p) * 7)": 3,
+        "floor(2 * (x / 98))": 3,
+        "floor(x / 24.5)": 6,
+        "floor(5 * x / 49)": 15,
+        "floor((x + 5) / 38) + floor((x - 44) / 103 + 1)": 6,
+        "step(3 - x / 49) + step(3 - 147 / 49)": 0,
+        "ceil(-x / 49)": -3,
+    }
+    names = {name: sympy.Symbol(name) for name in "xp"}
+    formulas = [parse_expression(text, names) for text in expected]
+    inputs = np.array([[147.0], [49.0]])
+    if library == "machine code":
+        function = generate(formulas, list(names.values()), "casadi")
+        function = Kernel(function, [Columns(1)] * 2, [Columns(1)] * len(formulas))
+    else:
+        function = generate(formulas, list(names.values()), library)
+    values = function(*(torch.tensor(inputs) if library == "torch" else inputs))
+    assert dict(zip(expected, (value.item() for value in values), strict=True)) == expected
 
 
 @pytest.mark.parametrize(

@@ -93,6 +93,7 @@ GAS_FORMS = [
     f"T,p,X_O2,X_N2,Y_O2,Y_N2\n500,2e5,{X_O2},{X_N2},0.25,0.75",
     f"T,p,O2,N2\n°C,bar,mol/mol,mol/mol\n226.85,2,{X_O2},{X_N2}",
     "# T p O2 N2\n# [degC] [bar] - -\n226.85 2 0.25 0.75",
+    "# T p O2 N2\n# [degC] [bar] [-] (-)\n226.85 2 0.25 0.75",
     f"T,T_unit,p,unit,O2,N2,basis\n226.85,C,2,bar,{X_O2},{X_N2},mole",
     {**HOT, "Y": Y, "x": [1.0], "y": [2.0], "X": [[1.0, 2.0, 3.0]]},
     {**HOT, "X": X},

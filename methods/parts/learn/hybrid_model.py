@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from methods.parts.learn.learned_model import LearnedModel, MakeNetwork
 from methods.parts.learn.missing_reactions import Correction
-from methods.parts.learn.symbolic_model import Symbols
+from methods.parts.learn.symbolic_model import SymbolicInputs
 from problems.kinetics.system import System
 from problems.tasks import LearnTask
 
@@ -62,7 +62,7 @@ class HybridModel(LearnedModel):
             return jacobian + self.correction.linear_form(self.state_input(y))[0]
         return jacobian
 
-    def symbolic_rates(self, symbols: Symbols) -> tuple[Any, Any]:
+    def symbolic_rates(self, symbols: SymbolicInputs) -> tuple[Any, Any]:
         t, y, known = symbols.t, symbols.y, casadi.MX(symbols.known)
         inputs = {"time": t, "state": y}
         if self.scaled_inputs:
@@ -103,7 +103,7 @@ class HybridModel(LearnedModel):
             x = x + network(self._input(source, t, y)) @ getattr(self, f"by_{source}")
         return self._values_at(x)
 
-    def _symbolic_unknowns(self, symbols: Symbols, inputs: dict[str, Any]) -> Any:
+    def _symbolic_unknowns(self, symbols: SymbolicInputs, inputs: dict[str, Any]) -> Any:
         x, task, fixed = symbols.weight(self.offset), self.task, symbols.fixed
         for source, network in self.networks.items():
             x += fixed(getattr(self, f"by_{source}").T) @ symbols.through(network, inputs[source])

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from methods.contract import Monitor, OutOfBudgetError, Surrogate
 from methods.parts import rosenbrock
-from methods.parts.learn.symbolic_model import ArrayDynamics, Symbols
+from methods.parts.learn.symbolic_model import ArrayDynamics, SymbolicInputs
 from methods.parts.runge_kutta import dopri5
 from problems.kinetics.system import Model
 from problems.schema.values import Conditions
@@ -64,7 +64,7 @@ class LearnedModel(Surrogate):
         """The derivative of `rates` by `y`, with the networks' outputs held still."""
 
     @abstractmethod
-    def symbolic_rates(self, symbols: Symbols) -> tuple[Any, Any]:
+    def symbolic_rates(self, symbols: SymbolicInputs) -> tuple[Any, Any]:
         """The same rates in CasADi, and their whole Jacobian."""
 
     @abstractmethod
@@ -198,7 +198,9 @@ class LearnedModel(Surrogate):
     @cached_property
     def _functions(self) -> list[casadi.Function]:
         system = self.task.system
-        symbols = Symbols(len(system.species), len(system.parameter_names), self.parameters())
+        symbols = SymbolicInputs(
+            len(system.species), len(system.parameter_names), self.parameters()
+        )
         return symbols.functions(*self.symbolic_rates(symbols))
 
 

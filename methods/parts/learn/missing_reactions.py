@@ -16,7 +16,7 @@ import torch
 from torch import Tensor, nn
 
 from methods.parts.learn.learned_model import MakeNetwork
-from methods.parts.learn.symbolic_model import Symbols
+from methods.parts.learn.symbolic_model import SymbolicInputs
 from problems.formulas.marks import Marks
 from problems.kinetics.events import Events
 from problems.kinetics.system import System
@@ -49,7 +49,7 @@ class Correction(nn.Module):
         matrix, sources = self.linear_form(inputs)
         return (matrix * y.unsqueeze(-2)).sum(dim=-1) + sources
 
-    def symbolic(self, symbols: Symbols, inputs: Any) -> Any:
+    def symbolic(self, symbols: SymbolicInputs, inputs: Any) -> Any:
         """As `forward`, in CasADi."""
         outputs = symbols.rows(symbols.through(self.network, inputs), len(self.offset))
         rates = symbols.fixed(self.unit_rates) * casadi.exp(symbols.weight(self.offset) + outputs)

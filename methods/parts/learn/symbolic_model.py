@@ -18,7 +18,7 @@ ACTIVATIONS: dict[type, Callable[[Any], Any]] = {
 }
 
 
-class Symbols:
+class SymbolicInputs:
     """The inputs of a model's rates. States and other vectors are columns."""
 
     def __init__(self, species: int, parameters: int, weights: Iterable[Tensor]) -> None:
@@ -56,7 +56,7 @@ class Symbols:
 
 
 class ArrayDynamics:
-    """The functions of `Symbols` at given weights, in the form that the integrators call."""
+    """The functions of `SymbolicInputs` at given weights, in the form that the integrators call."""
 
     def __init__(
         self,

@@ -11,9 +11,9 @@ from torch import Tensor
 
 from methods.parts.guard import jittered, mixed, strange
 from methods.parts.step.cell_network import CellNetwork
-from methods.parts.step.libraries import Tensors
 from problems.flows.cells import Cells
 from problems.flows.flow import BlowUpError
+from problems.formulas.libraries import library
 from problems.tasks import Labelled, StepTask
 
 LABEL_RTOL, LABEL_FIRST_STEP = 1e-3, 0.1
@@ -81,7 +81,7 @@ class Teacher:
     def lessons(self, examples: Labelled) -> Lessons:
         """Without the cells that the solver fails on."""
         examples = _finite(examples)
-        cells, formulas, xp = examples.cells, self.model.formulas, Tensors()
+        cells, formulas, xp = examples.cells, self.model.formulas, library("torch")
         y, new, dt = map(torch.tensor, (cells.states, examples.after, cells.dt[:, None]))
         before, after = formulas.stretched(xp, y), formulas.stretched(xp, new)
         moves = xp.row(formulas.scales.usual_move)

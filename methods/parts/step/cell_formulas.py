@@ -1,4 +1,7 @@
-"""All of `step-net`'s step but its networks. `xp` is one of `libraries`."""
+"""All of `step-net`'s step but its networks.
+
+A cell is a row. `xp` is torch, with many, for the export, or CasADi, with one, for machine code.
+"""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,7 +12,7 @@ import torch
 
 from methods.parts.conservation import conserving
 from methods.parts.guard import linear_columns
-from methods.parts.step.libraries import Tensors
+from problems.formulas.libraries import library
 from problems.tasks import Labelled, StepTask
 from problems.tasks.step import largest_amount
 
@@ -57,28 +60,28 @@ class CellFormulas:
 
     @classmethod
     def of(cls, task: StepTask, examples: Labelled) -> Self:
-        values, cells, xp = task.train.cells.values, examples.cells, Tensors()
+        values, cells, xp = task.train.cells.values, examples.cells, library("torch")
         ends = np.column_stack([[values.min(axis=0), values.max(axis=0)], task.dt])
         size = np.abs(ends).max(axis=0).clip(min=1e-300)
-        own = cls(task, Scales(task.typical_size, size, ends[0] > 0, *[np.empty(0)] * 4))
+        sized = cls(task, Scales(task.typical_size, size, ends[0] > 0, *[np.empty(0)] * 4))
 
         y, dt = torch.tensor(cells.states), torch.tensor(cells.dt[:, None])
-        before, after = own.stretched(xp, y), own.stretched(xp, torch.tensor(examples.after))
+        before, after = sized.stretched(xp, y), sized.stretched(xp, torch.tensor(examples.after))
         # Between the mean and the largest, as most cells barely move.
-        moves = ((after - before) / own.reach(xp, dt)).pow(4).mean(dim=0).numpy() ** 0.25
-        settings = own._stretched_settings(xp, torch.tensor(ends)).numpy()
+        moves = ((after - before) / sized.reach(xp, dt)).pow(4).mean(dim=0).numpy() ** 0.25
+        settings = sized._stretched_settings(xp, torch.tensor(ends)).numpy()
         limits = [
             _widened(torch.cat([before, after]).numpy(), SLACK, LEAST_SLACK),
             _widened(settings, SETTINGS_SLACK, LEAST_SETTINGS_SLACK),
         ]
-        inputs = xp.joined(*own._unscaled(xp, y, torch.tensor(cells.values), dt)).numpy()
-        scales = own.scales._replace(
+        inputs = xp.hstack(sized._unscaled(xp, y, torch.tensor(cells.values), dt)).numpy()
+        scales = sized.scales._replace(
             usual_move=moves * (moves > 1e-12),
             limits=np.hstack(limits),
             centre=inputs.mean(axis=0),
             spread=inputs.std(axis=0).clip(min=LEAST_SPREAD),
         )
-        return replace(own, scales=scales)
+        return replace(sized, scales=scales)
 
     @cached_property
     def is_linear(self) -> np.ndarray:
@@ -105,19 +108,17 @@ class CellFormulas:
         scales, (ranged, shares) = self.scales, self._unscaled(xp, y, values, dt)
         low, high = map(xp.row, scales.limits)
         lowest = xp.row(np.where(self.is_linear, -np.inf, -TRACE))
-        is_inside = xp.every(xp.joined(ranged >= low, ranged <= high, shares >= lowest))
-        inputs = (xp.joined(ranged, shares) - xp.row(scales.centre)) * xp.row(1 / scales.spread)
+        is_inside = xp.all_in_row(xp.hstack([ranged >= low, ranged <= high, shares >= lowest]))
+        inputs = (xp.hstack([ranged, shares]) - xp.row(scales.centre)) * xp.row(1 / scales.spread)
         return inputs, is_inside
 
     def rests(self, xp: Any, y: Any, values: Any, dt: Any) -> Any:
         """By the true rates, as at equilibrium or in cold gas."""
-        system = self.task.system
-        varied = list(map(system.parameter_names.index, self.task.varied))
         longest = xp.where(dt > self.task.dt[1], dt, self.task.dt[1])
-        changes = xp.abs(xp.rates(system, y, varied, values)) * longest
+        changes = xp.abs(self._rates(xp, y, values)) * longest
         is_still = changes <= AT_REST * (xp.abs(y) + xp.row(TRACE * self.scales.size))
         lowest = xp.row(np.where(self.is_linear, -np.inf, 0))
-        return xp.every(xp.joined(is_still, y >= lowest, dt >= 0))
+        return xp.all_in_row(xp.hstack([is_still, y >= lowest, dt >= 0]))
 
     def proposed(self, xp: Any, y: Any, dt: Any, outputs: Any) -> Any:
         z = self.stretched(xp, y) + outputs * xp.row(self.scales.usual_move) * self.reach(xp, dt)
@@ -138,21 +139,35 @@ class CellFormulas:
             leeway = xp.blend(self.is_linear, shares + 1, shares * xp.sqrt(shares)) * variance
             # In a row, as ONNX Runtime drops a single term that is zero in single precision.
             leeway = leeway + xp.row(np.full(len(size), 1e-200))
-            new = self._positive(xp, conserving(at_risk, old, new, leeway, 0.0, xp.total))
+            new = self._positive(xp, conserving(at_risk, old, new, leeway, 0.0, xp.row_sums))
         verdicts = [xp.abs(new) < np.inf]
         if len(laws):
             allowed = (xp.abs(old) + xp.row(TRACE * size)) @ xp.row(ROUNDING * np.abs(laws.T))
             verdicts.append(xp.abs((new - old) @ xp.row(laws.T)) <= allowed)
         if gas := conserved.gas:
-            temperature = xp.temperature(gas, old, new, NEWTON_STEPS)
+            if xp.name == "casadi":  # a gas takes symbols in a column
+                temperature = gas.temperature(gas.energy(old.T), new.T, NEWTON_STEPS)
+            else:
+                temperature = gas.temperature(gas.energy(old), new, NEWTON_STEPS)[:, None]
             verdicts.append(xp.abs(temperature - new[:, :1]) <= NEAR * temperature)
-            new = xp.joined(temperature, new[:, 1:])
-        return new, xp.every(xp.joined(*verdicts))
+            new = xp.hstack([temperature, new[:, 1:]])
+        return new, xp.all_in_row(xp.hstack(verdicts))
+
+    def _rates(self, xp: Any, y: Any, values: Any) -> Any:
+        system = self.task.system
+        varied = list(map(system.parameter_names.index, self.task.varied))
+        places = np.eye(len(system.parameter_values))[varied]
+        parameters = xp.row(system.parameter_values * (1 - places.sum(axis=0)))
+        if varied:
+            parameters = parameters + values @ xp.row(places)
+        if xp.name == "casadi":
+            return system.symbolic_rhs(xp.SX(0), y.T, xp.SX(parameters).T).T
+        return system.rhs(0.0, y, parameters if varied else None)
 
     def _unscaled(self, xp: Any, y: Any, values: Any, dt: Any) -> tuple[Any, Any]:
         """The inputs that have a range, and the plain shares, in which mixing is linear."""
-        settings = self._stretched_settings(xp, xp.joined(values, dt) if self.task.varied else dt)
-        return xp.joined(self.stretched(xp, y), settings), y * xp.row(1 / self.scales.size)
+        settings = self._stretched_settings(xp, xp.hstack([values, dt]) if self.task.varied else dt)
+        return xp.hstack([self.stretched(xp, y), settings]), y * xp.row(1 / self.scales.size)
 
     def _stretched_settings(self, xp: Any, settings: Any) -> Any:
         shares = settings * xp.row(1 / self.scales.setting_size)

@@ -14,10 +14,10 @@ from methods.parts.guard import Guard
 from methods.parts.networks import perceptron
 from methods.parts.step.cell_formulas import CellFormulas, Scales
 from methods.parts.step.compiled_layers import CompiledLayers
-from methods.parts.step.libraries import Symbols, Tensors
 from problems.compiler.kernel import Columns, Kernel
 from problems.flows.cells import Cells
 from problems.flows.solver import CellSolver
+from problems.formulas.libraries import library
 from problems.tasks import Labelled, StepTask
 
 #: States of so many numbers go from stage to stage together, and stay in the processor's cache.
@@ -30,7 +30,7 @@ class Compiled:
     """The stages of a step as machine code. A verdict is 1 or 0."""
 
     def __init__(self, formulas: CellFormulas, network: nn.Sequential, guard: Guard) -> None:
-        xp, count, one = Symbols(), len(formulas.task.species), Columns(1)
+        xp, count, one = library("casadi"), len(formulas.task.species), Columns(1)
         state, values = Columns(count), Columns(len(formulas.task.varied))
 
         def on_rows(formula: Callable[..., Any]) -> Callable[..., Any]:
@@ -90,7 +90,7 @@ class CellNetwork(CellStepper):
 
     def forward(self, state: Tensor, parameters: Tensor, dt: Tensor) -> tuple[Tensor, Tensor]:
         """As `_by_network`, in torch. A cell that is not in range keeps its state."""
-        xp, formulas, dt = Tensors(), self.formulas, dt[:, None]
+        xp, formulas, dt = library("torch"), self.formulas, dt[:, None]
         y = formulas.lifted(xp, state)
         inputs, is_inside = formulas.encoded(xp, y, parameters, dt)
         outputs = self.network(inputs := inputs.float())

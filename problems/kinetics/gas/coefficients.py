@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from problems.errors import InputError
+from problems.kinetics.gas.arrays import column, indices, matrix
 from problems.kinetics.gas.colliders import (
     LINEAR_BURKE,
     SINGLE_COLLIDER_LAWS,
@@ -17,7 +18,6 @@ from problems.kinetics.gas.colliders import (
     kind_of,
 )
 from problems.kinetics.gas.falloff import Lindemann
-from problems.kinetics.gas.libraries import column, indices, matrix
 from problems.kinetics.gas.phases import SpeciesIndex, open_gas
 from problems.kinetics.gas.rate_law import RateLaw
 from problems.kinetics.gas.thermo import MODELS, Thermo, model_of
@@ -43,6 +43,8 @@ class Coefficients:
     reverse_rows: Any
     powered_species: Any
     powers: Any
+    #: For CasADi: one per species, not per reaction. In a very cold gas their products overflow.
+    has_few_exponentials: bool = False
 
 
 class UnsupportedError(InputError):

@@ -6,8 +6,8 @@ from itertools import groupby
 from typing import Any, Self
 
 from problems.errors import import_extra
+from problems.kinetics.gas.arrays import adding, column, indices, matrix
 from problems.kinetics.gas.falloff import Lindemann, Sri, Troe, Tsang
-from problems.kinetics.gas.libraries import adding, column, indices, matrix
 from problems.kinetics.gas.phases import SpeciesIndex
 from problems.kinetics.gas.pressure_fits import Chebyshev, Plog
 from problems.kinetics.gas.rate_law import Arrhenius, RateLaw, State

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from problems.kinetics.gas.libraries import column, floored_log
+from problems.kinetics.gas.arrays import column, floored_log
 from problems.kinetics.gas.rate_law import Arrhenius, RateLaw, State
 from problems.kinetics.gas.thermo import GAS_CONSTANT, Temperature
 

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from problems.kinetics.gas.libraries import adding, column, floored_log, indices
+from problems.kinetics.gas.arrays import adding, column, floored_log, indices
 from problems.kinetics.gas.rate_law import Arrhenius, RateLaw, State
 
 

@@ -5,7 +5,6 @@ from operator import mul
 from typing import Any
 
 from problems.kinetics.gas.coefficients import Coefficients
-from problems.kinetics.gas.libraries import Symbols
 from problems.kinetics.gas.rate_law import State
 from problems.kinetics.gas.thermo import Temperature
 
@@ -38,13 +37,13 @@ def gas_rates(
 
 def _inverse_equilibria(xp: Any, c: Coefficients, t: Temperature) -> Any:
     potentials = c.thermo.potentials(xp, t)
-    if getattr(xp, "with_few_exponentials", False):
+    if c.has_few_exponentials:
         return _products(xp, xp.exp(potentials), c.reversible_changes)
     exponents = c.reversible_changes @ potentials
     return xp.exp(xp.where(exponents < LARGEST_EXPONENT, exponents, LARGEST_EXPONENT))
 
 
-def _products(xp: Symbols, bases: Any, exponents: Any) -> Any:
+def _products(xp: Any, bases: Any, exponents: Any) -> Any:
     """For each row of exponents, the product of the bases to those powers."""
     above, below, products = bases.nonzeros(), (1 / bases).nonzeros(), [1.0] * exponents.shape[0]
     for row, column, n in zip(

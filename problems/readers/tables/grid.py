@@ -108,7 +108,7 @@ def _rectangle(layout: Layout) -> dict[int, list[str]]:
 
 
 def _are_units(comment: Row, header: list[str]) -> bool:
-    stated = (cell.strip("()[]") for cell in comment.cells if cell.lower() not in EMPTY)
+    stated = (unit for cell in comment.cells if (unit := cell.strip("()[]")).lower() not in EMPTY)
     return len(comment.cells) == len(header) and all(is_unit(u) or is_time_unit(u) for u in stated)
 
 
@@ -116,7 +116,8 @@ def _joined(header: list[str], cells: list[str]) -> list[str]:
     """Units, or words such as "mean" and "sd", on a line of their own move into the headings."""
     joined, above = [], ""
     for text, cell in zip(header, cells, strict=True):
-        below = "" if cell.lower() in {*EMPTY, DITTO} else re.sub(r"^[(\[](.*)[)\]]$", r"\1", cell)
+        below = re.sub(r"^[(\[](.*)[)\]]$", r"\1", cell)
+        below = "" if below.lower() in {*EMPTY, DITTO} else below
         above = text or (above if below else "")  # a merged cell spans the columns to its right
         name, bracket, rest = above.partition(" (")
         is_new = above and below and f"({below})" not in above

@@ -1,4 +1,4 @@
-"""What lets one formula, and its coefficients, serve NumPy, torch and CasADi."""
+"""The arrays of a gas's coefficients, and their forms for NumPy, torch and CasADi."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import is_dataclass, replace
@@ -7,25 +7,14 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy import sparse
 
+from problems.formulas.libraries import library
+
 #: Cantera's floor under a logarithm.
 TINY = 1e-300
 #: Up to this many entries, NumPy multiplies faster by a dense matrix.
 MOST_DENSE = 30_000
 
 Tree = TypeVar("Tree")
-
-
-class Symbols:
-    """CasADi, under NumPy's names."""
-
-    def __init__(self, with_few_exponentials: bool = False) -> None:
-        import casadi  # here, so that commands which need no symbols start fast
-
-        self.exp, self.log, self.where = casadi.exp, casadi.log, casadi.if_else
-        self.concat, self.ones_like = casadi.vcat, lambda x: 1.0
-        self.sum = lambda x, axis: casadi.sum1(x)
-        #: One per species, and not per reaction. In a very cold gas their products overflow.
-        self.with_few_exponentials = with_few_exponentials
 
 
 def floored_log(xp: Any, values: Any) -> Any:
@@ -59,17 +48,16 @@ def for_numpy(tree: Tree) -> Tree:
 
 def for_torch(tree: Tree, like: Any) -> Tree:
     """On the device of the tensor `like`, and in its precision."""
-    import torch
 
     def tensor(array: Any) -> Any:
         kind = None if array.dtype.kind == "i" else like.dtype
-        return torch.tensor(_dense(array), dtype=kind, device=like.device)
+        return library("torch").tensor(_dense(array), dtype=kind, device=like.device)
 
     return _converted(tree, tensor)
 
 
 def for_symbols(tree: Tree) -> Tree:
-    import casadi
+    casadi = library("casadi")
 
     def constant(array: Any) -> Any:
         if array.dtype.kind == "i":
