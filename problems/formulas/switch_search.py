@@ -117,7 +117,7 @@ class _Scan:
             return self._gated(gates, [part for part in parts if part not in gates])
         if isinstance(node, Where) and (gate := _choice(node)) != 0 and self._is_known(gate):
             branches = zip((gate, _opposite(gate)), node.args[1:], strict=True)
-            return _union(self._gated([own], [branch]) for own, branch in branches)
+            return _union(self._gated([side], [branch]) for side, branch in branches)
         inner = _union(map(self.stops, parts))
         if isinstance(node, Larger | Where):
             return _union([inner, self.stops(_choice(node))])
@@ -187,16 +187,16 @@ class _Scan:
         hairs = hair(marks)
         reach = np.minimum(np.diff(marks) - hairs[1:] - hairs[:-1], self.longest_step).clip(min=0)
         found = []
-        for side, own in ((1, slice(None, -1)), (-1, slice(1, None))):
-            centres, distances = marks[own], reach[:, None] * _HALVINGS
-            near = (centres + side * hairs[own])[:, None]
+        for side, part in ((1, slice(None, -1)), (-1, slice(1, None))):
+            centres, distances = marks[part], reach[:, None] * _HALVINGS
+            near = (centres + side * hairs[part])[:, None]
             values = curve(near + side * distances)
             change = np.nan_to_num(np.abs(values - curve(near)), posinf=0)
             height = change.max(axis=1, keepdims=True)
             half = (change > 0.4 * height).sum(axis=1).clip(min=1) - 1
             width = reach * _HALVINGS[half]
             is_pulse = height[:, 0] > 1e-9 * np.abs(values[:, 0])
-            is_pulse &= (width > hairs[own]) & (width < self.longest_step / 3)
+            is_pulse &= (width > hairs[part]) & (width < self.longest_step / 3)
             is_pulse &= _can_pulse(node) | (width < reach / 3)
             # The last stop is the first one beyond which nothing is left of the pulse.
             is_left = np.abs(values - values[:, :1]) > 1e-16 * height

@@ -94,17 +94,17 @@ def _mechanism(
         temperature = _evident_temperature(definition, entries.values())
 
     reactions, fixed = [], set(definition.fixed)
-    for position, (own, heat) in entries.items():
+    for position, (ways, heat) in entries.items():
         if heat is not None:
             if not temperature:
                 raise InputError(
                     f"reaction {position}: heat needs a temperature. Add T to [species], and "
                     'temperature = "T" above the first table.'
                 )
-            signs = zip(own, (1.0, -1.0), strict=False)  # the way back takes the heat up again
-            own = own + [_heating(r, heat, {temperature: sign}) for r, sign in signs]
+            signs = zip(ways, (1.0, -1.0), strict=False)  # the way back takes the heat up again
+            ways = ways + [_heating(r, heat, {temperature: sign}) for r, sign in signs]
         if position not in left_out:
-            reactions += [replace(r, changes=_without(r.changes, fixed)) for r in own]
+            reactions += [replace(r, changes=_without(r.changes, fixed)) for r in ways]
 
     constants = parameters.constants
     if kept is not None:
@@ -136,10 +136,10 @@ def _reactions(
             raise InputError(f"{key} is {float(value):g}, but a rate constant cannot be negative.")
         return law
 
-    directions = (("k", entry.k, equation), ("kr", entry.kr, equation.reversed()))
+    ways = (("k", entry.k, equation), ("kr", entry.kr, equation.reversed()))
     return [
         Reaction.mass_action(way, constant(key, text))
-        for key, text, way in directions
+        for key, text, way in ways
         if text is not None
     ]
 
@@ -155,7 +155,7 @@ def _without(changes: Mapping[str, float], fixed: Collection[str]) -> dict[str, 
 def _evident_temperature(
     definition: Definition, entries: Collection[tuple[list[Reaction], sympy.Expr | None]]
 ) -> str | None:
-    factors = [factor for own, _ in entries for reaction in own for factor in reaction.factors]
+    factors = [factor for ways, _ in entries for reaction in ways for factor in reaction.factors]
     is_heated = any(heat is not None for _, heat in entries)
     for name in definition.species:
         if name.lower() in TEMPERATURE_NAMES and (

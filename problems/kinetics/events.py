@@ -78,7 +78,7 @@ class Events(Sequence[Event]):
 
     @property
     def set_species(self) -> list[int]:
-        return sorted({position for own in self.targets for position in own})
+        return sorted({position for of_event in self.targets for position in of_event})
 
     def times(self, y: np.ndarray, parameters: np.ndarray) -> list[np.ndarray]:
         """For each event, its given times along the last axis."""

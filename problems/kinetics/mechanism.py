@@ -204,15 +204,15 @@ class Mechanism(System):
         ]
         consuming = {
             (amount, factor)
-            for reaction, own in zip(self._reactions, curved, strict=True)
-            for amount, factor in own
+            for reaction, pairs in zip(self._reactions, curved, strict=True)
+            for amount, factor in pairs
             if reaction.changes.get(amount.name, 0) < 0
         }
         rates = []
-        for reaction, own in zip(self._reactions, curved, strict=True):
+        for reaction, pairs in zip(self._reactions, curved, strict=True):
             rate = reaction.factors
-            for amount in sorted({amount for amount, _ in own}, key=str):
-                leads_back = all(pair in consuming for pair in own if pair[0] == amount)
+            for amount in sorted({amount for amount, _ in pairs}, key=str):
+                leads_back = all(pair in consuming for pair in pairs if pair[0] == amount)
                 rate = near_zero.continued_below_zero(rate, amount, leads_back)
             rates.append(rate)
         return rates

@@ -263,6 +263,6 @@ def laws_conserved_by(changes: np.ndarray) -> np.ndarray:
     if len(basis) == 0:
         return basis
     # Giving each law a species of its own turns an arbitrary basis into readable sums.
-    own = np.sort(linalg.qr(basis, pivoting=True, mode="r")[1][: len(basis)])
-    laws = np.linalg.solve(basis[:, own], basis)
+    pivots = np.sort(linalg.qr(basis, pivoting=True, mode="r")[1][: len(basis)])
+    laws = np.linalg.solve(basis[:, pivots], basis)
     return np.where(np.abs(laws - laws.round()) < 1e-11, laws.round(), laws)

@@ -45,9 +45,9 @@ class RootSearch:
         self.relaxation_work += iterations
         return roots
 
-    def response(self, own: np.ndarray, push: np.ndarray) -> np.ndarray:
-        """How far the root moves under a `push` on the rates, whose Jacobian there is `own`."""
-        return _inverse(self._damped(self._restoring(own)[0], LONGEST_STEP)) @ push
+    def response(self, jacobian: np.ndarray, push: np.ndarray) -> np.ndarray:
+        """How far the root moves under a `push` on the rates, given their `jacobian` there."""
+        return _inverse(self._damped(self._restoring(jacobian)[0], LONGEST_STEP)) @ push
 
     def _relax(
         self, t: np.ndarray, states: np.ndarray, first_step: float, budget: int
@@ -77,7 +77,7 @@ class RootSearch:
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The fast species a step later, whether the step is sound, and whether that is a root."""
         fast = states[:, self.fast]
-        rates, jacobian = self._own_kinetics(t, states)
+        rates, jacobian = self._fast_kinetics(t, states)
         restoring, speed = self._restoring(jacobian)
         rates += speed * ((self.model.initial[self.fast] - fast) @ self._totals)
         matrix = self._damped(restoring, step[:, None])
@@ -99,7 +99,7 @@ class RootSearch:
         is_sharp = blur <= MOST_BLUR * moved + noise
         return moved, accepted, (is_settled & is_balanced & is_sharp).all(axis=1)
 
-    def _own_kinetics(self, t: np.ndarray, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _fast_kinetics(self, t: np.ndarray, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The fast species' rates, and the Jacobian of those by the fast species."""
         system, fast = self.model.system, self.fast
         return system.rhs(t, states)[:, fast], system.jacobian_among(fast, t, states)

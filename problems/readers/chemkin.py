@@ -42,13 +42,15 @@ class Conversion:
         def place(match: re.Match[str]) -> str:
             above = ("\n".join(rows[: int(n)]) for n in re.findall(r"\d+", match[1]))
             found = (re.findall(r"# Reaction (\d+)", text)[-1:] for text in above)
-            lines = [f"line {self.lines[int(number) - 1]}" for own in found for number in own]
+            lines = [
+                f"line {self.lines[int(number) - 1]}" for numbers in found for number in numbers
+            ]
             return f" on {' and '.join(lines)}" if lines else ""
 
         return re.sub(r" on lines? (\d+(?: and \d+)?) of .*\.yaml", place, message)
 
 
-class _Parser(ck2yaml.Parser):
+class _ChemkinParser(ck2yaml.Parser):
     """Cantera's reads only the first keyword of a line, and drops what it cannot place."""
 
     def read_kinetics_entry(self, entry: Any, surface: bool) -> Any:
@@ -102,7 +104,7 @@ class _Parser(ck2yaml.Parser):
 def convert(mechanism: Path, thermo: Path | None) -> Conversion:
     """In the permissive mode, which changes nothing for a file that does not need it."""
     with TemporaryDirectory() as folder, _log() as records:
-        parser: Any = _Parser()  # Cantera's stubs lack some of it
+        parser: Any = _ChemkinParser()  # Cantera's stubs lack some of it
         parser.permissive = parser.verbose = True
         for path in filter(None, [mechanism, thermo]):
             with located(path.name):
@@ -118,7 +120,7 @@ def convert(mechanism: Path, thermo: Path | None) -> Conversion:
         return Conversion(converted.read_text(), lines, _notes(records))
 
 
-def _load(parser: _Parser, path: Path, folder: Path) -> None:
+def _load(parser: _ChemkinParser, path: Path, folder: Path) -> None:
     require_readable(path)
     # Only comments can hold other characters than ASCII, in whatever encoding. The converter
     # would copy them into its YAML, which a tab or a control character then breaks.
@@ -144,7 +146,7 @@ def _without_trailer(text: str, name: str) -> str:
     return kept
 
 
-def _require_parts(parser: _Parser, has_thermo: bool) -> None:
+def _require_parts(parser: _ChemkinParser, has_thermo: bool) -> None:
     if not (parser.species_list and parser.reactions):
         raise InputError("as a Chemkin mechanism it needs SPECIES and REACTIONS; check the name.")
     missing = [species.label for species in parser.species_list if species.thermo is None]

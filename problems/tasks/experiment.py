@@ -35,14 +35,14 @@ class Experiment:
     name: str = ""
 
     def part(self, rows: np.ndarray | slice) -> Self:
-        def own(series: Series) -> Series:
+        def picked(series: Series) -> Series:
             return {name: column[rows] for name, column in series.items()}
 
         return replace(
             self,
             times=self.times[rows],
             observations=self.observations[rows],
-            signals=own(self.signals),
-            sigmas=own(self.sigmas),
-            row_parameters=own(self.row_parameters),
+            signals=picked(self.signals),
+            sigmas=picked(self.sigmas),
+            row_parameters=picked(self.row_parameters),
         )

@@ -66,9 +66,9 @@ class Likelihood:
         self.measured = self.table[self.row, self.column]
         self._columns = []
         for index in np.unique(self.column):
-            name, own = self.names[index], self.column == index
+            name, is_read = self.names[index], self.column == index
             formulas = [observables.get(name, sympy.Symbol(name)), sigmas.get(name, sympy.S.One)]
-            column = _Column(model, experiments, name, self.row[own], formulas)
+            column = _Column(model, experiments, name, self.row[is_read], formulas)
             self._columns.append(column)
 
         def by_reading(values: Sequence[Any]) -> np.ndarray:
@@ -91,8 +91,8 @@ class Likelihood:
         predicted, sigmas = self._evaluate(states, parameters)
         errors = self.on_noise_scale(predicted) - self.on_noise_scale(like(states, self.measured))
         if not (lacks := np.isnan(self._given)).all():
-            is_own = like(states, lacks * 1.0) > 0
-            sigmas = library_of(states).where(is_own, sigmas, like(states, self._given))
+            is_by_formula = like(states, lacks * 1.0) > 0
+            sigmas = library_of(states).where(is_by_formula, sigmas, like(states, self._given))
         return errors, abs(sigmas)  # a share of a negative signal is a sigma too
 
     def residuals(self, states: Array, parameters: Array) -> Array:
@@ -154,10 +154,10 @@ class _Column:
         #: Each one's place among the parameters, by row, and the numbers that replace it.
         self._parameters: dict[str, tuple[np.ndarray, np.ndarray]] = {}
         places = {name: place for place, name in enumerate(model.system.parameter_names)}
-        for own in (name for name in used if name not in self._species):
-            cells = pooled(experiments, "row_parameters", own)[rows]
-            self._parameters[own] = (
-                np.array([places[cell if isinstance(cell, str) else own] for cell in cells]),
+        for parameter in (name for name in used if name not in self._species):
+            cells = pooled(experiments, "row_parameters", parameter)[rows]
+            self._parameters[parameter] = (
+                np.array([places[cell if isinstance(cell, str) else parameter] for cell in cells]),
                 np.array([np.nan if isinstance(cell, str) else cell for cell in cells]),
             )
 

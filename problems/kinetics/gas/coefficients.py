@@ -143,9 +143,9 @@ def _rows(
 ) -> np.ndarray:
     """Adds the fractional powers that it needs to `powered`."""
     one, lists = index.count, []
-    for own in orders:
+    for by_species in orders:
         rows = []
-        for name, order in own.items():
+        for name, order in by_species.items():
             if order in (0, 1, 2, 3):
                 rows += [index[name]] * int(order)
             else:

@@ -63,7 +63,7 @@ class LinearBurke(RateLaw):
     #: with an efficiency of 1, so that its species plays no part.
     species: Any
     efficiencies: Arrhenius
-    own_colliders: Any
+    collider_sums: Any
     #: The terms' laws, and the rows that each has.
     laws: list[RateLaw]
     rows: list[Any]
@@ -73,18 +73,18 @@ class LinearBurke(RateLaw):
     is_reference: Any
     #: What each collider adds to a term's weight, or takes from M's.
     takings: Any
-    own_terms: Any
+    term_sums: Any
 
     @classmethod
     def among(cls, rates: Sequence[Any], index: SpeciesIndex) -> Self:
         rate_from = import_extra("cantera", "cantera").ReactionRate.from_dict
-        pairs = [(r, own) for r, rate in enumerate(rates) for own in rate.input_data["colliders"]]
-        owners, listed = [r for r, _ in pairs], [own for _, own in pairs]
-        rate_of = {i: rate_from(own) for i, own in enumerate(listed) if "type" in own}
+        pairs = [(r, row) for r, rate in enumerate(rates) for row in rate.input_data["colliders"]]
+        owners, listed = [r for r, _ in pairs], [row for _, row in pairs]
+        rate_of = {i: rate_from(row) for i, row in enumerate(listed) if "type" in row}
         terms = sorted(rate_of, key=lambda i: kind_of(rate_of[i]))
-        kinds = {kind: list(own) for kind, own in groupby(terms, lambda i: kind_of(rate_of[i]))}
-        is_reference = [own["name"] == "M" for own in listed]
-        efficiencies = [own.get("efficiency", {"A": 1, "b": 0, "Ea": 0}) for own in listed]
+        kinds = {kind: list(ids) for kind, ids in groupby(terms, lambda i: kind_of(rate_of[i]))}
+        is_reference = [row["name"] == "M" for row in listed]
+        efficiencies = [row.get("efficiency", {"A": 1, "b": 0, "Ea": 0}) for row in listed]
 
         def takings(term: int) -> dict[int, float]:
             if not is_reference[term]:
@@ -92,25 +92,25 @@ class LinearBurke(RateLaw):
             return {i: -1.0 for i in terms if owners[i] == owners[term] and i != term}
 
         return cls(
-            species=indices(0 if own["name"] == "M" else index[own["name"]] for own in listed),
+            species=indices(0 if row["name"] == "M" else index[row["name"]] for row in listed),
             efficiencies=Arrhenius.of_numbers((e["A"], e["b"], e["Ea"]) for e in efficiencies),
-            own_colliders=adding(owners, len(rates)),
+            collider_sums=adding(owners, len(rates)),
             laws=[
-                SINGLE_COLLIDER_LAWS[k].of([rate_of[i] for i in own]) for k, own in kinds.items()
+                SINGLE_COLLIDER_LAWS[k].of([rate_of[i] for i in ids]) for k, ids in kinds.items()
             ],
-            rows=[indices(map(terms.index, own)) for own in kinds.values()],
+            rows=[indices(map(terms.index, ids)) for ids in kinds.values()],
             colliders=indices(terms),
             reactions=indices(owners[i] for i in terms),
             is_reference=column(is_reference[i] for i in terms),
             takings=matrix(map(takings, terms), len(listed)),
-            own_terms=adding([owners[i] for i in terms], len(rates)),
+            term_sums=adding([owners[i] for i in terms], len(rates)),
         )
 
     def constants(self, xp: Any, state: State) -> Any:
         volume = GAS_CONSTANT * state.t.value / state.pressure
         fractions = state.concentrations[self.species, :] * volume
         efficiencies = self.efficiencies.constants(xp, state)
-        mean = 1 + self.own_colliders @ (fractions * (efficiencies - 1))
+        mean = 1 + self.collider_sums @ (fractions * (efficiencies - 1))
         means = mean[self.reactions, :]
         pressures = state.pressure * means / efficiencies[self.colliders, :]
         terms = [
@@ -118,4 +118,4 @@ class LinearBurke(RateLaw):
             for law, rows in zip(self.laws, self.rows, strict=True)
         ]
         weights = self.is_reference * means + self.takings @ (fractions * efficiencies)
-        return self.own_terms @ (xp.concat(terms) * weights) / mean
+        return self.term_sums @ (xp.concat(terms) * weights) / mean

@@ -25,7 +25,7 @@ class Plog(RateLaw):
     sums: Any
     #: Each reaction's lowest level, and which of the steps between levels are its own.
     first: Any
-    own_steps: Any
+    step_sums: Any
     #: Each step's reaction, its two levels, and their log P.
     reactions: Any
     lower: Any
@@ -43,16 +43,17 @@ class Plog(RateLaw):
         sums = {k: t for k, t in levels.items() if t[1:] or t[0].pre_exponential_factor <= 0}
         singles = {key: terms[0] for key, terms in levels.items() if key not in sums}
         row = {key: index for index, key in enumerate([*singles, *sums])}
-        tables = [list(own) for _, own in groupby(levels, itemgetter(0))]
+        tables = [list(table) for _, table in groupby(levels, itemgetter(0))]
         steps = [pair for table in tables for pair in pairwise(table)]
-        single, terms = Arrhenius.of([*singles.values()]), [t for own in sums.values() for t in own]
+        single = Arrhenius.of([*singles.values()])
+        terms = [t for added in sums.values() for t in added]
         return cls(
             log_factors=np.log(single.factors),
             exponents=single.exponents,
             terms=Arrhenius.of(terms),
-            sums=adding([i for i, own in enumerate(sums.values()) for _ in own], len(sums)),
+            sums=adding([i for i, added in enumerate(sums.values()) for _ in added], len(sums)),
             first=indices(row[table[0]] for table in tables),
-            own_steps=adding([low[0] for low, _ in steps], len(rates)),
+            step_sums=adding([low[0] for low, _ in steps], len(rates)),
             reactions=indices(low[0] for low, _ in steps),
             lower=indices(row[low] for low, _ in steps),
             upper=indices(row[high] for _, high in steps),
@@ -68,7 +69,7 @@ class Plog(RateLaw):
         within = (x - self.starts) * (1 / (self.ends - self.starts))
         climbed = xp.where(x < self.ends, xp.where(x < self.starts, 0.0, within), 1.0)
         rises = climbed * (levels[self.upper, :] - levels[self.lower, :])
-        return xp.exp(levels[self.first, :] + self.own_steps @ rises)
+        return xp.exp(levels[self.first, :] + self.step_sums @ rises)
 
 
 @dataclass(frozen=True)

@@ -49,9 +49,9 @@ class Thermo:
 
     @classmethod
     def of(cls, solution: Any, is_constant_volume: bool) -> Self:
-        own = [MODELS[model_of(species)](species.thermo.coeffs) for species in solution.species()]
-        count = max(map(len, own))
-        padded = [[*ranges, *ranges[-1:] * (count - len(ranges))] for ranges in own]
+        fits = [MODELS[model_of(species)](species.thermo.coeffs) for species in solution.species()]
+        count = max(map(len, fits))
+        padded = [[*ranges, *ranges[-1:] * (count - len(ranges))] for ranges in fits]
         bounds = np.array([[bound for bound, _ in ranges[:-1]] for ranges in padded])
         a = np.array([[a for _, a in ranges] for ranges in padded]).T
         zero, work = 0 * a[0], float(is_constant_volume)

@@ -88,7 +88,7 @@ def _columns(
     for name, array in arrays.items():
         if name in tables:
             prefix = FRACTIONS.get(keys[name], "")
-            names = [prefix + own for own in species if not (prefix and own == "T")]
+            names = [prefix + member for member in species if not (prefix and member == "T")]
             if is_gas and not prefix and "T" not in names and array.shape[1:] == (len(names) + 1,):
                 names.insert(0, "T")
             if array.shape[1:] != (len(names),):

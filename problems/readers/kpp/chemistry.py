@@ -27,7 +27,7 @@ _GROUPS = {"FIX_SPEC": (True,), "VAR_SPEC": (False,), "ALL_SPEC": (True, False)}
 
 
 @dataclass(frozen=True)
-class Equation:
+class KppEquation:
     tag: str
     reactants: dict[str, float]
     #: A negative product is used up, but the rate does not depend on it.
@@ -42,7 +42,7 @@ class Chemistry:
     def __init__(self, items: list[Item]) -> None:
         self.names: dict[str, str] = {}
         self.is_fixed: dict[str, bool] = {}
-        self.equations: list[Equation] = []
+        self.equations: list[KppEquation] = []
         #: Formulas, by key. Under True is the default for fixed species; under False, for others.
         self._initial: dict[str | bool, tuple[str, Place]] = {}
         for item in sorted(items, key=lambda item: not item.section.startswith(("DEF", "SET"))):
@@ -55,7 +55,7 @@ class Chemistry:
         default = self._initial.get(self.is_fixed[key]) if key in self.is_fixed else None
         return self._initial.get(key) or default or (otherwise, None)
 
-    def entry(self, equation: Equation, k: str) -> dict[str, str]:
+    def entry(self, equation: KppEquation, k: str) -> dict[str, str]:
         """As a problem file would write it, with `k` for its rate coefficient."""
         reactants = equation.reactants
         used_up = {key: -n for key, n in equation.products.items() if n < 0}
@@ -111,7 +111,7 @@ class Chemistry:
         if len(self.equations) == MAX_REACTIONS:
             raise InputError(f"a model may have at most {MAX_REACTIONS:,} equations.")
         tag = (match["tag"] or "").strip()
-        self.equations.append(Equation(tag, reactants, products, match["rate"], item.place))
+        self.equations.append(KppEquation(tag, reactants, products, match["rate"], item.place))
 
     def _side(self, text: str) -> dict[str, float]:
         counts, text, position = Counter[str](), text.strip(), 0

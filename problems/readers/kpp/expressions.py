@@ -41,23 +41,23 @@ class Translator:
     """`look_up` gives the value of a variable, or of an array's element, such as `J(4)`."""
 
     def __init__(
-        self, look_up: Callable[[str], Value], own_functions: Container[str], language: str
+        self, look_up: Callable[[str], Value], inline_functions: Container[str], language: str
     ) -> None:
         self.look_up = look_up
-        self.own_functions = own_functions
+        self.inline_functions = inline_functions
         self.language = language
 
     def __call__(self, text: str, arguments: Mapping[str, Value] | None = None) -> Value:
         if len(text) > MAX_LENGTH:
             raise InputError(f"the expression is over {MAX_LENGTH:,} characters; shorten it.")
-        parser = _Parser(self, text, arguments or {})
+        parser = _TypedParser(self, text, arguments or {})
         value = parser.sum()
         if parser.tokens:
             raise parser.expected("an operator or a semicolon")
         return value
 
     def call(self, name: str, arguments: list[Value]) -> Value:
-        if (key := name.upper()) in self.own_functions:
+        if (key := name.upper()) in self.inline_functions:
             raise InputError(f"the function {name} is inline code, which is never run.")
         if self.language == "MATLAB":
             return self._applied("MODULO" if key == "MOD" else name, arguments)
@@ -128,7 +128,7 @@ def _exactly(a: int, sign: str, b: int) -> int | None:
     return result if result is not None and abs(result) < _LARGEST_INTEGER else None
 
 
-class _Parser:
+class _TypedParser:
     """Recursive descent, as for a problem file's expressions; this one keeps track of integers."""
 
     def __init__(self, translator: Translator, text: str, arguments: Mapping[str, Value]) -> None:

@@ -22,21 +22,21 @@ _LABELS = ("name", "description", SKIP)
 _ARRAYS = ("C", "VAR", "FIX", "RCONST")
 
 
-def kpp_table(path: Path, own: Mapping[str, Any]) -> dict[str, Any]:
-    """`own` is the table of the problem file, whose values replace whatever would set them.
+def kpp_table(path: Path, stated: Mapping[str, Any]) -> dict[str, Any]:
+    """`stated` is the table of the problem file, whose values replace whatever would set them.
 
     The result has no t_end where neither gives one.
     """
     sections = Sections(path)
     chemistry, code = Chemistry(sections.items), InlineCode(sections)
-    tables = [own.get(key) for key in ("species", "parameters")]
+    tables = [stated.get(key) for key in ("species", "parameters")]
     supplied = {name: v for table in tables if isinstance(table, dict) for name, v in table.items()}
-    span = {name: own[key] for key, name in _SPAN.items() if key in own}
+    span = {name: stated[key] for key, name in _SPAN.items() if key in stated}
     variables = Variables(code, chemistry.names, span | supplied)
     rates, calls = _follow(chemistry, code, variables)
-    _require_skipped(calls, own.get(SKIP, []))
+    _require_skipped(calls, stated.get(SKIP, []))
 
-    table = _values(variables, rates, _words(v for key, v in own.items() if key not in _LABELS))
+    table = _values(variables, rates, _words(v for key, v in stated.items() if key not in _LABELS))
     table["species"] = {name: table["species"][name] for name in chemistry.names.values()}
     table["fixed"] = [name for key, name in chemistry.names.items() if chemistry.is_fixed[key]]
     table["reactions"] = [
@@ -44,7 +44,7 @@ def kpp_table(path: Path, own: Mapping[str, Any]) -> dict[str, Any]:
         for equation, rate in zip(chemistry.equations, rates, strict=True)
     ]
     for key, name in _SPAN.items():
-        if key not in own and name in variables.current:
+        if key not in stated and name in variables.current:
             table[key] = variables.number(variables.current[name])
     return table | {"time_unit": "s"}
 

@@ -163,7 +163,7 @@ def _joined(folder: Path, names: list[str], kind: str) -> Any:
     for name in names:
         with located(name):
             table = _table(read_spreadsheet_text(folder / name))
-            for column in (own for own in _REQUIRED_COLUMNS[kind] if own not in table):
+            for column in (heading for heading in _REQUIRED_COLUMNS[kind] if heading not in table):
                 raise InputError(
                     f"it has no column {column}. The first line of a PEtab table is its header, "
                     "and tabs separate the cells."
@@ -187,7 +187,7 @@ def _table(text: str) -> Any:
             table = pd.read_csv(io.StringIO(trimmed), sep="\t", **options)
     except (ValueError, pd.errors.ParserWarning) as error:
         raise InputError(f"it is no table: {' '.join(str(error).split()):.200}") from None
-    unnamed = [own for own in table if own.startswith("Unnamed: ") and table[own].isna().all()]
+    unnamed = [h for h in table if h.startswith("Unnamed: ") and table[h].isna().all()]
     return table.drop(columns=unnamed).dropna(how="all")
 
 
@@ -207,7 +207,7 @@ def _require_numbers(table: Any, columns: tuple[str, ...], may_be_empty: bool = 
     """The library does not say in which line."""
     import pandas as pd
 
-    for column in (own for own in columns if own in table):
+    for column in (heading for heading in columns if heading in table):
         is_wrong = pd.to_numeric(table[column], errors="coerce").isna()
         is_wrong &= table[column].notna() | (not may_be_empty)
         for place, cell in zip(table[PLACE][is_wrong], table[column][is_wrong], strict=True):

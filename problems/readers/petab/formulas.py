@@ -74,7 +74,7 @@ def _written(node: Any, replaced: Mapping[str, float | str]) -> str:
         return repr(float(node))
     kind = type(node).__name__
     if kind == "Piecewise":
-        return f"piecewise({', '.join(_written(own, replaced) for p in node.args for own in p)})"
+        return f"piecewise({', '.join(_written(part, replaced) for p in node.args for part in p)})"
     first, *others = arguments = [_written(argument, replaced) for argument in node.args]
     if kind == "log":
         return f"log({others[0]}, {first})" if others else f"ln({first})"

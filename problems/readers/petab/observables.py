@@ -54,9 +54,11 @@ def read_readings(files: PetabFiles) -> Iterator[Reading]:
             if row["time"] < 0 or not math.isfinite(row["measurement"]):
                 raise InputError("a measurement is finite, and its time is 0 or later.")
             overrides = {
-                f"{kind}Parameter{position}_{name}": own if isinstance(own, str) else float(own)
+                f"{kind}Parameter{position}_{name}": given
+                if isinstance(given, str)
+                else float(given)
                 for kind in ("observable", "noise")
-                for position, own in enumerate(split(row.get(f"{kind}Parameters")), 1)
+                for position, given in enumerate(split(row.get(f"{kind}Parameters")), 1)
             }
         experiment = before if isinstance(before, str) else "", row["simulationConditionId"]
         yield Reading(experiment, name, float(row["time"]), float(row["measurement"]), overrides)
@@ -67,9 +69,9 @@ def measured_observables(
 ) -> dict[str, Observable]:
     seen = defaultdict[str, dict[str, set[float | str]]](lambda: defaultdict(set))
     for reading in readings:
-        own = seen[reading.observable]
+        values_of = seen[reading.observable]
         for placeholder, value in reading.overrides.items():
-            own[placeholder].add(value)
+            values_of[placeholder].add(value)
     observables = {}
     for name in (name for name in formulas if name in seen):
         formula, sigma = formulas[name]
@@ -104,17 +106,17 @@ def data_by_experiment(
         counts[experiment, name, time] += 1
         row[our_name(name)] = value
         for placeholder in overrides:
-            own = overrides[placeholder]
+            given = overrides[placeholder]
             if observables[name].sigma is None and placeholder.startswith("noise"):
-                row[sigma_column(our_name(name))] = own
+                row[sigma_column(our_name(name))] = given
             elif placeholder not in observables[name].shared:
-                row[placeholder] = our_name(own) if isinstance(own, str) else own
+                row[placeholder] = our_name(given) if isinstance(given, str) else given
     return {
         experiment: {
-            column: [row.get(column, math.nan) for row in own.values()]
-            for column in dict.fromkeys(column for row in own.values() for column in row)
+            column: [row.get(column, math.nan) for row in by_time.values()]
+            for column in dict.fromkeys(column for row in by_time.values() for column in row)
         }
-        for experiment, own in rows.items()
+        for experiment, by_time in rows.items()
     }
 
 

@@ -39,7 +39,7 @@ def petab_table(path: Path) -> dict[str, Any]:
         raise InputError("it holds no measurements; add them.")
     observables = measured_observables(formulas, readings)
     unknown = parameters.unknowns(files.parameters)
-    printed = [name for name, own in observables.items() if _stands_alone(own, files)]
+    printed = [name for name, observable in observables.items() if _stands_alone(observable, files)]
     values = parameters.values(files.parameters, unknown)
     table, sigma = _model_table(files, values, observables, any(r.experiment[0] for r in readings))
     data = data_by_experiment(readings, observables)
@@ -55,16 +55,16 @@ def petab_table(path: Path) -> dict[str, Any]:
     if files.parameters.filter(like="initializationPrior").notna().any(axis=None):
         say_once(f"{path.name}: initialization priors are not used; starts lie within the bounds.")
     return table | {
-        "t_end": max((own.time for own in readings if 0 < own.time < math.inf), default=1.0),
+        "t_end": max((r.time for r in readings if 0 < r.time < math.inf), default=1.0),
         "tracks": ["learn"],
         "columns": [*table["columns"], *map(our_name, printed)],
-        "learn": learn | {"unknown": {n: own for n, own in unknown.items() if n in needed}},
+        "learn": learn | {"unknown": {n: entry for n, entry in unknown.items() if n in needed}},
     }
 
 
 def experiment_name(pair: ConditionPair) -> str:
-    before, own = pair
-    return f"{own} after {before}" if before else own
+    before, condition = pair
+    return f"{condition} after {before}" if before else condition
 
 
 def _stands_alone(observable: Observable, files: PetabFiles) -> bool:
@@ -113,7 +113,7 @@ def _parameter(model: Any, name: str) -> Any:
 
 
 def _assign(model: Any, name: str, formula: sympy.Expr, shared: Mapping[str, float | str]) -> None:
-    for symbol in sorted(own.name for own in formula.free_symbols):
+    for symbol in sorted(used.name for used in formula.free_symbols):
         if symbol != "time" and symbol not in shared and model.getElementBySId(symbol) is None:
             _parameter(model, symbol)
     _parameter(model, name).setConstant(False)
@@ -176,10 +176,10 @@ def _settings(files: PetabFiles) -> Any:
 
 
 def _experiment(files: PetabFiles, pair: ConditionPair, data: Columns) -> dict[str, Any]:
-    before, own = pair
+    before, condition = pair
     return {
         "name": experiment_name(pair),
-        "conditions": _condition(files, own),
+        "conditions": _condition(files, condition),
         "preequilibration": _condition(files, before) if before else None,
         "data": data,
     }
@@ -212,7 +212,7 @@ def _make_settable(
 ) -> None:
     """A parameter with an initial assignment is a formula, which no experiment could set."""
     names = {*map(our_name, _settings(files))}
-    names |= {cell for own in experiments for column in own["data"].values() for cell in column}
+    names |= {cell for e in experiments for column in e["data"].values() for cell in column}
     for start in files.document.getModel().getListOfInitialAssignments():
         name = our_name(start.getSymbol())
         if name in names and isinstance(table["parameters"].get(name), str):
@@ -224,7 +224,7 @@ def _needed(table: Mapping[str, Any], learn: Mapping[str, Any]) -> set[str]:
     root = ""
     needs = defaultdict[str, set[str]](set)
     formulas = [*table["parameters"].items(), *table["at_start"].items()]
-    formulas += [(root, str(own)) for own in (*table["reactions"], *table["events"])]
+    formulas += [(root, str(entry)) for entry in (*table["reactions"], *table["events"])]
     formulas += [(root, text) for text in learn["sigma"].values()]
     needs[root] = {*table["species"]}
     for experiment in learn["experiments"]:

@@ -6,24 +6,24 @@ from problems.errors import InputError, located, require_known
 from problems.schema.values import lower_keys
 
 
-def wrapped_learn(petab: dict[str, Any], own: Any) -> dict[str, Any]:
+def wrapped_learn(petab: dict[str, Any], stated: Any) -> dict[str, Any]:
     """The file's keys over the PEtab problem's; in `unknown` and `sigma`, name by name."""
-    if not isinstance(own, dict):
+    if not isinstance(stated, dict):
         raise InputError("expected a table.")
-    merged = petab | (own := lower_keys(own))
+    merged = petab | (stated := lower_keys(stated))
     for key in ("sigma", "noise_scale", "noise_distribution"):
-        if isinstance(own.get(key), dict):
-            merged[key] = petab[key] | own[key]
-    if isinstance(own.get("unknown"), dict):
+        if isinstance(stated.get(key), dict):
+            merged[key] = petab[key] | stated[key]
+    if isinstance(stated.get("unknown"), dict):
         with located("unknown"):
-            merged["unknown"] = _unknowns(petab["unknown"], own["unknown"])
+            merged["unknown"] = _unknowns(petab["unknown"], stated["unknown"])
     return merged
 
 
-def _unknowns(estimated: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+def _unknowns(estimated: dict[str, Any], stated: dict[str, Any]) -> dict[str, Any]:
     """An entry keeps what it does not restate, and a constant its prior. False holds it fixed."""
     merged = dict(estimated)
-    for name, entry in own.items():
+    for name, entry in stated.items():
         if entry is False:
             require_known("estimated parameter", [name], estimated)
             del merged[name]

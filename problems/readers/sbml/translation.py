@@ -249,5 +249,5 @@ def _spread(varying: set[str], formulas: Mapping[str, str]) -> None:
     needs = {
         name: set(re.findall(r"(?<=\[)[^\]]+|\bt\b(?!\.)", text)) for name, text in formulas.items()
     }
-    while more := {name for name, own in needs.items() if own & varying} - varying:
+    while more := {name for name, needed in needs.items() if needed & varying} - varying:
         varying |= more

@@ -108,8 +108,9 @@ def require_clear_decimals(columns: Collection[Cells], usual_mark: str | None) -
             "mark, and no thousands separator."
         )
     follows_hundreds = any(
-        any(map(_HUNDREDS.fullmatch, own.values())) and any(map(_GROUPED.fullmatch, own.values()))
-        for own in columns
+        any(map(_HUNDREDS.fullmatch, column.values()))
+        and any(map(_GROUPED.fullmatch, column.values()))
+        for column in columns
     )
     for mark, found in marked.items():
         could_group = found and all(_GROUPED.fullmatch(cell) for _, cell in found)

@@ -88,7 +88,7 @@ def _sheet_layout(sheets: dict[str, str], headers: Headers) -> Layout:
             f"the sheets {', '.join(tables):.200} each hold a table. Keep one, or under [learn] "
             f'choose one with sheet = "{tables[0]}".'
         )
-    title = tables[0] if tables else max(sheets, key=lambda own: len(sheets[own]), default="")
+    title = tables[0] if tables else max(sheets, key=lambda name: len(sheets[name]), default="")
     with located(f"sheet {title}"):
         return find_layout(sheets.get(title, ""), headers, [SEPARATOR])
 

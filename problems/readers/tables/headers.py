@@ -121,7 +121,7 @@ class Headers:
                 replicate = int(number[0]) if number else None
                 is_miscased = names != ["t"] and _joined(names[0]) not in _joined(name)
                 unit = unit.strip("- ")
-                return [Heading(text, own, unit, role, replicate, is_miscased) for own in names]
+                return [Heading(text, meant, unit, role, replicate, is_miscased) for meant in names]
         return []
 
     def _splits(self, parts: dict[str, str]) -> Iterator[dict[str, str]]:

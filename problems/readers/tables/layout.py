@@ -120,13 +120,13 @@ def _is_numeric(cell: str) -> bool:
 def _holds_numbers(line: str, separator: str) -> bool:
     """It starts with a number, or has two side by side. A title such as 'Run,7' does neither."""
 
-    def are_numbers(own: str) -> list[bool]:
-        cells = (cell.strip('" \t\n') for cell in line.split(own))
+    def are_numbers(mark: str) -> list[bool]:
+        cells = (cell.strip('" \t\n') for cell in line.split(mark))
         return [_is_numeric(cell) for cell in cells if cell]
 
-    own = are_numbers(separator)
+    is_number = are_numbers(separator)
     mixed = any(len(other) > 1 and all(other) for other in map(are_numbers, SEPARATORS))
-    return any(own[:1]) or any(a and b for a, b in pairwise(own)) or mixed
+    return any(is_number[:1]) or any(a and b for a, b in pairwise(is_number)) or mixed
 
 
 def _rows(lines: Sequence[str], separator: str) -> Iterator[Row]:

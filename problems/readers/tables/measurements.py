@@ -42,8 +42,10 @@ def read_measurements(
     grid = read_grid(path, headers, sheet)
     columns, is_long, remarks = sort_columns(grid, headers)
     source = f"{path.name}, sheet {sheet}" if sheet else path.name
-    times = _times([own for own in columns if own.heading.name == "t"], units, source)
-    pairs, means = with_spreads([own for own in columns if own.heading.name != "t"], headers)
+    times = _times([column for column in columns if column.heading.name == "t"], units, source)
+    pairs, means = with_spreads(
+        [column for column in columns if column.heading.name != "t"], headers
+    )
     readings = [reading for pair in pairs for reading in _readings(*pair, units, source)]
     if not readings:
         raise InputError("it holds no readings; add them below the header.")
@@ -52,7 +54,9 @@ def read_measurements(
     require_one_experiment(grid, remarks, columns, times)
     pass_over(grid, remarks, columns, definition, source)
     with located("time column"):
-        check_times([times[own.line] for own in readings], definition.t_start, definition.t_end)
+        check_times(
+            [times[reading.line] for reading in readings], definition.t_start, definition.t_end
+        )
     _say_what_is_left_out(source, [values for values, _ in pairs], means)
     return _in_rows(readings, times, list(headers.valid), is_long)
 
@@ -154,7 +158,9 @@ def _in_rows(
         if not math.isnan(sigma):
             row[sigma_column(name)] = sigma
     filled = set().union(*rows.values())
-    order = [own for name in names for own in (name, sigma_column(name)) if own in filled]
+    order = [
+        heading for name in names for heading in (name, sigma_column(name)) if heading in filled
+    ]
     table: dict[str, Any] = {
         name: [row.get(name, math.nan) for row in rows.values()] for name in order
     }

@@ -32,7 +32,10 @@ def with_spreads(columns: Sequence[Column], headers: Headers) -> tuple[list[Pair
 def _require_replicates(columns: Sequence[Column], headers: Headers) -> None:
     """O2 beside O, or a lone A_0, is some other quantity: replicates are numbered in a run."""
     headings = [column.heading for column in columns]
-    first, numbered = headings[0], [own for own in headings if own.replicate is not None]
+    first, numbered = (
+        headings[0],
+        [heading for heading in headings if heading.replicate is not None],
+    )
     for other in (heading for heading in headings if heading.unit != first.unit):
         raise InputError(
             f"two columns, '{first.text}' and '{other.text}', stand for {first.name}. Remove one, "
@@ -40,7 +43,7 @@ def _require_replicates(columns: Sequence[Column], headers: Headers) -> None:
         )
     if not numbered:
         return
-    labels = sorted(own.replicate or 0 for own in numbered)
+    labels = sorted(heading.replicate or 0 for heading in numbered)
     is_joined = numbered[0].text[len(first.name) :][:1].isdigit()
     has_plain = len(numbered) < len(headings)
     starts = ([] if is_joined else [1, 2]) if has_plain else [1]
@@ -72,7 +75,9 @@ def _paired(values: Sequence[Column], spreads: Sequence[Column]) -> list[Pair]:
         return sorted(columns, key=lambda column: column.heading.replicate or 0)
 
     ordered = in_order(spreads) * (len(values) if is_shared else 1)
-    return [(own, _in_unit(sd, own)) for own, sd in zip(in_order(values), ordered, strict=True)]
+    return [
+        (column, _in_unit(sd, column)) for column, sd in zip(in_order(values), ordered, strict=True)
+    ]
 
 
 def _in_unit(spreads: Column, values: Column) -> Column:

@@ -137,8 +137,8 @@ class Units:
         if name in definition.species and not is_temperature and _are_alike(unit, amount):
             return "amounts", amount, ""
         if is_temperature or _is_temperature(unit):
-            own = amount if _is_temperature(amount) and name in definition.species else "K"
-            return "temperature", own, "the unit of temperatures"
+            degrees = amount if _is_temperature(amount) and name in definition.species else "K"
+            return "temperature", degrees, "the unit of temperatures"
         if name in definition.species:
             fix = "State the problem's unit, and both are converted to it."
             return "amounts", amount, "the problem's unit" if amount else fix
@@ -152,8 +152,8 @@ class Units:
         is_ratio = not amount or _conversion(amount, "%")  # any power of it is a ratio too
         for a, b in product([0] if is_ratio else range(-2, 3), (-1, 0, 1) if time_unit else [0]):
             powers = [(_parsed(text), n) for text, n in ((amount, a), (time_unit, b)) if n]
-            if powers and all(own is not None for own, _ in powers):
-                derived = math.prod((own**n for own, n in powers[1:]), start=pow(*powers[0]))
+            if powers and all(base is not None for base, _ in powers):
+                derived = math.prod((base**n for base, n in powers[1:]), start=pow(*powers[0]))
                 if _between(_parsed(unit), derived):
                     return f"{derived:C}".replace("**", "^")
         return ""
@@ -162,14 +162,14 @@ class Units:
         self, name: str, values: Sequence[float], scale: float, offset: float
     ) -> None:
         """Refuses to convert degrees where the problem's own value shows that it counts in them."""
-        own = self.definition.species.get(name, self.definition.parameters.get(name))
+        stated = self.definition.species.get(name, self.definition.parameters.get(name))
         read = [value for value in values if not math.isnan(value)]
-        if isinstance(own, float) and read and name not in self.definition.at_start:
+        if isinstance(stated, float) and read and name not in self.definition.at_start:
             middle = statistics.median(read)
-            if abs(own - middle) < abs(own - middle * scale - offset) and own < 150:
+            if abs(stated - middle) < abs(stated - middle * scale - offset) and stated < 150:
                 raise InputError(
                     f"{name} would be converted to {middle * scale + offset:g}, but the problem "
-                    f"has {name} = {own:g}. Write the problem in K, or drop the heading's unit."
+                    f"has {name} = {stated:g}. Write the problem in K, or drop the heading's unit."
                 )
 
 
@@ -189,7 +189,7 @@ def _is_temperature(unit: str) -> bool:
 def _are_alike(unit: str, other: str) -> bool:
     """Without pint, which takes most of a second to start. A plain % is as good as mol%."""
     ours = {_standard(unit), _standard(other)}
-    return len(ours) == 1 or ("%" in ours and all(own.endswith("%") for own in ours))
+    return len(ours) == 1 or ("%" in ours and all(text.endswith("%") for text in ours))
 
 
 def _conversion(unit: str, target: str) -> Conversion | None:
