@@ -91,8 +91,8 @@ def test_the_networks_descend_the_same_cost(problem_from, name):
     np.testing.assert_allclose(model.offset.grad, 2 * slopes / len(TIMES), rtol=1e-2)
 
 
-def test_crnn_honours_a_prior(problem_from):
-    name = "normal prior"
+@pytest.mark.parametrize("name", ["normal prior", "laplace noise"])
+def test_crnn_honours_priors_and_laplace_noise(problem_from, name):
     task = learn_task(problem_from(decay(CASES[name][0] + "\nmissing_reactions = true")))
     estimates = Crnn(reactions=1).fit(task, quiet_monitor()).estimates()
     np.testing.assert_allclose([v for v, _ in estimates.values()], likeliest(name, task), rtol=1e-3)
