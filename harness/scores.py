@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from harness.store.migrations import FORMAT_2, RACED
+
 
 class Shown(Enum):
     #: In leaderboards, with its range over seeds. A run that did not finish is infinitely wrong.
@@ -69,6 +71,8 @@ SCORES = {score.name: score for score in (
     Score("seconds_per_cell", "for one step in a large batch, with all it needs", MEDIAN, need=7),
     Score("seconds_per_trajectory", "in a large batch", MEDIAN, need=7),
     Score("speedup", "the yardstick's time over its own, at equal error", MEDIAN, _ratio),
+    Score("speedup_low", "the low end of speedup over the rounds", MEDIAN, _ratio, need=7.5),
+    Score("speedup_high", "the high end of speedup over the rounds", MEDIAN, _ratio, need=2.5),
     Score("speedup_cvode", "the same against CVODE alone", MEDIAN, _ratio, need=4.5),
     Score("latency", "seconds for a single query", MEDIAN, need=3),
     Score("step_speedup", "speedup of one step, against a restart", MEDIAN, _ratio, need=4),
@@ -81,6 +85,7 @@ SCORES = {score.name: score for score in (
     Score("seconds_per_step", "for one step of a flow map, in a large batch"),
     Score("solver_seconds", "the yardstick's time per trajectory or cell"),
     Score("solver_rtol", "the yardstick's relative tolerance"),
+    Score("solver_steps", "the yardstick's fixed number of steps, in place of a tolerance"),
     Score("solver_seconds_cvode", "CVODE's time per trajectory or cell, at equal error"),
     Score("solver_rtol_cvode", "CVODE's relative tolerance"),
     Score("step_speedup_cvode", "step_speedup against CVODE alone"),
@@ -88,6 +93,11 @@ SCORES = {score.name: score for score in (
     Score("data_seconds", "CPU time for the training and validation examples"),
 )}
 # fmt: on
+SCORES |= {
+    name: Score(name, f"{like} against an earlier, slower yardstick", exact=SCORES[like].exact)
+    for like in RACED
+    for name in [like + FORMAT_2]
+}
 
 
 def shown_as(shown: Shown) -> list[Score]:

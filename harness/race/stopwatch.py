@@ -1,58 +1,106 @@
-"""Warm timings of short calls."""
+"""Warm timings of short calls, in CPU time, with the sides in turn."""
 
-import statistics
+import resource
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import TypeVar
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 
 BATCHES = (10, 100, 1000, 10_000)
-#: A call is repeated until it has taken this long in all, within these counts.
-LONG_ENOUGH, FEWEST_REPEATS, MOST_REPEATS = 0.1, 3, 25
-#: Calls that have taken this long have averaged their noise out, however few they are.
-AMPLE = 0.25
+#: A batch that takes this long is the last, unless it was this much faster per row than the one
+#: before: then a larger one still has overhead to share, or lanes to fill.
+SLOW, WORTHWHILE = 0.03, 2.0
+#: A call that takes this long has averaged its noise out, and gets no larger batch.
+AMPLE = 0.5
+#: In a lap, a call is repeated until it has taken this long in all, or this often.
+LAP, MOST_CALLS = 0.02, 100
+#: Rounds go on until they have taken this long in all, within these counts.
+ALL_ROUNDS, FEWEST_ROUNDS, MOST_ROUNDS = 1.5, 3, 11
 
 #: Takes a batch of inputs, a row each.
-Call = Callable[[np.ndarray], object]
-#: So many rows of inputs that no call has seen, since a repeated one would reward a cache.
-Draw = Callable[[int], np.ndarray]
-Batch = TypeVar("Batch")
+Call = Callable[[Any], Any]
+#: Times one side for a moment, and gives its seconds per row.
+Lap = Callable[[], float]
+
+
+class Workload(NamedTuple):
+    #: So many rows of inputs that no call has seen, since a repeated one would reward a cache.
+    draw: Callable[[np.random.Generator, int], Any]
+    largest_batch: int
+    #: Whether a call gets each batch once before, off the clock.
+    is_rehearsed: bool = False
+
+
+def read_clocks() -> tuple[float, float, int]:
+    """CPU seconds, wall-clock seconds, and how often this thread has waited for something."""
+    usage = resource.getrusage(getattr(resource, "RUSAGE_THREAD", resource.RUSAGE_SELF))
+    return time.process_time(), time.perf_counter(), usage.ru_nvcsw
 
 
 @dataclass(frozen=True)
 class Stopwatch:
-    #: Whether one call will do.
-    is_hasty: bool
+    #: One call will do.
+    is_smoke: bool
     #: To be called during long work, or the run counts as hung.
     keep_alive: Callable[[], None]
+    random: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
 
-    def seconds_each(self, call: Call, draw: Draw, largest: int, latency: float = 0.0) -> float:
-        """Per row, in the batch size that suits the call best.
+    def once(self, call: Call, inputs: object) -> float:
+        """The thread's CPU time, which other programs do not add to, and that of any it sets going.
 
-        A slow batch is the last, unless most of its time is `latency`, which a larger one shares.
+        A call that waits, as for another process or a GPU, pays for the wait.
         """
-        found = []
-        for size in sorted({min(size, max(largest, 1)) for size in BATCHES}):
-            found.append(self.seconds(call, draw, size) / size)
-            if self.is_hasty or found[-1] * size > max(LONG_ENOUGH / 3, 2 * latency):
+        self.keep_alive()
+        start = read_clocks()
+        call(inputs)
+        cpu, wall, waits = (now - then for now, then in zip(read_clocks(), start, strict=True))
+        return max(cpu, wall) if waits else cpu
+
+    def best_batch(self, call: Call, load: Workload) -> tuple[float, int]:
+        """The seconds per row in the size that suits the call best, and that size."""
+        call(load.draw(self.random, 1))  # it may set itself up
+        sizes, found = self._sizes(load), []
+        before = self._batch(call, load, 1) if sizes[1:] else 0.0
+        for size in sizes:
+            seconds = self._batch(call, load, size)
+            if seconds < AMPLE / 2 and not self.is_smoke:  # its memory may have been new
+                seconds = min(seconds, self._batch(call, load, size))
+            found.append((each := seconds / size, size))
+            if seconds > (AMPLE if before > WORTHWHILE * each else SLOW):
                 break
+            before = each
         return min(found)
 
-    def seconds(
-        self, call: Callable[[Batch], object], draw: Callable[[int], Batch], size: int = 1
-    ) -> float:
-        """The median for one batch. Results arrive as NumPy arrays, so a GPU has finished."""
-        times: list[float] = []
-        for repeat in range(1, MOST_REPEATS + 1):
-            times.append(self.once(call, draw(size)))
-            if self.is_hasty or sum(times) >= (LONG_ENOUGH if repeat >= FEWEST_REPEATS else AMPLE):
-                break
-        return statistics.median(times)
+    def lap_of(self, call: Call, load: Workload) -> Lap:
+        size = self.best_batch(call, load)[1]
 
-    def once(self, call: Callable[[Batch], object], inputs: Batch) -> float:
-        self.keep_alive()
-        start = time.perf_counter()
-        call(inputs)
-        return time.perf_counter() - start
+        def lap() -> float:
+            times: list[float] = []
+            for _ in range(1 if self.is_smoke else MOST_CALLS):
+                times.append(self._batch(call, load, size))
+                if sum(times) >= LAP:
+                    break
+            return sum(times) / (len(times) * size)
+
+        return lap
+
+    def in_turn(self, laps: Sequence[Lap]) -> np.ndarray:
+        """A row for each side, and a column for each round, in which all meet the same load."""
+        start, rounds = read_clocks()[0], []
+        for count in range(1, 2 if self.is_smoke else MOST_ROUNDS + 1):
+            rounds.append([lap() for lap in laps])
+            if count >= FEWEST_ROUNDS and read_clocks()[0] - start >= ALL_ROUNDS:
+                break
+        return np.transpose(rounds)
+
+    def _sizes(self, load: Workload) -> list[int]:
+        sizes = BATCHES[:1] if self.is_smoke else BATCHES
+        return sorted({min(size, max(load.largest_batch, 1)) for size in sizes})
+
+    def _batch(self, call: Call, load: Workload, size: int) -> float:
+        inputs = load.draw(self.random, size)
+        if load.is_rehearsed:
+            call(inputs)
+        return self.once(call, inputs)

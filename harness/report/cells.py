@@ -14,6 +14,8 @@ MOST_VERDICTS = 10
 #: Side by side, under a table.
 MOST_FITS = 3
 CONSTANTS = "Fitted constants, with their standard errors"
+#: After a speed-up that is not at equal error.
+MARKS = {"more accurate": "\N{DOUBLE DAGGER}", "less accurate": "\N{SECTION SIGN}"}
 
 RANGED, MEDIANS = shown_as(Shown.WITH_RANGE), shown_as(Shown.AS_MEDIAN)
 LABELS = ("parameters", "rank", "method", "settings")
@@ -32,7 +34,20 @@ def caption(table: Table) -> str:
     if any(row.record.in_sample for row in rows):
         scores += ", in-sample: nothing was kept from the methods for scoring"
     machines = " / ".join(dict.fromkeys(row.record.hardware for row in rows))
-    return f"Ranked by {scores}. Hardware: {machines}."
+    marks = "".join(marks_of(row, score.name) for row in rows for score in MEDIANS)
+    return " ".join([f"Ranked by {scores}.", *explained(marks), f"Hardware: {machines}."])
+
+
+def marks_of(row: Row, score: str) -> str:
+    return "".join(MARKS[mismatch] for mismatch in row.mismatches(score))
+
+
+def explained(marks: str) -> list[str]:
+    return [
+        f"{mark}: not at equal error, as the solver is {mismatch} at any setting that works."
+        for mismatch, mark in MARKS.items()
+        if mark in marks
+    ]
 
 
 def advice(table: Table) -> str:
@@ -99,7 +114,7 @@ def _row_cells(contest: Contest, row: Row) -> dict[str, str]:
             found[score.name] = f"{median} ({low} to {high})" if has_range else str(median)
     for score in MEDIANS:
         if (value := row.median(score.name)) is not None:
-            found[score.name] = str(score.written(value))
+            found[score.name] = f"{score.written(value)}{marks_of(row, score.name)}"
     seconds = row.seconds
     return found | {
         "parameters": contest.variant,

@@ -12,7 +12,7 @@ from harness.grouping import grouped
 from harness.report.leaderboard import Contest, Row, Table
 from harness.report.problem_files import stored_problem
 from harness.report.style import Style
-from harness.store.record import label
+from harness.store.record import CurvePoint, label
 from harness.tracks.registry import TRACKS
 
 MATCHED = {
@@ -58,8 +58,31 @@ def against_speed(title: str, contest: Contest) -> bytes | None:
     return style.log_plot(lines, (f"seconds per {unit}", error))
 
 
+def against_curve(title: str, contest: Contest) -> bytes | None:
+    """Each scheme's curve of error against work, and each row's median run as a point."""
+    curves = {row.name: row.median_run(contest.ranked_by).record.race.curve for row in contest.rows}
+    points = {name: p for name in sorted(curves) for p in curves[name] if not p.scheme}
+    if not points:
+        return None
+    solvers = sorted({point for curve in curves.values() for point in curve if point.scheme})
+    by_scheme = {s: _front(own) for s, own in grouped(solvers, lambda p: p.scheme).items()}
+    lines = {
+        name: ([point.seconds for point in line], [point.error for point in line])
+        for name, line in (by_scheme | {name: [point] for name, point in points.items()}).items()
+    }
+    style = Style(title, list(points), with_markers=True, guides=list(by_scheme))
+    unit = TRACKS[contest.rows[0].record.track].unit[0]
+    return style.log_plot(lines, (f"CPU seconds per {unit}", "error in the race"))
+
+
+def _front(by_seconds: Sequence[CurvePoint]) -> list[CurvePoint]:
+    """Those that are more accurate than every faster one."""
+    least = np.minimum.accumulate([np.inf, *(point.error for point in by_seconds)])
+    return [point for point, error in zip(by_seconds, least, strict=False) if point.error < error]
+
+
 #: Those that a track may list.
-COMPARISONS = {"work-precision": work_precision, "speed": against_speed}
+COMPARISONS = {"work-precision": work_precision, "speed": against_speed, "curve": against_curve}
 
 
 def against_stiffness(title: str, table: Table) -> bytes | None:

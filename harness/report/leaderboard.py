@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from harness.grouping import grouped
 from harness.report.problem_files import ProblemFiles
-from harness.store.record import Record, label
+from harness.store.record import Mismatch, Record, label
 from harness.store.run_folders import StoredRun
 from harness.tracks.registry import TRACKS, track_order
 
@@ -70,6 +70,11 @@ class Row:
         """Over the finished runs that have the score, for one that does not rank."""
         values = [run.record.scores[score] for run in self.finished if score in run.record.scores]
         return statistics.median(values) if values else None
+
+    def mismatches(self, score: str) -> list[Mismatch]:
+        """How the solver differed in accuracy, in any run whose speed-up is not at equal error."""
+        found = (run.record.race.mismatches.get(score) for run in self.finished)
+        return sorted({mismatch for mismatch in found if mismatch})
 
     def median_run(self, score: str) -> StoredRun:
         return sorted(self.runs, key=lambda run: score_of(run.record, score))[len(self.runs) // 2]

@@ -122,5 +122,5 @@ def _leading_number(text: str) -> str:
     """What a cell is sorted by, if it starts with a number."""
     if text in ("inf", "never") or text.startswith("inf ("):
         return "Infinity"
-    match = re.match(r"[0-9.]+(e[-+][0-9]+)?(?=$|[ /])", text)
+    match = re.match(r"[0-9.]+(e[-+][0-9]+)?(?=$|[ /‡§])", text)
     return match[0] if match else ""

@@ -55,7 +55,7 @@ class Style:
             dashes = [(1, 0), *DASHES][index % (len(DASHES) + 1)]
             look: dict[str, Any] = {"color": "0.1", "linewidth": 0.8, "dashes": dashes}
             # A line through one point would not show.
-            dots = {"marker": "+x"[index % 2], "mec": "0.1", "mew": 1}
+            dots = {"marker": "+x1."[index % 4], "mec": "0.1", "mew": 1}
             return look | dots if self.with_markers else look
         index = self.names.index(name)
         look = {"color": COLOURS[index % len(COLOURS)], "linewidth": 1.6}

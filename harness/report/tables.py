@@ -109,6 +109,7 @@ def leaderboard_rows(tables: Sequence[Table], columns: Sequence[str] = ()) -> Sh
     header += [f"{score.name}{end}" for score in RANGED for end in ("", "_min", "_max")]
     header += [score.name for score in MEDIANS]
     header += ["seconds", "finished", "runs", "device", "hardware", "notes", "tuning_trials"]
+    header += ["solver_accuracy"]
     kept = [i for i, name in enumerate(header) if not columns or i < 2 or name in columns]
     lines = []
     for table in tables:
@@ -122,6 +123,7 @@ def leaderboard_rows(tables: Sequence[Table], columns: Sequence[str] = ()) -> Sh
                 line += [_exact(score, row.median(score.name)) for score in MEDIANS]
                 line += [row.seconds, len(row.finished), len(row.runs)]
                 line += [record.device, record.hardware, notes(row), record.tuning_trials]
+                line += [" or ".join(row.mismatches("speedup"))]
                 lines.append([line[index] for index in kept])
     return [header[index] for index in kept], lines
 
@@ -129,7 +131,7 @@ def leaderboard_rows(tables: Sequence[Table], columns: Sequence[str] = ()) -> Sh
 def run_rows(runs: Sequence[StoredRun], relative_to: Path | None) -> Sheet:
     species = list(dict.fromkeys(name for run in runs for name in run.record.species_rmse))
     header = ["run", "problem", "parameters", "track", "method", "settings", "seed", "status"]
-    header += ["reason", "notes", *SCORES, *COSTS, *SETUP]
+    header += ["reason", "notes", *SCORES, "solver_scheme", "solver_accuracy", *COSTS, *SETUP]
     lines: list[list[object]] = [
         [
             _folder(run.folder, relative_to),
@@ -153,6 +155,7 @@ def _fields(record: Record) -> list[object]:
         *(record.settings_label, record.seed, record.status, record.reason),
         "; ".join(f"{name}: {text}" for name, text in record.notes.items()),
         *(_exact(score, record.scores.get(name)) for name, score in SCORES.items()),
+        *(record.race.scheme, record.race.mismatches.get("speedup", "")),
         *(getattr(record, name) for name in COSTS + SETUP),
     ]
 

@@ -7,7 +7,7 @@ from harness.report.leaderboard import USABLE, Contest, Row
 from harness.tracks.registry import TRACKS
 
 NONE, SOLVER = "No verdict", "Use a solver"
-#: A smaller speed-up is within the noise of a timing, and not worth a training.
+#: For the low end of a speed-up. A smaller one is not worth a training.
 CLEAR_GAIN = 2.0
 
 
@@ -46,31 +46,48 @@ def verdict(contest: Contest) -> Verdict:
     if not timed:
         return Verdict(NONE, f"Nothing was timed against the yardstick; {accuracy}.")
     fastest, most = max(timed, key=lambda pair: pair[1])
-    if most < CLEAR_GAIN:
+    gains = [(row, ratio) for row, ratio in timed if _low_end(row) >= CLEAR_GAIN]
+    if not gains:
         none = "none" if len(timed) == len(usable) else "none that was timed"
         nearest = "it" if fastest is best else f"the nearest, {fastest.name},"
         beats, pace = "beats", f"takes {_two_digits(1 / most)} times as long"
         if most > 1:
-            beats, pace = "clearly beats", f"is {_two_digits(most)} times as fast"
+            beats, pace = "clearly beats", f"is {_gain(fastest)}"
         return Verdict(
             SOLVER,
             f"{SOLVER}: {accuracy}, but {none} {beats} the fastest solver at its own error, and "
-            f"{nearest} {pace}.",
+            f"{nearest} {pace}{_proviso(fastest)}.",
         )
-    chosen, ratio = next(pair for pair in timed if pair[1] >= CLEAR_GAIN)
+    chosen, fastest = gains[0][0], max(gains, key=lambda pair: pair[1])[0]
     count = chosen.median("break_even") or math.inf
     over = f"over {_two_digits(count)} {track.unit[1]}" * math.isfinite(count)
     when = over and f" for {over}, and a solver for fewer"
-    gain, cost = f"{_two_digits(ratio)} times as fast", f"{error(chosen):.1e}"
+    gain, cost = _gain(chosen), f"{error(chosen):.1e}"
     rivals = "" if chosen is best else f"; {accuracy}"
     if chosen is not fastest:
-        rivals += f"; {fastest.name} is {_two_digits(most)} times as fast, at {error(fastest):.1e}"
+        rivals += f"; {fastest.name} is {_gain(fastest)}, at {error(fastest):.1e}"
+        rivals += _proviso(fastest)
     return Verdict(
         f"Use {chosen.name}",
         f"Use {chosen.name}{when}: it is {gain} as the fastest solver at an error of {cost}"
-        f"{rivals}.",
-        f"{gain}, error {cost}{over and f', for {over}'}",
+        f"{_proviso(chosen)}{rivals}.",
+        f"{gain}, error {cost}{_proviso(chosen)}{over and f', for {over}'}",
     )
+
+
+def _low_end(row: Row) -> float:
+    return row.median("speedup_low") or row.median("speedup") or 0
+
+
+def _gain(row: Row) -> str:
+    if _low_end(row) <= 1:
+        return "no faster within the noise of the timing"
+    return f"{_two_digits(row.median('speedup') or 0)} times as fast"
+
+
+def _proviso(row: Row) -> str:
+    unequal = " or ".join(row.mismatches("speedup"))
+    return unequal and f" (not at equal error: that solver is {unequal})"
 
 
 def _two_digits(value: float) -> str:

@@ -5,18 +5,28 @@ from typing import Any
 
 Content = dict[str, Any]
 
+RACED = ("speedup", "step_speedup", "break_even", "solver_seconds", "solver_rtol")
+FORMAT_2 = "_format_2"
+
+
+def _with_races_renamed(record: Content, ending: str) -> Content:
+    scores = dict(record.get("scores", {})).items()
+    return record | {"scores": {name + ending * (name in RACED): value for name, value in scores}}
+
 
 def _from_1(record: Content) -> Content:
     """Its yardstick was CVODE alone, and it does not say which rows are ordinary solvers."""
-    raced = ("speedup", "step_speedup", "break_even", "solver_seconds", "solver_rtol")
-    scores = dict(record.get("scores", {})).items()
     tolerances, settings = {"rtol", "floor"}, set(record.get("settings", {}))
-    return record | {
-        "scores": {f"{name}_cvode" if name in raced else name: value for name, value in scores},
+    return _with_races_renamed(record, "_cvode") | {
         "is_baseline": tolerances <= settings <= tolerances | {"qss", "max_evaluations"}
         and not record.get("parameter_count"),
     }
 
 
+def _from_2(record: Content) -> Content:
+    """Its yardstick lacked the cheaper schemes, and so was slower."""
+    return _with_races_renamed(record, FORMAT_2)
+
+
 #: Each leads to the next version.
-MIGRATIONS: dict[int, Callable[[Content], Content]] = {1: _from_1}
+MIGRATIONS: dict[int, Callable[[Content], Content]] = {1: _from_1, 2: _from_2}

@@ -2,15 +2,37 @@
 
 from collections.abc import Mapping
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
 from problems.schema.definition import TrackName
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 Status = Literal["ok", "diverged", "timeout", "failed", "skipped"]
+
+
+#: Of a solver that no setting makes as accurate as a row, or as inaccurate.
+Mismatch = Literal["more accurate", "less accurate"]
+
+
+class CurvePoint(NamedTuple):
+    #: Empty for the run itself, by the same measure of error.
+    scheme: str
+    seconds: float
+    error: float
+
+
+class RaceRecord(BaseModel):
+    """What the race against the yardstick found, beside its scores."""
+
+    model_config = ConfigDict(ser_json_inf_nan="strings")
+
+    scheme: str = ""
+    #: By the name of each speed-up that is not at equal error.
+    mismatches: dict[str, Mismatch] = {}
+    curve: list[CurvePoint] = []
 
 
 class Record(BaseModel):
@@ -48,6 +70,7 @@ class Record(BaseModel):
     notes: dict[str, str] = {}
     scores: dict[str, float] = {}
     species_rmse: dict[str, float] = {}
+    race: RaceRecord = RaceRecord()
 
     train_seconds: float | None = None
     predict_seconds: float | None = None

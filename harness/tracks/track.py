@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 import numpy as np
 
 from harness.race.stopwatch import Stopwatch
+from harness.store.record import RaceRecord
 from problems.answer import Answer
 from problems.data.examples import Mapper
 from problems.errors import InputError, located
@@ -66,6 +67,11 @@ class Case:
     #: What the table says of every run on it, as `Monitor.note` would.
     notes: Mapping[str, str] = field(default_factory=dict)
 
+    @property
+    def key(self) -> str:
+        """Identifies the test in the cache."""
+        return f"{self.definition.hash_on(self.track.name)} {hash_of(self.answer.states)}"
+
 
 @dataclass(frozen=True)
 class FinishedFit:
@@ -81,6 +87,8 @@ class FinishedFit:
     watch: Stopwatch
     #: Those of `Track.curves`. A track may add what it finds while it scores.
     arrays: Arrays
+    #: A race fills it in.
+    race: RaceRecord = field(default_factory=RaceRecord)
 
 
 class NotFiniteError(ArithmeticError):

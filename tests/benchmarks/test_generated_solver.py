@@ -8,7 +8,9 @@ from functools import cache
 import numpy as np
 import pytest
 
-from harness.race.yardstick import FLOORS, RTOLS, silenced
+from harness.race.curve import RTOLS
+from harness.race.trajectories import FLOORS
+from harness.race.yardstick import silenced
 from problems.box import Box
 from problems.data.examples import ExampleSets
 from problems.data.sampling import at_random

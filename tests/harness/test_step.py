@@ -1,8 +1,6 @@
 """The step track's scores, its race, and its commands."""
 
 import re
-import time
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -10,11 +8,8 @@ import pytest
 import torch
 from samples import ROOT, STIRRED, run_here
 
-from harness.race import stopwatch
-from harness.race.stopwatch import Stopwatch
 from harness.tracks.registry import TRACKS
 from harness.tracks.step.loop import Loop
-from harness.tracks.step.speed import StepRace
 from harness.tracks.track import CaseRequest
 from methods.contract import Method
 from methods.parts.flow.cell_stepper import CellStepper, Reacted
@@ -100,20 +95,6 @@ def test_a_solvers_flow_is_given_up_only_once_it_has_lost():
     assert truth.error_of(solver, steps, 1.001 * whole, lambda: None) == pytest.approx(whole)
     assert whole / 100 < truth.error_of(solver, steps, whole / 100, lambda: calls.append(1)) < whole
     assert len(calls) < steps
-
-
-def test_the_yardstick_is_as_accurate_in_the_loop_or_at_its_loosest(monkeypatch):
-    monkeypatch.setattr(stopwatch, "time", SimpleNamespace(perf_counter=time.thread_time))
-    case = TRACKS["step"].case(CaseRequest(load_problem(STIRRED), is_smoke=True))
-    race = StepRace(case.task, case.answer, Stopwatch(True, lambda: None))
-
-    def matched(react):
-        return race.matches_in_loop(Loop(case.truth, react, lambda: None))
-
-    assert matched(lambda cells: cells.states)[""].rtol == pytest.approx(0.1)
-    accurate = matched(case.task.solver(1e-3, 1e-3 * case.task.typical_size))
-    assert accurate[""].rtol == pytest.approx(1e-3) and not accurate[""].is_less_accurate
-    assert accurate["_cvode"].rtol < 1e-2
 
 
 def test_the_example_method_runs_on_the_users_cells(cli, tmp_path):

@@ -9,6 +9,8 @@ import pytest
 from samples import CHAIN, DATA
 
 RACED = ["speedup", "step_speedup", "break_even", "solver_seconds", "solver_rtol"]
+#: By format: the ending that its scores against an earlier yardstick get.
+RETIRED = {"1": "_cvode", "2": "_format_2"}
 FOLDERS = sorted(DATA.glob("format-*"))
 #: What `predict` printed, for runs whose stored predictions are of other conditions.
 PRINTED = sorted(DATA.glob("format-*/printed/*.csv"))
@@ -19,14 +21,19 @@ RUNS = [
 ]
 
 
+def as_migrated(runs, ending):
+    renamed = runs.rename(columns={name: name + ending for name in RACED})
+    return renamed.dropna(axis="columns", how="all")
+
+
 @pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
 def test_the_leaderboard_has_every_stored_run_with_its_scores(cli, tmp_path, folder):
     shutil.copytree(folder / "runs", tmp_path / "runs")
     assert cli("leaderboard", tmp_path).code == 0
     then, now = (pd.read_csv(f / "runs.csv").set_index("run") for f in (folder, tmp_path))
-    if folder.name.startswith("format-1"):  # its yardstick was CVODE alone
+    if ending := RETIRED.get(folder.name.split("-")[1]):
         assert now[RACED].isna().all(axis=None)
-        then = then.rename(columns={name: f"{name}_cvode" for name in RACED})
+        then = as_migrated(then, ending)
     pd.testing.assert_frame_equal(now[then.columns], then, check_like=True)
 
 
@@ -69,5 +76,5 @@ def test_a_stored_pack_has_the_runs_that_it_was_made_from(cli, tmp_path):
     then, now = (
         pd.read_csv(f / "runs.csv").set_index("run") for f in (DATA / "format-2", tmp_path)
     )
-    then = then[then.problem == "decay"].dropna(axis="columns", how="all")
+    then = as_migrated(then[then.problem == "decay"], "_format_2")
     pd.testing.assert_frame_equal(now[then.columns], then, check_like=True)

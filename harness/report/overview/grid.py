@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from harness.grouping import grouped
-from harness.report.cells import SMOKE_WARNING, written_seconds
+from harness.report.cells import SMOKE_WARNING, explained, marks_of, written_seconds
 from harness.report.leaderboard import USABLE, Contest, Row, Table
 from harness.scores import SCORES, Shown
 from harness.tracks.registry import track_order
@@ -34,7 +34,7 @@ HEADINGS = {
     "break_even": "trajectories or cells until the training has paid off",
     SECONDS: "seconds for training and prediction",
 }
-LARGER_IS_BETTER = {"speedup", "speedup_cvode", "step_speedup"}
+LARGER_IS_BETTER = {name for name in SCORES if "speedup" in name}
 #: These are no merit in a row that is far off.
 SPEEDS = {SECONDS, "seconds_per_cell", "seconds_per_trajectory", "latency", "break_even"}
 SPEEDS |= LARGER_IS_BETTER
@@ -50,10 +50,12 @@ class Cell:
     seeds: str = ""
     is_far_off: bool = False
     is_best: bool = False
+    #: Those of a speed-up that is not at equal error.
+    marks: str = ""
 
     @property
     def remark(self) -> str:
-        return FAR_OFF * self.is_far_off + self.seeds
+        return self.marks + FAR_OFF * self.is_far_off + self.seeds
 
 
 class Column(NamedTuple):
@@ -123,7 +125,7 @@ def _cells(contest: Contest, score: str, usual_seeds: int) -> list[tuple[Row, Ce
             cell.seeds = _seeds(row, usual_seeds)
         if cell.value is None:
             continue
-        error = row.spread(contest.ranked_by).median
+        error, cell.marks = row.spread(contest.ranked_by).median, marks_of(row, score)
         cell.is_far_off = score in SPEEDS and not error <= USABLE
         if row.rank and math.isfinite(error) and not cell.is_far_off:
             contenders.append((-cell.value if score in LARGER_IS_BETTER else cell.value, cell))
@@ -165,6 +167,7 @@ def _legend(grid: Grid, rows: Sequence[Row], score: str | None, seeds: int) -> I
         yield f"(m/n): median of n seeds, of which m finished; the others {rest}."
     if FAR_OFF in remarks:
         yield f"{FAR_OFF}: its error is over {USABLE:g}, so its speed is no merit."
+    yield from explained(remarks)
     if None in cells:
         yield "A dash: not run."
     if any(cell and cell.text == UNMEASURED for cell in cells):

@@ -148,5 +148,5 @@ def _latex(cell: Cell | None) -> str:
         digits, power = digits_and_power(cell.text)
         text = rf"{digits}{{\times}}10^{{{power}}}" if power else digits
         text = rf"$\mathbf{{{text}}}$" if cell.is_best else f"${text}$"
-    text += _DAGGER * cell.is_far_off
+    text += cell.marks + _DAGGER * cell.is_far_off
     return rf"\begin{{tabular}}[t]{{c}}{text}\\{cell.seeds}\end{{tabular}}" if cell.seeds else text

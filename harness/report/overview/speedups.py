@@ -11,6 +11,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import NullLocator
 
 from harness.grouping import grouped
+from harness.report.cells import explained, marks_of
 from harness.report.leaderboard import USABLE, Table
 from harness.report.style import DOTS_PER_INCH, Style, literal
 from harness.text import typeset
@@ -37,6 +38,8 @@ class Point(NamedTuple):
     species: int
     speedup: float
     error: float
+    #: Those of a speed-up that is not at equal error.
+    marks: str
 
 
 def against_size(tables: Sequence[Table]) -> bytes:
@@ -57,12 +60,20 @@ def against_size(tables: Sequence[Table]) -> bytes:
     key = [Line2D([], [], label=text, **plain | look) for text, look in GRADES.values()]
     place = (0.5, 1 - 0.35 / height)
     figure.legend(handles=key, loc="upper center", bbox_to_anchor=place, ncols=3, frameon=False)
+    marks = "".join(point.marks for table in tables for point in _points(table))
+    figure.text(0.995, 0.03 / height, "\n".join(explained(marks)), ha="right", va="bottom", size=7)
     return Style(TITLE, []).finish(figure, [])
 
 
 def _points(table: Table) -> list[Point]:
     return [
-        Point(row.name, table.species or 1, speedup, row.spread(contest.ranked_by).median)
+        Point(
+            row.name,
+            table.species or 1,
+            speedup,
+            row.spread(contest.ranked_by).median,
+            marks_of(row, "speedup"),
+        )
         for contest in table.contests
         for row in contest.rows
         if row.rank and (speedup := row.median("speedup"))
@@ -82,6 +93,9 @@ def _panel(axes: Axes, points: Sequence[Point]) -> None:
         grade = next(look for most, (_, look) in GRADES.items() if not point.error > most)
         look = style.look(point.name) if point.name in by_name else {}
         axes.plot(point.species, point.speedup, linestyle="", **look | grade)
+        if point.marks:
+            place = (point.species, point.speedup)
+            axes.annotate(point.marks, place, (5, -3), textcoords="offset points", size=8)
     for fastest, *_ in grouped(usable, lambda point: point.species).values():
         if fastest.speedup > 1:
             text, place = typeset(f"{fastest.error:.0e}"), (fastest.species, fastest.speedup)

@@ -136,7 +136,7 @@ class EmulateTrack(Track[EmulateCase]):
         data_seconds = sum((part.seconds for part in examples), 0.0)
         yield {"data_seconds": data_seconds}
         investment = None if fit.method.is_baseline else data_seconds + fit.train_seconds
-        races = EmulatorRaces(case.answer, Query.of(case.answer).values, fit.watch)
+        races = EmulatorRaces(case, Query.of(case.answer).values, fit)
         yield from races.scores(_emulator(fit.surrogate), investment)
 
     def curves(self, case: EmulateCase, surrogate: "Surrogate", predicted: np.ndarray) -> Arrays:

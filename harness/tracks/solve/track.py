@@ -6,14 +6,17 @@ from itertools import starmap
 
 import numpy as np
 
-from harness.race.stopwatch import LONG_ENOUGH
-from harness.race.yardstick import Kind, Race, Solve, speed_scores
+from harness.race.stopwatch import AMPLE, Call, Workload
+from harness.race.trajectories import Judge
+from harness.race.yardstick import race
 from harness.tracks.track import Case, CaseRequest, Exchange, FinishedFit, Scores, Track, hash_of
 from problems.answer import Answer
 from problems.data.examples import Mapper
 from problems.data.hints import require_same_rates, solve_task
 from problems.data.variant import variant_of
 from problems.problem import Problem
+from problems.solvers.batches import TrajectorySolver
+from problems.solvers.settings import SolverSettings
 from problems.tasks import SolveTask
 
 
@@ -54,18 +57,18 @@ class SolveTrack(Track[Case]):
             return
         model, answer, watch = case.answer.model, case.answer, fit.watch
         start = model.initial[None], model.system.parameter_values[None]
+        load = Workload(lambda random, count: None, largest_batch=1)
 
-        def solver_for(kind: Kind, rtol: float, atol: np.ndarray) -> Solve:
-            solve = kind(model, case.grid, rtol, atol)
+        def solver(settings: SolverSettings) -> Call:
+            solve = TrajectorySolver(model, case.grid, settings)
             return lambda _: solve(*start)
 
-        seconds = fit.predict_seconds
-        if seconds < LONG_ENOUGH:
-            seconds = watch.seconds(lambda _: fit.surrogate.predict(case.grid), np.empty)
-        if not fit.method.is_baseline:
-            seconds += fit.train_seconds
-        race = Race(answer, solver_for, np.empty(1), answer.states, np.empty, 1, watch)
-        yield speed_scores(race.matches(fit.predicted), seconds)
+        training = 0.0 if fit.method.is_baseline else fit.train_seconds
+        is_quick = fit.predict_seconds < AMPLE
+        lap = watch.lap_of(lambda _: fit.surrogate.predict(case.grid), load) if is_quick else None
+        job = Judge(answer, np.empty(1), answer.states).job(case.key, fit.predicted, solver, load)
+        result = race(watch, lambda: training + (lap() if lap else fit.predict_seconds), job)
+        yield result.scores(fit.race)
 
 
 def _between_scored_times(problem: Problem, answer: Answer) -> Answer:

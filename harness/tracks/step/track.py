@@ -10,7 +10,7 @@ import numpy as np
 
 from harness.tracks.step.loop import Loop, TrueFlow
 from harness.tracks.step.single_steps import CellAnswer, as_fitted
-from harness.tracks.step.speed import StepRace
+from harness.tracks.step.speed import speed_scores
 from harness.tracks.track import (
     Arrays,
     Case,
@@ -52,7 +52,7 @@ class StepTrack(Track[StepCase]):
     name = "step"
     description = "The chemistry step of a flow solver"
     ranking = ("nrmse_flow", "nrmse_change")
-    comparisons = ("speed",)
+    comparisons = ("speed", "curve")
     figures = ("flow",)
     unit = ("cell", "cells")
 
@@ -147,7 +147,7 @@ class StepTrack(Track[StepCase]):
             data_seconds = sum((part.seconds for part in examples), 0.0)
             yield {"data_seconds": data_seconds}
             investment = None if fit.method.is_baseline else data_seconds + fit.train_seconds
-        race = StepRace(case.task, case.answer, fit.watch)
+        loop = None
         with as_fitted(fit.surrogate) as caller:
             if case.truth:
                 loop = Loop(case.truth, caller, fit.watch.keep_alive)
@@ -156,11 +156,7 @@ class StepTrack(Track[StepCase]):
                     yield {"nrmse_flow": np.inf}
                     raise NotFiniteError(loop.fault)
                 yield loop.scores()
-                met, matches = loop.met, race.matches_in_loop(loop)
             else:
-                met, matches = (
-                    case.answer.cells,
-                    race.matches_in_one_step(caller(case.answer.cells)),
-                )
+                caller(case.answer.cells)
             yield {"fallback_share": caller.fallback_share}
-        yield race.scores(fit.surrogate, met, matches, investment)
+        yield speed_scores(case.key, case.task, case.answer, loop, fit, investment)
