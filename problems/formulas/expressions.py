@@ -35,15 +35,21 @@ _CHEMICAL_NAME = re.compile(r"\w+(?:\(\w+\)\w*)*[-+]{0,3}")
 _AFTER_A_NAME = re.compile(r"\s*(?:$|[-+*/^),])")
 _CONSTANTS = {"t": TIME, "pi": number(math.pi)}
 
+
+def _floor(x: sympy.Expr) -> sympy.Expr:
+    # A quotient of logarithms can fall just short of a whole number, as log10(1000) does.
+    return Floor(x + number(1e-13) if x.has(sympy.log) else x)
+
+
 #: name -> (number of arguments, or None for two or more; the function)
 _FUNCTIONS: dict[str, tuple[int | None, Callable[..., sympy.Expr]]] = {
     **{name: (1, getattr(sympy, name)) for name in SMOOTH},
     "exp": (1, Exp),
-    "log10": (1, lambda x: sympy.log(x) / number(math.log(10))),
+    "log10": (1, lambda x: sympy.log(x) / sympy.log(number(10))),
     "sqrt": (1, lambda x: x ** number(0.5)),
     "abs": (1, size),
-    "floor": (1, Floor),
-    "ceil": (1, lambda x: -Floor(-x)),
+    "floor": (1, _floor),
+    "ceil": (1, lambda x: -_floor(-x)),
     "factorial": (1, Factorial),
     "where": (3, Where),
     "undefined": (1, Undefined),

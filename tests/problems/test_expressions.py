@@ -62,6 +62,7 @@ def test_a_whole_quotient_is_whole(library):
         "floor((x + 5) / 38) + floor((x - 44) / 103 + 1)": 6,
         "step(3 - x / 49) + step(3 - 147 / 49)": 0,
         "ceil(-x / 49)": -3,
+        "floor(log10(x + 853)) + floor(log10(1000)) + ceil(log10(1 / (x + 853)))": 3,
     }
     names = {name: sympy.Symbol(name) for name in "xp"}
     formulas = [parse_expression(text, names) for text in expected]
