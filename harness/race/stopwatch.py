@@ -31,6 +31,7 @@ class Workload(NamedTuple):
     largest_batch: int
     #: Whether a call gets each batch once before, off the clock.
     is_rehearsed: bool = False
+    smallest_batch: int = 1
 
 
 def read_clocks() -> tuple[float, float, int]:
@@ -97,7 +98,7 @@ class Stopwatch:
 
     def _sizes(self, load: Workload) -> list[int]:
         sizes = BATCHES[:1] if self.is_smoke else BATCHES
-        return sorted({min(size, max(load.largest_batch, 1)) for size in sizes})
+        return sorted({max(min(size, load.largest_batch), load.smallest_batch) for size in sizes})
 
     def _batch(self, call: Call, load: Workload, size: int) -> float:
         inputs = load.draw(self.random, size)

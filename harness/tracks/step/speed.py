@@ -18,8 +18,8 @@ from problems.flows.solver import CellSolver
 from problems.tasks import StepTask
 from problems.tasks.step import largest_amount
 
-#: Cells in a timed call, and in one that lets a stepper compile.
-BATCH, WARM_UP = 2000, 200
+#: Cells in a timed call. CVODE takes them one by one, and is slow, so it is given fewer.
+BATCH, CVODE_BATCH = 2000, 100
 #: Of a stepper that learns nothing as it goes, so many cells stand for all.
 ENOUGH_CELLS = 5 * BATCH
 #: CVODE's error is compared on the beginning of the flow: so many cells, and steps at least.
@@ -62,11 +62,12 @@ def speed_scores(
     else:
         whole = in_one_step(slice(None))
         brief = in_one_step(slice(None, None, -(-len(answer.cells) // CVODE_CELLS)))
+    draw = partial(_drawn, answer.cells)
     job = Job(
         key=key,
         model=task,
         solver=partial(CellSolver, task, task.varied),
-        load=Workload(partial(_drawn, answer.cells), BATCH),
+        load=Workload(draw, BATCH, smallest_batch=BATCH),
         error_of=whole[0],
         target=whole[1],
         sizes=task.typical_size,
@@ -74,7 +75,10 @@ def speed_scores(
         tightest=SCORED_RTOL / 2,
     )
     sizes = task.typical_size.clip(min=CVODE_FLOOR * largest_amount(task, task.peak))
-    by_cvode = replace(job, error_of=brief[0], target=brief[1], sizes=sizes, variants=VARIANTS[:1])
+    load = Workload(draw, CVODE_BATCH, smallest_batch=CVODE_BATCH)
+    by_cvode = replace(
+        job, load=load, error_of=brief[0], target=brief[1], sizes=sizes, variants=VARIANTS[:1]
+    )
     lap = Passes(task, fit, loop.met if loop else answer.cells)
     result = race(fit.watch, lap, job, by_cvode, with_curve=True)
     return {"seconds_per_cell": result.seconds} | result.scores(fit.race, investment)
@@ -96,7 +100,7 @@ class Passes:
         nudged = replace(cells, states=cells.states * nudges)
         batches = (nudged[i : i + BATCH].copy() for i in range(0, len(cells), BATCH))
         with as_fitted(self.surrogate) as caller:
-            caller(self.task.train.cells[-WARM_UP:])
+            caller(self.task.train.cells[-CVODE_BATCH:])  # it may compile on its first call
             before = [tensor.clone() for tensor in self.surrogate.state_dict().values()]
             seconds = sum(watch.once(caller.stepper.step, batch) for batch in batches)
             after = self.surrogate.state_dict().values()
