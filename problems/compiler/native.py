@@ -31,7 +31,8 @@ def object_file(program: Program) -> bytes:
 
 def linked(code: bytes) -> llvm.ExecutionEngine:
     """An object file's functions can be called for as long as this is kept."""
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine())
+    # This memory manager keeps the code and its constants in one block, as the small model needs.
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine(), use_lmm=True)
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
     return engine
@@ -40,6 +41,8 @@ def linked(code: bytes) -> llvm.ExecutionEngine:
 def _machine() -> llvm.TargetMachine:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
+    processor = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+    # The default model spends an instruction of ten bytes on the address of each constant.
     return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
-        llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten(), opt=1, jit=True
+        *processor, opt=1, reloc="pic", codemodel="small", jit=True
     )
