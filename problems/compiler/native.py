@@ -31,8 +31,7 @@ def object_file(program: Program) -> bytes:
 
 def linked(code: bytes) -> llvm.ExecutionEngine:
     """An object file's functions can be called for as long as this is kept."""
-    # This memory manager keeps the code and its constants in one block, as the small model needs.
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine(), use_lmm=True)
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine())
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
     return engine
