@@ -132,6 +132,8 @@ class Arithmetic:
     def _lane_by_lane(self, name: str, *operands: Operand) -> ir.Value:
         builder, result = self.builder, self.value(0.0)
         function = self._declared(name, DOUBLE, len(operands))
+        # So it is called through a table of addresses. The linker reserves no room for a stub's.
+        function.attributes.add("nonlazybind")
         for lane in map(INTEGER, range(self.lanes)):
             numbers = [builder.extract_element(self.value(x), lane) for x in operands]
             result = builder.insert_element(result, builder.call(function, numbers), lane)

@@ -31,7 +31,8 @@ def object_file(program: Program) -> bytes:
 
 def linked(code: bytes) -> llvm.ExecutionEngine:
     """An object file's functions can be called for as long as this is kept."""
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine())
+    # This memory manager keeps the code within reach of its constants, as the small model needs.
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine(), use_lmm=True)
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
     return engine
