@@ -41,6 +41,8 @@ class Score:
     need: float = math.inf
     #: Whether `verify` compares it.
     repeats: bool = False
+    #: No verdict advises a row that is above this on any seed.
+    limit: float | None = None
 
 
 RANGE, MEDIAN = Shown.WITH_RANGE, Shown.AS_MEDIAN
@@ -67,6 +69,10 @@ SCORES = {score.name: score for score in (
     Score("delay_error", "the median relative error of the ignition delay", MEDIAN, need=6),
     Score("qss_floor", "nrmse_major of the reduced system, solved accurately", MEDIAN, need=9),
     Score("temperature_rmse", "in the loop, in K, over particles and steps", MEDIAN, _ratio),
+    Score("flame_speed_error", "relative, in the worst flame", MEDIAN, need=10, repeats=True),
+    Score("temperature_worst", "in a flame, in K, the largest error", MEDIAN, _ratio, need=9.5),
+    Score("temperature_worst_off_design", "the same in flames that it was not trained for",
+          MEDIAN, _ratio, need=11, limit=10),
     Score("fallback_share", "of the cells, those handed to the solver", MEDIAN, need=8),
     Score("seconds_per_cell", "for one step in a large batch, with all it needs", MEDIAN, need=7),
     Score("seconds_per_trajectory", "in a large batch", MEDIAN, need=7),
@@ -79,6 +85,11 @@ SCORES = {score.name: score for score in (
     Score("break_even", "trajectories or cells until it pays off", MEDIAN, _count, _count),
     Score("delay_error_worst", "the largest relative error of the ignition delay"),
     Score("mean_temperature_rmse", "in the loop, in K, of a reactor's mean temperature"),
+    Score("flame_speed", "in m/s, the mean of the test flames"),
+    Score("co_peak_error", "the relative error of CO's peak, in the worst flame"),
+    Score("oh_peak_error", "the same for OH"),
+    Score("no_peak_error", "the same for NO"),
+    Score("fallback_share_off_design", "fallback_share in flames that it was not trained for"),
     Score("element_drift", "in the loop, the largest drift of an element or law, over its total"),
     Score("enthalpy_drift", "in the loop, the largest drift of a particle's enthalpy, in K"),
     Score("error_growth", "nrmse_flow in the flow's last quarter, over that in its second"),

@@ -49,7 +49,7 @@ def _print_flow(facts: Mapping[str, Any]) -> None:
     print(f"{facts['name']}: a flow's chemistry step, of stiffness {stiffness}")
     print(f"  dt: {' to '.join(dict.fromkeys(f'{dt:g}' for dt in flow['dt']))}")
     print(f"  parameters that differ between cells: {', '.join(flow['varied']) or 'none'}")
-    print(f"  steps of the test flow: {flow['steps'] or 'none, as it has no stirred reactor'}\n")
+    print(f"  steps of the test flow: {flow['steps'] or 'none, as it gives only cells'}\n")
     _print_species(facts, {})
 
 

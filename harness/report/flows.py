@@ -1,4 +1,4 @@
-"""Figures of the step track: the flow over time, and where in state space the errors lie."""
+"""Figures of the step track: the flow over time, its profiles, and where the errors lie."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -20,6 +20,32 @@ def flow_figures(style: Style, runs: Mapping[str, dict]) -> Iterator[Drawing]:
         yield "flow", partial(_over_time, style, flows)
     if maps := {name: arrays for name, arrays in runs.items() if "map_points" in arrays}:
         yield "states", partial(_error_maps, style, dict(list(maps.items())[:MOST_PANELS]))
+    for kind in ("profiles", "off_design"):
+        if shown := {name: arrays for name, arrays in runs.items() if f"{kind}_true" in arrays}:
+            yield kind.replace("_", "-"), partial(_profiles, style, shown, kind)
+
+
+def _profiles(style: Style, runs: Mapping[str, dict], kind: str) -> bytes:
+    """At the last step, with a column per flame."""
+    first, names = next(iter(runs.values())), [REFERENCE, *runs]
+    titles, places, true = (first[f"{kind}_{key}"] for key in ("titles", "millimetres", "true"))
+    labels = ["T (K)", *first[f"{kind}_species"][1:], "error of T (K)", "share handed back"]
+    figure, panels = style.page(len(titles) * len(labels), names, 1.7, columns=len(titles))
+    for flame, column in enumerate(np.reshape(panels, (len(labels), -1)).T):
+        for axes, line in zip(column, true[flame].T, strict=False):
+            axes.plot(places[flame], line, **style.look(REFERENCE))
+        for name, arrays in runs.items():
+            found, fell_back = arrays[f"{kind}_found"][flame], arrays[f"{kind}_fell_back"][flame]
+            lines = [*found.T, found[:, 0] - true[flame, :, 0], fell_back]
+            for axes, line in zip(column, lines, strict=True):
+                axes.plot(places[flame], line, **style.look(name))
+        column[0].set_title(literal(str(titles[flame])), fontsize="medium")
+        column[-1].set(xlabel="mm", ylim=(-0.05, 1.05))
+        for axes, label in zip(column, labels, strict=True):
+            axes.set_ylabel("" if flame else literal(str(label)))
+            axes.ticklabel_format(axis="y", scilimits=(-2, 4), useOffset=False)
+    where = "off design" if kind == "off_design" else "in the test"
+    return replace(style, title=f"{style.title}: flames {where}").finish(figure, names)
 
 
 def _over_time(style: Style, runs: Mapping[str, dict]) -> bytes:

@@ -89,10 +89,10 @@ class Style:
         return self.finish(figure, drawn or list(lines))
 
     def page(
-        self, panels: int, names: Sequence[str], panel_height: float = 2.2
+        self, panels: int, names: Sequence[str], panel_height: float = 2.2, columns: int = COLUMNS
     ) -> tuple[Figure, list[Axes]]:
         """Laid out by hand, in inches: an automatic layout takes longer than the drawing."""
-        columns = min(panels, COLUMNS)
+        columns = min(panels, columns)
         rows, width = math.ceil(panels / columns), max(3.4 * columns, 9)
         below = 0.75 + 0.24 * math.ceil(len(names) / _legend_columns(width, names))
         height = 0.4 + panel_height * rows + below

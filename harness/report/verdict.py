@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 from harness.report.leaderboard import USABLE, Contest, Row
+from harness.scores import SCORES
 from harness.tracks.registry import TRACKS
 
 NONE, SOLVER = "No verdict", "Use a solver"
@@ -42,13 +43,19 @@ def verdict(contest: Contest) -> Verdict:
         return Verdict(advice, f"{advice}: {why}, at {least}.", f"error {least}")
 
     accuracy = f"{best.name} is the most accurate surrogate, at {least}"
+    if contest.ranked_by != track.ranking[0] and track.too_little_tested:
+        return Verdict(NONE, f"{NONE}: {accuracy}, but {track.too_little_tested}.")
+    faults = "".join(f"; {row.name} {_fault(row)}" for row in usable if _fault(row))
+    if not (usable := [row for row in usable if not _fault(row)]):
+        return Verdict(SOLVER, f"{SOLVER}: {accuracy}{faults}.")
     timed = [(row, ratio) for row in usable if (ratio := row.median("speedup"))]
     if not timed:
-        return Verdict(NONE, f"Nothing was timed against the yardstick; {accuracy}.")
+        return Verdict(NONE, f"Nothing was timed against the yardstick; {accuracy}{faults}.")
     fastest, most = max(timed, key=lambda pair: pair[1])
     gains = [(row, ratio) for row, ratio in timed if _low_end(row) >= CLEAR_GAIN]
     if not gains:
         none = "none" if len(timed) == len(usable) else "none that was timed"
+        none = "no safe one" if faults else none
         nearest = "it" if fastest is best else f"the nearest, {fastest.name},"
         beats, pace = "beats", f"takes {_two_digits(1 / most)} times as long"
         if most > 1:
@@ -56,7 +63,7 @@ def verdict(contest: Contest) -> Verdict:
         return Verdict(
             SOLVER,
             f"{SOLVER}: {accuracy}, but {none} {beats} the fastest solver at its own error, and "
-            f"{nearest} {pace}{_proviso(fastest)}.",
+            f"{nearest} {pace}{_proviso(fastest)}{faults}.",
         )
     chosen, fastest = gains[0][0], max(gains, key=lambda pair: pair[1])[0]
     count = chosen.median("break_even") or math.inf
@@ -70,9 +77,19 @@ def verdict(contest: Contest) -> Verdict:
     return Verdict(
         f"Use {chosen.name}",
         f"Use {chosen.name}{when}: it is {gain} as the fastest solver at an error of {cost}"
-        f"{_proviso(chosen)}{rivals}.",
+        f"{_proviso(chosen)}{rivals}{faults}.",
         f"{gain}, error {cost}{_proviso(chosen)}{over and f', for {over}'}",
     )
+
+
+def _fault(row: Row) -> str:
+    """Why it may not be advised, however fast it is."""
+    for score in SCORES.values():
+        worst = max(run.record.scores.get(score.name, 0) for run in row.runs)
+        if score.limit is not None and not worst <= score.limit:
+            value = score.written(worst)
+            return f"is not safe, as its {score.name} is {value}, over {score.limit:g}"
+    return ""
 
 
 def _low_end(row: Row) -> float:

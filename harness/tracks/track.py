@@ -135,6 +135,8 @@ class Track(ABC, Generic[TrackCase]):
     description: ClassVar[str]
     #: A table ranks by the first of these that its runs have.
     ranking: ClassVar[tuple[str, ...]] = ("nrmse_major",)
+    #: Why a table that lacks the first gives no verdict, if it gives none.
+    too_little_tested: ClassVar[str] = ""
     #: What the score of a case's `interim` is called in a run's history.
     interim_score: ClassVar[str] = "validation_nrmse"
     #: The figures that compare its rows, by their names in `harness.report.comparisons`.

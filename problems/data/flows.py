@@ -28,6 +28,7 @@ STREAMS = {
     "train": 0xC83E71D94A0F2B56E19D7C305F8A64B1,
     "validation": 0x2D97A4E60B5C83F1794E0AD26C3B18F7,
     "test": 0x9F4C28B7D1E6503A8B72F9C4E5D0163A,
+    "off design": 0x4AC1D6E93F8B07255D9E21C7B8A3F640,
     "tuning": 0x71E8B3056CD94A2F8E47A1B9D3206F5C,
 }
 #: What scores are taken against is solved more tightly than what a method must pay for.
@@ -66,8 +67,18 @@ class UnseenFlow:
 
     def run(self, react: React, steps: int | None = None) -> Steps:
         """Fewer `steps` give the beginning of the same flow."""
-        random = np.random.default_rng(STREAMS[self.stream])
-        return self.reactor.run(react, random, steps or self.steps, self.reactors, self.particles)
+        steps = steps or self.steps
+        return self.reactor.run(react, self.events(), steps, self.reactors, self.particles)
+
+    def events(self) -> np.random.Generator:
+        return np.random.default_rng(STREAMS[self.stream])
+
+    def by_reactor(self, states: np.ndarray) -> np.ndarray:
+        """From the shape (..., size, species) to (..., reactors, particles, species)."""
+        return states.reshape(*states.shape[:-2], self.reactors, self.particles, -1)
+
+    def aligned(self, found: np.ndarray, true: np.ndarray) -> np.ndarray:
+        return self.reactor.aligned(*map(self.by_reactor, (found, true))).reshape(true.shape)
 
     @property
     def size(self) -> int:
@@ -99,7 +110,7 @@ class FlowSets:
         if problem.definition.step is None:
             raise InputError(f"{problem.name} has no [step] table.")
         self.problem, self.is_smoke, self.table = problem, is_smoke, problem.definition.step
-        self.setup = FlowSetup(problem.model, self.table)
+        self.setup = FlowSetup(problem.model, self.table, is_smoke)
         self.reactor = self.setup.flow
         # The length of the test flow changes neither its beginning nor the training.
         untimed = {"step": self.table.model_copy(update={"steps": None})}
@@ -114,9 +125,7 @@ class FlowSets:
         return self._task(self._examples("train"), self._examples("validation"))
 
     def stored_task(self) -> StepTask:
-        """It does without the user's file."""
-        if not self.table.states:
-            return self.task()
+        """It needs no flow to be run, and does without the user's file."""
         model, count = self.problem.model, 2
         names, usual = model.system.parameter_names, model.system.parameter_values
         values = np.tile(usual[list(map(names.index, self.setup.varied))], (count, 1))
@@ -127,14 +136,19 @@ class FlowSets:
     def test_flow(self) -> UnseenFlow | None:
         if not self.reactor:
             return None
-        steps, reactors, particles = self.reactor.extent("test", 0, self.is_smoke)
+        steps, reactors, particles = self.reactor.extent("test", 0)
         steps = steps if self.is_smoke else self.table.steps or steps
         if steps * particles > MOST_FLOW_CELLS:
             raise InputError(
-                f"{self.problem.source}: step: steps times particles may be {MOST_FLOW_CELLS:,}; "
-                "lower either."
+                f"{self.problem.source}: step: steps times particles or cells may be "
+                f"{MOST_FLOW_CELLS:,}; lower either."
             )
         return UnseenFlow(self.reactor, steps, reactors, particles)
+
+    @cached_property
+    def off_design_flow(self) -> UnseenFlow | None:
+        flow = self.reactor and self.reactor.off_design
+        return flow and UnseenFlow(flow, *flow.extent("test", 0), "off design")
 
     def true_flow(self, flow: UnseenFlow | None = None) -> Labelled:
         """The cells of its kept steps, one step after another. By default it is the test flow."""
@@ -218,7 +232,7 @@ class FlowSets:
     def _flow(self, stream: str, solver: CellSolver, count: int) -> Labelled:
         """At least so many cells, from reactors that run side by side."""
         assert self.reactor is not None
-        steps, reactors, particles = self.reactor.extent(stream, count, self.is_smoke)
+        steps, reactors, particles = self.reactor.extent(stream, count)
         random = np.random.default_rng(STREAMS[stream])
         flow = self.reactor.run(solver, random, steps, reactors, particles, stream != "validation")
         stride = max(reactors * particles * steps // max(count, MOST_KEPT), 1)

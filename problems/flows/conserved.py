@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from problems.kinetics.gas.phases import open_gas
 from problems.kinetics.reactor import Reactor
 from problems.kinetics.system import System
 
@@ -23,6 +24,17 @@ class Conserved:
         if self.gas is None:
             return self.system.conservation_laws
         return np.insert(self.gas.elements, 0, 0.0, axis=1)
+
+    def equilibrium(
+        self, state: np.ndarray, parameters: np.ndarray, temperature: float | None = None
+    ) -> np.ndarray:
+        """What a gas burns to, with its energy or else at this `temperature`."""
+        assert self.gas is not None
+        solution = open_gas(self.gas.gas)
+        self.gas.put_into(solution, np.append(temperature or state[0], state[1:]), parameters)
+        energy, held = "UV" if self.gas.gas.is_constant_volume else "HP"
+        solution.equilibrate(("T" if temperature else energy) + held)
+        return np.append(solution.T, solution.Y)
 
     def mixable(self, states: np.ndarray) -> np.ndarray:
         """A copy whose columns mix linearly: a gas's temperature gives way to its energy."""

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,6 @@ from problems.schema.values import Table
 
 #: Where conditions vary, so many reactors run side by side in a test.
 TEST_REACTORS = 4
-#: Of a flow that only has to show that things are wired.
 SMOKE_STEPS = 20
 
 #: For each step: the cells of all reactors, and what the chemistry made of them.
@@ -45,10 +44,20 @@ class Comparison:
 
     true: np.ndarray
     found: np.ndarray
+    #: The states from which those steps started, and each reactor's length of them.
+    true_before: np.ndarray
+    found_before: np.ndarray
+    dt: np.ndarray
     #: The places among those steps that are evenly spaced.
     scored: np.ndarray
+    #: Gives the generator that both began with.
+    events: Callable[[], np.random.Generator]
     #: The same flow's states with yet another chemistry.
     rerun: Callable[[React], np.ndarray]
+
+    def mean(self, values: np.ndarray) -> np.ndarray:
+        """Over the steps, with weights that fade at both ends, so that no ripple shows in it."""
+        return np.average(values[self.scored], 0, np.hanning(len(self.scored) + 2)[1:-1])
 
 
 @dataclass(frozen=True)
@@ -64,6 +73,10 @@ class Flow(ABC):
     box: Box | None
     #: The parameters that differ between cells: the columns of `Cells.values`.
     varied: tuple[str, ...]
+    #: Whether it only has to show that things are wired.
+    is_smoke: bool = False
+    #: Those of its scores that are also taken `off_design`.
+    judged_off_design: ClassVar[tuple[str, ...]] = ()
 
     @property
     @abstractmethod
@@ -97,7 +110,7 @@ class Flow(ABC):
         """
 
     @abstractmethod
-    def extent(self, part: str, count: int, is_smoke: bool) -> Extent:
+    def extent(self, part: str, count: int) -> Extent:
         """Of the "test" or the "pilot", or for `count` cells of "train" or "validation"."""
 
     @abstractmethod
@@ -107,6 +120,22 @@ class Flow(ABC):
     @abstractmethod
     def arrays(self) -> dict[str, np.ndarray]:
         """With its table, what a model made elsewhere needs to run such flows."""
+
+    def check(self) -> None:  # noqa: B027
+        """Raises `InputError` if it cannot run with this model."""
+
+    def aligned(self, found: np.ndarray, true: np.ndarray) -> np.ndarray:
+        """`found` as it compares with `true`. Both have the shape (..., particles, species)."""
+        return found
+
+    def profiles(self, comparison: Comparison, fell_back: np.ndarray) -> dict[str, np.ndarray]:
+        """For a figure, if its cells have places. `fell_back` has a share for each of them."""
+        return {}
+
+    @property
+    def off_design(self) -> "Flow | None":
+        """The same under conditions that no method is trained for."""
+        return None
 
     @property
     def conserved(self) -> Conserved:

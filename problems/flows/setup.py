@@ -8,19 +8,19 @@ import numpy as np
 from problems.box import Box
 from problems.errors import InputError, located, require_known
 from problems.flows.flow import Flow
+from problems.flows.mixing_layer import MixingLayer
+from problems.flows.premixed import PremixedFlame
 from problems.flows.stirred import StirredReactor
 from problems.kinetics.system import Model
 from problems.schema.definition import Definition
 from problems.schema.step import StepTable
-
-#: By their keys in the table.
-KINDS: dict[str, type[Flow]] = {"stirred": StirredReactor}
 
 
 @dataclass(frozen=True)
 class FlowSetup:
     model: Model
     table: StepTable
+    is_smoke: bool = False
 
     def check(self, definition: Definition) -> None:
         """Raises `InputError` for what makes no sense in a flow."""
@@ -39,6 +39,8 @@ class FlowSetup:
                 raise InputError(f"states: no rate depends on {name}; remove its column.")
         if not (flow := self.flow):
             return
+        with located(self.table.kind):
+            flow.check()
         for label, stream in flow.streams.items():
             with located(f"{self.table.kind}: {label}"):
                 require_known("species or numeric parameter", stream.conditions, valid)
@@ -71,10 +73,10 @@ class FlowSetup:
     @cached_property
     def flow(self) -> Flow | None:
         """Methods get it, so it knows nothing of the user's file, which holds the scored cells."""
-        if not (kind := self.table.kind):
-            return None
-        settings = getattr(self.table, kind)
-        return KINDS[kind](settings, self.model, self.table.dt, self._box, self.varied)
+        shared = self.model, self.table.dt, self._box, self.varied, self.is_smoke
+        if flame := self.table.flame:
+            return (MixingLayer if flame.against else PremixedFlame)(flame, *shared)
+        return self.table.stirred and StirredReactor(self.table.stirred, *shared)
 
     @property
     def inflow_peak(self) -> np.ndarray:

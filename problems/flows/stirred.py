@@ -80,9 +80,9 @@ class StirredReactor(Flow):
             states = after.reshape(states.shape).copy()
             yield cells, after
 
-    def extent(self, part: str, count: int, is_smoke: bool) -> Extent:
+    def extent(self, part: str, count: int) -> Extent:
         fewest = (TRAINING_REACTORS if part == "train" else TEST_REACTORS) if self.box else 1
-        if is_smoke:
+        if self.is_smoke:
             return Extent(SMOKE_STEPS, fewest, SMOKE_PARTICLES)
         if part == "pilot":
             return Extent(PILOT_STEPS, fewest, FEWEST_PARTICLES)
@@ -125,9 +125,8 @@ class StirredReactor(Flow):
         return inflows, np.array(list(map(self._reacted, mixed, self._parameters(conditions))))
 
     def _reacted(self, state: np.ndarray, parameters: np.ndarray) -> np.ndarray:
-        if gas := self.conserved.gas:
-            named = dict(zip(gas.parameter_names, parameters, strict=True))
-            return gas.with_parameters(named).equilibrium(state)
+        if self.conserved.gas:
+            return self.conserved.equilibrium(state, parameters)
         end = np.array([self.model.t_start + LONG_AFTER * self.table.residence])
         atol = np.full(len(state), START_RTOL * START_FLOOR * (np.abs(state).max() or 1))
         solve = TrajectorySolver(self.model, end, SolverSettings(START_RTOL, atol))

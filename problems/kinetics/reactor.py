@@ -14,7 +14,6 @@ import numpy as np
 from problems.formulas.libraries import library, library_of
 from problems.kinetics.gas.arrays import for_numpy, for_symbols, for_torch
 from problems.kinetics.gas.coefficients import Coefficients, coefficients
-from problems.kinetics.gas.phases import open_gas
 from problems.kinetics.gas.rates import gas_rates
 from problems.kinetics.system import Array, System, laws_conserved_by
 from problems.schema.gas import Gas
@@ -108,13 +107,6 @@ class Reactor(System):
     def temperature(self, energy: Any, y: Any, steps: int = NEWTON_STEPS) -> Any:
         """At which the mass fractions in `y` have that energy. It starts from their temperature."""
         return self._of_states(lambda xp, thermo, *a: thermo.temperature(xp, *a, steps), y, energy)
-
-    def equilibrium(self, y: np.ndarray) -> np.ndarray:
-        """The state that this one burns to."""
-        solution = open_gas(self.gas)
-        self.put_into(solution, y, self.parameter_values)
-        solution.equilibrate("UV" if self.gas.is_constant_volume else "HP")
-        return np.append(solution.T, solution.Y)
 
     def put_into(self, solution: Any, y: np.ndarray, parameters: np.ndarray) -> None:
         """Gives a Cantera Solution this state."""

@@ -3,7 +3,7 @@
 import logging
 import re
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,7 +20,7 @@ KEYWORDS |= {"PLOG", "CHEB", "TCHEB", "PCHEB"}
 #: Below a reaction: a keyword or a collider, and what stands between its slashes.
 _ITEM = re.compile(r"([^\s/]+)\s*(?:/([^/\n]*)/?)?")
 _FORTRAN_NUMBER = re.compile(r"(?<!\S)([+-]?[\d.]+)[dD]([+-]?\d+)(?!\S)")
-_REPEATED = re.compile(r"Ignoring redundant (thermo data|declaration) for species '(.+)'")
+_REPEATED = re.compile(r"""Ignoring \w+ (\w+ data|declaration) for species ['"](\S+)['"]""")
 _SECTION = re.compile(r"^\s*(ELEM|SPEC|THER|REAC)", re.IGNORECASE | re.MULTILINE)
 #: Chemkin takes a section's name cut anywhere after four letters, and Cantera only right there.
 _ABBREVIATED = re.compile(
@@ -52,6 +52,8 @@ class Conversion:
 
 class _ChemkinParser(ck2yaml.Parser):
     """Cantera's reads only the first keyword of a line, and drops what it cannot place."""
+
+    wants_transport = False
 
     def read_kinetics_entry(self, entry: Any, surface: bool) -> Any:
         equation, _, below = entry.strip().partition("\n")
@@ -98,17 +100,23 @@ class _ChemkinParser(ck2yaml.Parser):
         return alike[0]
 
     def parse_transport_section(self, lines: Any) -> None:
-        """A reactor needs none, so a fault there is no obstacle."""
+        """Only a flame needs them, so a fault there is no obstacle unless they are asked for."""
+        if self.wants_transport:
+            super().parse_transport_section(lines)
 
 
-def convert(mechanism: Path, thermo: Path | None) -> Conversion:
+def convert(mechanism: Path, thermo: Path | None, transport: Path | None) -> Conversion:
     """In the permissive mode, which changes nothing for a file that does not need it."""
     with TemporaryDirectory() as folder, _log() as records:
         parser: Any = _ChemkinParser()  # Cantera's stubs lack some of it
         parser.permissive = parser.verbose = True
-        for path in filter(None, [mechanism, thermo]):
+        files = dict.fromkeys(filter(None, [mechanism, thermo]), parser.load_chemkin_file)
+        if transport:
+            files.setdefault(transport, parser.load_transport_file)
+        for path, load in files.items():
+            parser.wants_transport = path == transport
             with located(path.name):
-                _load(parser, path, Path(folder))
+                _load(parser, load, path, Path(folder))
                 faults = [_one_line(r) for r in records if r.levelno >= logging.ERROR]
                 if faults:
                     more = f" There are {len(faults) - 1} more faults." if faults[1:] else ""
@@ -120,7 +128,7 @@ def convert(mechanism: Path, thermo: Path | None) -> Conversion:
         return Conversion(converted.read_text(), lines, _notes(records))
 
 
-def _load(parser: _ChemkinParser, path: Path, folder: Path) -> None:
+def _load(parser: _ChemkinParser, load: Callable[[str], None], path: Path, folder: Path) -> None:
     require_readable(path)
     # Only comments can hold other characters than ASCII, in whatever encoding. The converter
     # would copy them into its YAML, which a tab or a control character then breaks.
@@ -129,7 +137,7 @@ def _load(parser: _ChemkinParser, path: Path, folder: Path) -> None:
     text = _ABBREVIATED.sub(lambda word: word[0].strip()[:4], text)
     (folder / path.name).write_text(text, encoding="ascii", errors="replace")
     try:
-        parser.load_data_file(str(folder / path.name), parser.load_chemkin_file, "input")
+        parser.load_data_file(str(folder / path.name), load, "input")
     except (ValueError, LookupError, AttributeError, TypeError, ck2yaml.InputError) as error:
         line = parser.current_range[0] + 1
         raise InputError(f"Cantera cannot convert it, from line {line} on: {error}.") from None

@@ -34,8 +34,9 @@ def standing_alone(given: GasAndConditions, folder: Path) -> Gas:
         raise InputError(f"Cantera no longer reads {path.name}; convert it with its {converter}.")
     if path.suffix.lower() not in YAML_SUFFIXES:
         return _from_chemkin(given, folder)
-    if given.thermo:
-        raise InputError("thermo is for a Chemkin mechanism; remove it.")
+    for key in ("thermo", "transport"):
+        if getattr(given, key):
+            raise InputError(f"{key} is for a Chemkin mechanism; remove it.")
     if not path.exists():
         with _placed_in(shipped_file(given.mechanism)):
             coefficients(gas)
@@ -69,7 +70,9 @@ def _from_chemkin(given: GasAndConditions, folder: Path) -> Gas:
     if given.phase:
         raise InputError("a Chemkin mechanism has one phase; remove phase.")
     path = folder / given.mechanism
-    conversion = convert(path, folder / given.thermo if given.thermo else None)
+    conversion = convert(
+        path, *(folder / n if n else None for n in (given.thermo, given.transport))
+    )
     with located(path.name), cantera_errors(conversion.in_chemkin_lines) as cantera:
         solution = parsed(conversion.yaml)
         text = _written_out(solution, cantera.YamlWriter())

@@ -37,6 +37,7 @@ class Gas(Table):
 
 class GasAndConditions(Gas):
     thermo: str = ""
+    transport: str = ""
     temperature: Positive
     pressure: Positive
     mole_fractions: Mixture | None = None

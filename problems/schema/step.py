@@ -12,7 +12,10 @@ from problems.schema.values import Conditions, Number, Positive, Table
 MAX_PARTICLES, MAX_FLOW_STEPS, MAX_TRAINING_CELLS = 10_000, 100_000, 5_000_000
 #: What --param can set, as step.NAME: in the table itself, and in each kind of flow.
 TABLE_KEYS = ("dt", "train", "holdout", "steps")
-FLOW_KEYS = {"stirred": ("particles", "residence", "mixing", "pairing")}
+FLOW_KEYS = {
+    "stirred": ("particles", "residence", "mixing", "pairing"),
+    "flame": ("cells", "heat_loss"),
+}
 
 
 class Stream(Table):
@@ -48,6 +51,14 @@ class Stirred(Table):
         return particles
 
 
+class FlameTable(Table):
+    cells: Annotated[int, Field(ge=60, le=2000)] = 160
+    #: The rate, per second, at which the gas cools toward the coldest stream.
+    heat_loss: Annotated[Number, Field(ge=0)] = 0.0
+    #: The stream that the gas's own mixture meets. Without one, the flame is premixed.
+    against: Stream | None = None
+
+
 class CellFile(Table):
     """The user's cells stay in their file. The reader fills in what a stored run needs of it."""
 
@@ -73,6 +84,7 @@ class StepTable(Table):
     dt: Annotated[tuple[Positive, Positive], BeforeValidator(_as_pair)]
     states: Annotated[CellFile, _as_table("file")] | None = None
     stirred: Stirred | None = None
+    flame: FlameTable | None = None
     vary: dict[str, Annotated[Range, _as_table("range")]] = Field({}, max_length=MAX_VARIED)
     steps: Annotated[int, Field(ge=10, le=MAX_FLOW_STEPS)] | None = None
     train: Annotated[int, Field(ge=100, le=MAX_TRAINING_CELLS)] = 80_000
@@ -83,10 +95,14 @@ class StepTable(Table):
         if self.dt[0] > self.dt[1]:
             raise InputError("dt: write [shortest, longest], with the lower value first.")
         if not (self.states or self.kind):
-            raise InputError('give your own cells, as states = "FILE", or a stirred reactor.')
+            raise InputError(
+                'give your own cells, as states = "FILE", or a flow: stirred or flame.'
+            )
+        if len(kinds := [key for key in FLOW_KEYS if getattr(self, key)]) > 1:
+            raise InputError(f"it has one flow; remove {' or '.join(kinds)}.")
         if not self.kind and (self.vary or self.steps):
             key = "vary" if self.vary else "steps"
-            raise InputError(f"{key} belongs to a stirred reactor; add one, or remove {key}.")
+            raise InputError(f"{key} belongs to a flow; add stirred or flame, or remove {key}.")
         return self
 
     @property

@@ -80,6 +80,32 @@ def test_a_sentence_under_each_table_says_what_to_use(add, cli, tmp_path, track,
     assert verdict in cli("leaderboard", tmp_path, "--no-figures").out
 
 
+@pytest.mark.parametrize(
+    ("ranked_by", "kelvins", "verdict"),
+    [
+        ("nrmse_flow", (9, 9), "Use a:"),
+        ("nrmse_flow", (77, 9), "Use b:"),
+        (
+            "nrmse_flow",
+            (77, 11),
+            "Use a solver: a is the most accurate surrogate, at 1.0e-04; a is not safe",
+        ),
+        (
+            "nrmse_change",
+            (0, 0),
+            "No verdict: a is the most accurate surrogate, at 1.0e-04, but single steps",
+        ),
+    ],
+)
+def test_no_stepper_is_advised_that_fails_off_design_or_met_no_flow(
+    add, cli, tmp_path, ranked_by, kelvins, verdict
+):
+    for name, error, off in zip("ab", (1e-4, 1e-3), kelvins, strict=True):
+        scores = {ranked_by: error, "speedup": 5, "temperature_worst_off_design": off}
+        add(name, [1], track="step", scores=scores | {"nrmse_major": error})
+    assert verdict in cli("leaderboard", tmp_path, "--no-figures").out
+
+
 def test_learn_ranks_by_the_unseen_error(add, board):
     add("spline", [1], track="learn", scores={"nrmse_major": 1e-9, "nrmse_unseen": 1})
     add("model", [1], track="learn", scores={"nrmse_major": 1e-3, "nrmse_unseen": 1e-2})

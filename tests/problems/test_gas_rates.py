@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 
+from problems.flows.conserved import Conserved
 from problems.kinetics.symbolic import Linearised
 from problems.problem import load_problem
 from problems.solvers.batches import TrajectorySolver
@@ -194,7 +195,7 @@ def test_energy_and_temperature_are_canteras_in_each_library(pair):
 
 def test_equilibrium_keeps_the_elements_and_the_energy(pair):
     (model, gas), system = pair, pair[0].system
-    burnt = system.equilibrium(model.initial)
+    burnt = Conserved(system).equilibrium(model.initial, system.parameter_values)
     gas.Y = model.initial[1:]
     shares = [gas.elemental_mass_fraction(name) for name in system.element_names]
     np.testing.assert_allclose(system.elements @ burnt[1:], shares, rtol=1e-7)

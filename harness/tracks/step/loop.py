@@ -1,7 +1,8 @@
 """Runs the test flow with any chemistry, and compares its particles with the solver's."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -26,6 +27,8 @@ class TrueFlow:
     flow: UnseenFlow
     #: After each kept step, with shape (steps, particles, species).
     states: np.ndarray
+    #: Those before them, in a row.
+    cells: Cells
     #: Before or after a step.
     peak: np.ndarray
     major: np.ndarray
@@ -38,7 +41,8 @@ class TrueFlow:
         shape, major = (len(flow.kept), flow.size, -1), task.major_in(true)
         before = np.concatenate(true.cells.states.reshape(shape)[flow.scored])
         plane = StatePlane.of(task, major, before)
-        return cls(task, flow, true.after.reshape(shape), true.peak, major, plane, time_unit)
+        states = true.after.reshape(shape)
+        return cls(task, flow, states, true.cells, true.peak, major, plane, time_unit)
 
     @property
     def time_axis(self) -> tuple[str, np.ndarray]:
@@ -55,7 +59,10 @@ class TrueFlow:
         try:
             for step, (_, after) in enumerate(self.flow.run(react, steps)):
                 keep_alive()
-                shares = (after - self.states[step])[:, self.major] / self.peak[self.major]
+                true = self.states[step]
+                shares = (self.flow.aligned(after, true) - true)[:, self.major] / self.peak[
+                    self.major
+                ]
                 squares += rms(shares, axis=0) ** 2
                 error = float(np.sqrt(squares.max() / steps))
                 if error > target and step >= FEWEST_STEPS:
@@ -71,14 +78,14 @@ class Loop:
     def __init__(self, truth: TrueFlow, react: React, keep_alive: Callable[[], None]) -> None:
         self.truth, self.task, self.keep_alive, self.fault = truth, truth.task, keep_alive, ""
         places = {step: place for place, step in enumerate(truth.flow.kept.tolist())}
-        #: As the truth's. Where the flow did not get to, they are NaN.
-        self.states = np.full(truth.states.shape, np.nan)
+        #: After and before the kept steps. Where the flow did not get to, they are NaN.
+        self.states, self._before = np.full((2, *truth.states.shape), np.nan)
         self._met: list[Cells] = []
         try:
             for step, (cells, after) in enumerate(truth.flow.run(react)):
                 keep_alive()
                 if step in places:
-                    self.states[places[step]] = after
+                    self.states[places[step]], self._before[places[step]] = after, cells.states
                 if step * after.size < MOST_NUMBERS:
                     self._met.append(cells)
                 self._require_tame(after, step + 1)
@@ -90,10 +97,14 @@ class Loop:
         """The cells that `react` was given, in their order."""
         return Cells.joined(self._met)
 
+    @cached_property
+    def errors(self) -> np.ndarray:
+        return self.truth.flow.aligned(self.states, self.truth.states) - self.truth.states
+
     def nrmse(self, places: np.ndarray | slice) -> float:
         """Over these of the kept steps."""
         major = self.truth.major
-        errors = (self.states[places] - self.truth.states[places])[..., major]
+        errors = self.errors[places][..., major]
         worst = (rms(errors, axis=(0, 1)) / self.truth.peak[major]).max()
         return float(np.nan_to_num(worst, nan=np.inf))
 
@@ -107,31 +118,52 @@ class Loop:
         found = {"nrmse_flow": self.nrmse(scored), "error_growth": late / early if early else 1.0}
         if self.task.temperature:
             column = self.task.species.index(self.task.temperature)
-            errors = self.states[scored, :, column] - truth.states[scored, :, column]
-            found["temperature_rmse"] = float(rms(errors))
+            found["temperature_rmse"] = float(rms(self.errors[scored, :, column]))
         of_its_kind = truth.flow.reactor.scores(self._comparison)
         return found | {name: float(value) for name, value in of_its_kind.items()}
 
     def curves(self) -> Arrays:
         truth, scored, (clock, times) = self.truth, self.truth.flow.scored, self.truth.time_axis
-        true, found, shown = truth.states[scored], self.states[scored], truth.plane.columns[0]
-        errors = (np.abs(found - true)[..., truth.major] / truth.peak[truth.major]).max(axis=2)
-        means = (states[..., shown].mean(axis=1) for states in (true, found))
-        rmse = rms(found[..., shown] - true[..., shown], axis=1)
+        true, errors, shown = truth.states[scored], self.errors[scored], truth.plane.columns[0]
+        means = (states[..., shown].mean(axis=1) for states in (true, true + errors))
+        rmse = rms(errors[..., shown], axis=1)
+        errors = (np.abs(errors)[..., truth.major] / truth.peak[truth.major]).max(axis=2)
         return truth.plane.error_map(errors.ravel(), "in the loop") | {
             "flow_labels": np.array([truth.plane.labels[0], clock]),
             "flow_history": np.column_stack([times, *means, rmse]),
         }
 
+    def scores_off_design(self) -> Scores:
+        found, names = (
+            {} if self.fault else self.scores(),
+            self.truth.flow.reactor.judged_off_design,
+        )
+        return {f"{name}_off_design": found.get(name, np.inf) for name in names}
+
+    def profiles(self, prefix: str, fell_back: Iterable[np.ndarray]) -> Arrays:
+        """`fell_back` has the flags of its last steps."""
+        if self.fault:
+            return {}
+        flow, shares = self.truth.flow, np.mean(list(fell_back), axis=0)
+        found = flow.reactor.profiles(self._comparison, shares.reshape(flow.reactors, -1))
+        return {f"{prefix}_{name}": array for name, array in found.items()}
+
     @property
     def _comparison(self) -> Comparison:
         truth, flow = self.truth, self.truth.flow
-        shape = len(flow.kept), flow.reactors, flow.particles, -1
+        true_before = truth.cells.states.reshape(truth.states.shape)
+        true, found, true_before, found_before = map(
+            flow.by_reactor, (truth.states, self.states, true_before, self._before)
+        )
         return Comparison(
-            truth.states.reshape(shape),
-            self.states.reshape(shape),
+            true,
+            found,
+            true_before,
+            found_before,
+            truth.cells.dt[:: flow.particles].reshape(-1, flow.reactors),
             flow.scored,
-            lambda react: Loop(truth, react, self.keep_alive).states.reshape(shape),
+            flow.events,
+            lambda react: flow.by_reactor(Loop(truth, react, self.keep_alive).states),
         )
 
     def _require_tame(self, states: np.ndarray, step: int) -> None:

@@ -1,5 +1,6 @@
 """Calls a stepper as a flow solver would, and judges its single steps."""
 
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -18,6 +19,9 @@ if TYPE_CHECKING:
     from methods.contract import Surrogate
     from methods.parts.flow.cell_stepper import CellStepper
 
+#: A figure shows which cells fell back in so many steps at the end of a flow.
+RECENT_STEPS = 100
+
 
 class Caller:
     """A `React` that checks the stepper's results, and counts its fallbacks."""
@@ -25,6 +29,7 @@ class Caller:
     def __init__(self, stepper: "CellStepper") -> None:
         self.stepper = stepper
         self.cells = self.fallbacks = 0
+        self.recent: deque[np.ndarray] = deque(maxlen=RECENT_STEPS)
 
     def __call__(self, cells: Cells) -> np.ndarray:
         return self.step(cells)[0]
@@ -39,6 +44,7 @@ class Caller:
             raise ValueError(f"step gave the shapes {shapes}, not {wanted}")
         self.cells += len(cells)
         self.fallbacks += int(fell_back.sum())
+        self.recent.append(fell_back)
         return states, fell_back
 
     @property

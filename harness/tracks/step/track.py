@@ -25,7 +25,7 @@ from harness.tracks.track import (
 )
 from problems.answer import Answer
 from problems.data.examples import Mapper
-from problems.data.flows import FlowSets
+from problems.data.flows import FlowSets, UnseenFlow
 from problems.data.own_cells import cells_in
 from problems.errors import located
 from problems.problem import Problem
@@ -38,7 +38,7 @@ if TYPE_CHECKING:
 STORED_STEPS = 20
 #: A smoke flow has so few particles that it may take this long until any two of them react.
 SMOKE_VALIDATION_STEPS = 60
-NO_FLOW = {"one step only": "no flow was run, as the problem has no stirred reactor"}
+NO_FLOW = {"one step only": "no flow was run, as the problem gives only cells"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,12 +46,14 @@ class StepCase(Case):
     task: StepTask
     answer: CellAnswer
     truth: TrueFlow | None
+    off_design: TrueFlow | None = None
 
 
 class StepTrack(Track[StepCase]):
     name = "step"
     description = "The chemistry step of a flow solver"
     ranking = ("nrmse_flow", "nrmse_change")
+    too_little_tested = "single steps cannot show what adds up in a flow; add stirred or flame"
     comparisons = ("speed", "curve")
     figures = ("flow",)
     unit = ("cell", "cells")
@@ -64,7 +66,6 @@ class StepTrack(Track[StepCase]):
     def case(self, wanted: CaseRequest, mapper: Mapper = starmap) -> StepCase:
         problem, sets = wanted.problem, FlowSets(wanted.problem, wanted.is_smoke)
         task, test, flow = sets.task(), sets.test_cells(), sets.test_flow
-        time_unit = problem.definition.time_unit
         with located(f"{problem.source}: step"):
             answer = CellAnswer.of(task, test)
         return StepCase(
@@ -77,7 +78,8 @@ class StepTrack(Track[StepCase]):
             data_hash=hash_of(task.train.after, task.validation.after),
             stiffness=sets.stiffness(test),
             notes={} if flow else NO_FLOW,
-            truth=TrueFlow.of(task, flow, sets.true_flow(), time_unit) if flow else None,
+            truth=_truth(task, sets, flow),
+            off_design=_truth(task, sets, sets.off_design_flow),
         )
 
     def validation_case(self, wanted: CaseRequest, mapper: Mapper = starmap) -> StepCase:
@@ -87,7 +89,7 @@ class StepTrack(Track[StepCase]):
         if sets.test_flow:
             steps = SMOKE_VALIDATION_STEPS if wanted.is_smoke else sets.test_flow.steps
             flow = replace(sets.test_flow, stream="tuning", steps=steps)
-            truth = TrueFlow.of(task, flow, sets.true_flow(flow), problem.definition.time_unit)
+            truth = _truth(task, sets, flow)
         with located(f"{problem.source}: step"):
             answer = CellAnswer.of(task, task.validation)
         return StepCase(
@@ -151,7 +153,7 @@ class StepTrack(Track[StepCase]):
         with as_fitted(fit.surrogate) as caller:
             if case.truth:
                 loop = Loop(case.truth, caller, fit.watch.keep_alive)
-                fit.arrays.update(loop.curves())
+                fit.arrays.update(loop.curves() | loop.profiles("profiles", caller.recent))
                 if loop.fault:
                     yield {"nrmse_flow": np.inf}
                     raise NotFiniteError(loop.fault)
@@ -159,4 +161,14 @@ class StepTrack(Track[StepCase]):
             else:
                 caller(case.answer.cells)
             yield {"fallback_share": caller.fallback_share}
+        if case.off_design:
+            with as_fitted(fit.surrogate) as caller:
+                strayed = Loop(case.off_design, caller, fit.watch.keep_alive)
+            fit.arrays.update(strayed.profiles("off_design", caller.recent))
+            yield strayed.scores_off_design() | {"fallback_share_off_design": caller.fallback_share}
         yield speed_scores(case.key, case.task, case.answer, loop, fit, investment)
+
+
+def _truth(task: StepTask, sets: FlowSets, flow: UnseenFlow | None) -> TrueFlow | None:
+    time_unit = sets.problem.definition.time_unit
+    return flow and TrueFlow.of(task, flow, sets.true_flow(flow), time_unit)

@@ -1,0 +1,35 @@
+"""Where a premixed flame's front stands in its row of cells, and how thick it is.
+
+Profiles have the shape (..., cells, species), with the fresh gas first.
+"""
+
+import numpy as np
+
+#: The front is the part of the temperature's rise between these shares of it.
+LOW, HIGH = 0.2, 0.6
+
+
+def position(profiles: np.ndarray) -> np.ndarray:
+    """In cells. It is a sum of smooth terms, so it moves evenly as the front crosses a cell."""
+    reached = np.maximum.accumulate(profiles[..., 0], axis=-1)
+    rise = reached - reached[..., :1]
+    share = (rise / rise[..., -1:].clip(min=1) - LOW) / (HIGH - LOW)
+    return (1 + np.cos(np.pi * share.clip(0, 1))).sum(axis=-1) / 2
+
+
+def thickness(profiles: np.ndarray) -> np.ndarray:
+    """In cells: the rise of the temperature over its steepest slope."""
+    temperature = profiles[..., 0]
+    return np.ptp(temperature, axis=-1) / np.abs(np.diff(temperature)).max(axis=-1)
+
+
+def resampled(profiles: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """At `places` with shape (..., count), by cubics. Beyond its ends a profile is level."""
+    last = profiles.shape[-2] - 1
+    cell, share = np.divmod(np.nan_to_num(places).clip(0, last)[..., None], 1)
+    found, nodes = np.zeros(()), (-1, 0, 1, 2)
+    for node in nodes:
+        weight = np.prod([(share - k) / (node - k) for k in nodes if k != node], axis=0)
+        rows = (cell.astype(int) + node).clip(0, last)
+        found = found + weight * np.take_along_axis(profiles, rows, axis=-2)
+    return found

@@ -1,0 +1,116 @@
+"""A flame that runs freely into a mixture of fuel and oxidizer."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+
+from problems.errors import InputError
+from problems.flows import fronts
+from problems.flows.flame import Burners, Flame, Start
+from problems.flows.flow import Comparison
+from problems.flows.solver import CellSolver
+from problems.solvers.settings import SolverSettings
+
+#: The row of cells is so many flame thicknesses long, with this share of it ahead of the front.
+THICKNESSES, AHEAD = 12, 0.55
+#: At either end, where a cell enters or leaves a step sooner or later, this share is not compared.
+MARGIN = 0.05
+#: In kg/m²: the thickness at which the search for a flame starts, and that of one which has
+#: gone out. It would move at under 1 cm/s.
+FIRST_THICKNESS, GONE_OUT = 2e-4, 5e-3
+#: The search has rounds of a time scale each, in so many steps. Most are on a coarse grid.
+ROUND_STEPS, COARSE_CELLS = 40, 64
+FEWEST_ROUNDS, MOST_ROUNDS, SMOKE_ROUNDS = 8, 30, 2
+#: It ends when no thickness changes by this share in a round.
+SETTLED = 0.05
+#: Its solver's tolerance, and the mass fraction below which that is absolute.
+RTOL, FLOOR = 1e-2, 1e-3
+
+
+@dataclass(frozen=True)
+class PremixedFlame(Flame):
+    """Its row of cells follows the front: as a fresh cell enters, a burnt one leaves."""
+
+    def aligned(self, found: np.ndarray, true: np.ndarray) -> np.ndarray:
+        """At the front, as a flame that is a little too fast soon stands elsewhere."""
+        lead = fronts.position(found) - fronts.position(true)
+        moved, places = true.copy(), np.arange(self.particles)[self._compared] + lead[..., None]
+        moved[..., self._compared, :] = fronts.resampled(found, places)
+        return moved
+
+    def scores(self, comparison: Comparison) -> dict[str, Any]:
+        true = self._speeds(comparison, comparison.true_before, comparison.true)
+        found = self._speeds(comparison, comparison.found_before, comparison.found)
+        speeds = {"flame_speed": found.mean(), "flame_speed_error": np.abs(found / true - 1).max()}
+        return super().scores(comparison) | speeds
+
+    @property
+    def _compared(self) -> slice:
+        margin = round(MARGIN * self.particles)
+        return slice(margin, -margin)
+
+    def _speeds(self, comparison: Comparison, before: np.ndarray, after: np.ndarray) -> np.ndarray:
+        """Of the fresh gas whose heat of reaction each flame releases."""
+        burners, start = self._tested(comparison)
+        fresh = burners.streams
+
+        def heat_of(change: np.ndarray) -> np.ndarray:
+            change[..., 0] = fresh[:, 0, 0]
+            return comparison.mean(self._gas.energy(change))
+
+        power = start.mass * heat_of((after - before).sum(axis=2) / comparison.dt[..., None])
+        density = self._diffusion.density(fresh, burners.pressure)[:, 0]
+        return power / (density * heat_of(comparison.true[:, :, -1] - fresh[:, 0]))
+
+    def _fed(self, profiles: np.ndarray, burners: Burners) -> np.ndarray:
+        count = profiles.shape[1]
+        entering = np.floor(np.nan_to_num(AHEAD * count - fronts.position(profiles))).clip(min=0)
+        if not entering.any():
+            return profiles
+        rows = (np.arange(1, count + 1) - entering[:, None].astype(int)).clip(min=0)
+        return np.hstack([burners.streams, profiles])[np.arange(len(rows))[:, None], rows]
+
+    def _start(self, burners: Burners) -> Start:
+        """From burnt gas beside fresh gas, with long steps that follow the flame's thickness."""
+        fresh, count = burners.streams, len(burners.streams)
+        burnt = np.array(list(map(self.conserved.equilibrium, fresh[:, 0], burners.parameters)))
+        progress = expit(4 * THICKNESSES * (np.linspace(0, 1, COARSE_CELLS) - AHEAD))[:, None]
+        mass = np.full(count, THICKNESSES * FIRST_THICKNESS / COARSE_CELLS)
+        start = self._fitted(fresh + progress * (burnt[:, None] - fresh), mass, burners)
+        for done in range(1, (SMOKE_ROUNDS if self.is_smoke else MOST_ROUNDS) + 1):
+            mass, start = start.mass, self._fitted(self._round(start, burners), start.mass, burners)
+            if done >= FEWEST_ROUNDS and np.allclose(start.mass, mass, SETTLED, 0):
+                break
+        is_out = np.isclose(start.mass * COARSE_CELLS, THICKNESSES * GONE_OUT)
+        for state in fresh[is_out & (not self.design), 0]:
+            present = ", ".join(
+                f"{n} = {y:.3g}" for n, y in zip(self.model.species, state, strict=True) if y
+            )
+            raise InputError(
+                f"flame: none burns in the gas with {present}; "
+                "bring it nearer to stoichiometric, or lower any heat_loss."
+            )
+        return self._fitted(start.profiles, start.mass, burners, self.particles)
+
+    def _round(self, start: Start, burners: Burners) -> np.ndarray:
+        atol = np.full(len(self.model.species), RTOL * FLOOR)
+        solver = CellSolver(self.model, self.varied, SolverSettings(RTOL, atol))
+        profiles, dt = start.profiles, start.time_scale / ROUND_STEPS
+        for step in range(1, ROUND_STEPS + 1):
+            _, profiles = self._step(solver, burners, profiles, start.mass, dt, step)
+        return profiles
+
+    def _fitted(
+        self, profiles: np.ndarray, mass: np.ndarray, burners: Burners, cells: int = COARSE_CELLS
+    ) -> Start:
+        """On cells of the mass that suits the front as it is now."""
+        thickness = np.fmin(mass * fronts.thickness(profiles), GONE_OUT)
+        suited = THICKNESSES * thickness / cells
+        offsets = (np.arange(cells) + 0.5 - AHEAD * cells) * (suited / mass)[:, None]
+        moved = fronts.resampled(profiles, fronts.position(profiles)[:, None] - 0.5 + offsets)
+        moved = moved.clip(min=0)
+        moved[..., 1:] /= moved[..., 1:].sum(axis=-1, keepdims=True)
+        diffusivity = self._diffusion.of_heat(burners.streams, burners.pressure)[:, 0]
+        return Start(moved, suited, thickness**2 / (2 * diffusivity))
