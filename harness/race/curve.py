@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from harness.race.stopwatch import Call, Stopwatch, Workload
 from harness.store.record import CurvePoint, Mismatch
 from problems.cache import cached
 from problems.kinetics.system import Model
-from problems.solvers.settings import SolverSettings
+from problems.solvers.settings import CVODE, SolverSettings
 from problems.solvers.work import SolverError
 
 #: Relative tolerances. Beyond the first, a solver accepts whatever step it tries.
@@ -28,8 +28,8 @@ STEPS, FALLBACK = sorted({round(2 ** (half / 2)) for half in range(25)}), (1e-2,
 WILD = 1.0
 #: Cached times are rough: a setting within this factor of the fastest may yet win.
 CLOSE = 1.3
-#: Rows in the batch that gives such a time.
-ROUGH_BATCH = 1000
+#: Rows in the batch that gives such a time, and the tolerance of the gauge that is timed around it.
+ROUGH_BATCH, GAUGE_RTOL = 1000, 1e-3
 #: An error is followed to this multiple of the target, so that it serves the other seeds too.
 BEYOND = 2.0
 #: Errors that differ by this share are equal.
@@ -170,24 +170,44 @@ class Curve:
             error, limit = found
             return bool(error <= limit or error > target)
 
-        return float(cached(self._key("error", setting), np.empty(0), measured, will_do)[0])
+        return float(self._cached(f"error {setting}", measured, will_do)[0])
 
     def _seconds(self, setting: Setting) -> float:
-        """Per row. A new stopwatch draws the same rows for every setting."""
+        """Per row, at the pace that the machine had when the curve was begun."""
 
         def measured() -> np.ndarray:
-            watch, load = Stopwatch(self.watch.is_smoke, self.watch.keep_alive), self.job.load
+            load = self.job.load
             load = load._replace(largest_batch=min(load.largest_batch, ROUGH_BATCH))
             try:
-                return np.array(watch.best_batch(self.solver(setting), load)[0])
+                before = self._slowdown()
+                seconds = self._timed(setting, load)
+                return np.array(seconds / math.sqrt(before * self._slowdown()))
             except SolverError:
                 return np.array(math.inf)
 
-        what = f"seconds on {platform.node()}, smoke {self.watch.is_smoke}"
-        return float(cached(self._key(what, setting), np.empty(0), measured))
+        return float(self._cached_time(str(setting), measured))
 
-    def _key(self, what: str, setting: Setting) -> str:
-        return f"{what} {setting} {self.job.key} {_code_version()}"
+    def _slowdown(self) -> float:
+        """Even CPU time varies with a core's other load, which one setting serves to gauge."""
+        if self.watch.is_smoke or self.schemes[0] == CVODE:
+            return 1.0
+        try:
+            gauge = Setting(self.schemes[0], GAUGE_RTOL, *self.job.variants[0])
+            now = self._timed(gauge, self.job.load._replace(largest_batch=1))
+        except SolverError:
+            return 1.0
+        return now / float(self._cached_time("gauge", lambda: np.array(now)))
+
+    def _timed(self, setting: Setting, load: Workload) -> float:
+        """A new stopwatch draws the same rows for every setting."""
+        watch = Stopwatch(self.watch.is_smoke, self.watch.keep_alive)
+        return watch.best_batch(self.solver(setting), load)[0]
+
+    def _cached_time(self, what: str, measured: Callable[[], np.ndarray]) -> np.ndarray:
+        return self._cached(f"{what} on {platform.node()}, smoke {self.watch.is_smoke}", measured)
+
+    def _cached(self, what: str, *arguments: Callable[..., Any]) -> np.ndarray:
+        return cached(f"{what} {self.job.key} {_code_version()}", np.empty(0), *arguments)
 
 
 @cache

@@ -14,10 +14,12 @@ BATCHES = (10, 100, 1000, 10_000)
 SLOW, WORTHWHILE = 0.03, 2.0
 #: A call that takes this long has averaged its noise out, and gets no larger batch.
 AMPLE = 0.5
+#: Of a quick batch that may be the best, as its memory may have been new, or the core busy.
+RETRIES = 2
 #: In a lap, a call is repeated until it has taken this long in all, or this often.
-LAP, MOST_CALLS = 0.02, 100
+LAP, MOST_CALLS = 0.005, 100
 #: Rounds go on until they have taken this long in all, within these counts.
-ALL_ROUNDS, FEWEST_ROUNDS, MOST_ROUNDS = 1.5, 3, 11
+ALL_ROUNDS, FEWEST_ROUNDS, MOST_ROUNDS = 0.6, 3, 11
 
 #: Takes a batch of inputs, a row each.
 Call = Callable[[Any], Any]
@@ -62,17 +64,17 @@ class Stopwatch:
     def best_batch(self, call: Call, load: Workload) -> tuple[float, int]:
         """The seconds per row in the size that suits the call best, and that size."""
         call(load.draw(self.random, 1))  # it may set itself up
-        sizes, found = self._sizes(load), []
+        sizes, found = self._sizes(load), {}
         before = self._batch(call, load, 1) if sizes[1:] else 0.0
         for size in sizes:
-            seconds = self._batch(call, load, size)
-            if seconds < AMPLE / 2 and not self.is_smoke:  # its memory may have been new
-                seconds = min(seconds, self._batch(call, load, size))
-            found.append((each := seconds / size, size))
-            if seconds > (AMPLE if before > WORTHWHILE * each else SLOW):
+            found[size] = (seconds := self._batch(call, load, size)) / size
+            if seconds > (AMPLE if before > WORTHWHILE * found[size] else SLOW):
                 break
-            before = each
-        return min(found)
+            before = found[size]
+        for size in [*found] * (0 if self.is_smoke else RETRIES):
+            if found[size] < WORTHWHILE * min(found.values()) and found[size] * size < SLOW:
+                found[size] = min(found[size], self._batch(call, load, size) / size)
+        return min((seconds, size) for size, seconds in found.items())
 
     def lap_of(self, call: Call, load: Workload) -> Lap:
         size = self.best_batch(call, load)[1]

@@ -95,8 +95,9 @@ def race(
     rivals.sort(key=lambda rival: (rival.match.is_less_accurate, rival.ratios[1]))
     groups = {"": rivals, QUOTED: [r for r in rivals if r.match.setting.scheme == CVODE]}
     named = {ending: group[0] for ending, group in groups.items() if group}
-    seconds = float(np.median(ours))
-    return RaceResult(seconds, named, points and [CurvePoint("", seconds, job.target), *points])
+    if points and rivals:  # the surrogate's point is at the curve's pace
+        points.insert(0, CurvePoint("", rivals[0].match.seconds / rivals[0].ratios[1], job.target))
+    return RaceResult(float(np.median(ours)), named, points)
 
 
 def _lap(curve: Curve, match: Match) -> Lap:

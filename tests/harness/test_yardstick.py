@@ -276,6 +276,13 @@ def test_in_a_flow_the_real_solvers_match_a_baseline_at_its_own_setting(monkeypa
     assert scores.solver_rtol_cvode < 1e-2
 
 
+def test_a_busy_moment_does_not_bend_the_curve(case):
+    pace = [1]
+    made = curve.Curve(job_at(case, 1, lambda: pace[0]), ["rodas"], Stopwatch(False, lambda: None))
+    at_ease, pace[0] = made.seconds(curve.Setting("rodas", 0.1, 1)), 2
+    assert made.seconds(curve.Setting("rodas", 0.01, 1)) == at_ease == 1
+
+
 def burn():
     start = time.thread_time()
     while time.thread_time() < start + 0.05:
@@ -342,7 +349,7 @@ def test_a_stepper_is_timed_per_cell_against_a_solver_as_accurate(monkeypatch, f
     assert (scores.scheme, scores.solver_rtol) == ("ros3", pytest.approx(10**-3.75))
     assert (scores.seconds_per_cell, scores.speedup) == pytest.approx((ours, 3.75e-5 / ours))
     own_point, *points = scores.curve
-    assert (own_point.scheme, own_point.seconds) == ("", scores.seconds_per_cell)
+    assert (own_point.scheme, own_point.seconds) == ("", pytest.approx(ours))
     assert sorted(points) == sorted(points, key=lambda point: -point.error) and len(points) > 3
 
 
