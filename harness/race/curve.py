@@ -28,8 +28,10 @@ STEPS, FALLBACK = sorted({round(2 ** (half / 2)) for half in range(25)}), (1e-2,
 WILD = 1.0
 #: Cached times are rough: a setting within this factor of the fastest may yet win.
 CLOSE = 1.3
-#: Rows in the batch that gives such a time, and the tolerance of the gauge that is timed around it.
-ROUGH_BATCH, GAUGE_RTOL = 1000, 1e-3
+#: Rows in the batch that gives such a time. CVODE has no lanes to fill, and gets few.
+ROUGH_ROWS, FEW_ROWS = 48, 3
+#: Of the setting that is timed before and after each.
+GAUGE_RTOL = 1e-3
 #: An error is followed to this multiple of the target, so that it serves the other seeds too.
 BEYOND = 2.0
 #: Errors that differ by this share are equal.
@@ -176,11 +178,9 @@ class Curve:
         """Per row, at the pace that the machine had when the curve was begun."""
 
         def measured() -> np.ndarray:
-            load = self.job.load
-            load = load._replace(largest_batch=min(load.largest_batch, ROUGH_BATCH))
             try:
                 before = self._slowdown()
-                seconds = self._timed(setting, load)
+                seconds = self._timed(setting, FEW_ROWS if setting.scheme == CVODE else ROUGH_ROWS)
                 return np.array(seconds / math.sqrt(before * self._slowdown()))
             except SolverError:
                 return np.array(math.inf)
@@ -193,14 +193,17 @@ class Curve:
             return 1.0
         try:
             gauge = Setting(self.schemes[0], GAUGE_RTOL, *self.job.variants[0])
-            now = self._timed(gauge, self.job.load._replace(largest_batch=1))
+            now = self._timed(gauge, FEW_ROWS)
         except SolverError:
             return 1.0
         return now / float(self._cached_time("gauge", lambda: np.array(now)))
 
-    def _timed(self, setting: Setting, load: Workload) -> float:
+    def _timed(self, setting: Setting, rows: int) -> float:
         """A new stopwatch draws the same rows for every setting."""
         watch = Stopwatch(self.watch.is_smoke, self.watch.keep_alive)
+        load = self.job.load
+        rows = max(min(rows, load.largest_batch), load.smallest_batch)
+        load = load._replace(smallest_batch=rows, largest_batch=rows)
         return watch.best_batch(self.solver(setting), load)[0]
 
     def _cached_time(self, what: str, measured: Callable[[], np.ndarray]) -> np.ndarray:
