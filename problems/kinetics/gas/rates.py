@@ -28,11 +28,12 @@ def gas_rates(
     )
     constants = xp.concat([law.constants(xp, state) for law in c.laws]) * multipliers
     backward = c.is_reversible * _inverse_equilibria(xp, c, t) * reverse
-    production = c.changes @ (constants * (forward - backward)) / density
+    production = c.changes @ (constants * (forward - backward))
 
     released = -t.value * xp.sum(thermo.energies(xp, t) * production, 0)
-    heating = released / xp.sum(thermo.heat_capacities(xp, t) * moles, 0)
-    return xp.concat([heating, production * thermo.weights])
+    heating = released / (density * xp.sum(thermo.heat_capacities(xp, t) * moles, 0))
+    # Whatever is done to the production is done to each entry of the Jacobian too.
+    return xp.concat([heating, production * (thermo.weights / density)])
 
 
 def _inverse_equilibria(xp: Any, c: Coefficients, t: Temperature) -> Any:
