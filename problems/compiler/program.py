@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from functools import cached_property
+from itertools import product
+from typing import Any, NamedTuple
 
 import casadi
 from llvmlite import ir
@@ -19,19 +21,21 @@ JUMPS = {casadi.OP_FLOOR, casadi.OP_CEIL, casadi.OP_LT, casadi.OP_LE, casadi.OP_
 Formula = Callable[..., Any]
 
 
+class Call(NamedTuple):
+    """Of each part in turn, with a pointer to each variable."""
+
+    parts: Sequence[ir.Function]
+    variables: Sequence[range]
+    operations: int
+
+
 class Program:
     """Memory is a table with a column per lane, and a variable is a range of its rows."""
 
     def __init__(self, lanes: int) -> None:
         self.module, self.lanes, self.rows = ir.Module(), lanes, 0
         self._compiled: dict[Formula, tuple[list[ir.Function], range, int]] = {}
-        self.begin()
-
-    def begin(self, name: str = "") -> None:
-        """What follows goes into a new function of the memory, whose operations are counted."""
-        self.function, self.operations = new_function(self.module, [POINTER], name), 0
-        self._builder = ir.IRBuilder(self.function.append_basic_block())
-        self._builder.position_before(self._builder.ret_void())
+        self.calls: list[Call] = []
 
     def variable(self, size: int) -> range:
         self.rows += size
@@ -51,12 +55,27 @@ class Program:
         self.call(parts, operations, *inputs, *outputs, scratch)
 
     def call(self, functions: Sequence[ir.Function], operations: int, *variables: range) -> None:
-        """Each of them in turn, with a pointer to each variable."""
-        self.operations += operations
-        memory = self.function.args[0]
-        pointers = [self._builder.gep(memory, [INTEGER(v.start * self.lanes)]) for v in variables]
-        for function in functions:
-            self._builder.call(function, pointers)
+        self.calls.append(Call(functions, variables, operations))
+
+    @cached_property
+    def function(self) -> ir.Function:
+        """All of the calls, as a function of the memory."""
+        return self.function_of(self.calls)
+
+    def function_of(self, calls: Sequence[Call], name: str = "", tables: int = 1) -> ir.Function:
+        """With several tables in a row, each takes a part while its code is still at hand."""
+        function = new_function(self.module, [POINTER], name)
+        b = ir.IRBuilder(function.append_basic_block())
+        for parts, variables, _ in calls:
+            starts = ([t * self.rows + v.start for v in variables] for t in range(tables))
+            pointers = [
+                [b.gep(function.args[0], [INTEGER(row * self.lanes)]) for row in rows]
+                for rows in starts
+            ]
+            for part, arguments in product(parts, pointers):
+                b.call(part, arguments)
+        b.ret_void()
+        return function
 
     def _parts(self, traced: casadi.Function) -> list[ir.Function]:
         """Each takes the inputs, the outputs, and scratch rows for what a later part needs."""

@@ -17,7 +17,7 @@ from problems.solvers.settings import SolverSettings
 from problems.solvers.work import SolverError, steps_allowed
 
 #: Cells in one table of jobs, which then stays in the processor's cache.
-PER_CALL = 512
+PER_CALL = 1024
 TAIL = PIECE + PROGRESS
 
 

@@ -116,6 +116,15 @@ def test_lanes_do_not_disturb_each_other():
     np.testing.assert_array_equal(states[20], solved(model, times, 1e-8, 1e-12, k1=rates[20:21])[0])
 
 
+def test_two_tables_of_lanes_give_what_one_does(monkeypatch):
+    model, times, rates = load_problem(CHAIN).model, np.linspace(0, 5, 9), np.geomspace(1, 1e6, 150)
+    in_one = solved(model, times, 1e-6, 1e-9, k1=rates)
+    monkeypatch.setattr(machine_code, "LONG_STEP", 0)
+    monkeypatch.setattr(machine_code, "_KNOWN", {})
+    monkeypatch.setattr(machine_code, "_machine_code", machine_code.MachineCode)
+    np.testing.assert_array_equal(solved(model, times, 1e-6, 1e-9, k1=rates), in_one)
+
+
 def test_each_trajectory_gets_its_own_doses_at_a_late_start(problem_from):
     dose = 'equation = "-> A", rate = "100 * step(t - when) * step(when + 0.01 - t)"'
     top, rest = "t_start = 43200\nt_end = 43300", "[parameters]\nwhen = 43210"

@@ -22,36 +22,38 @@ IDLE = INTEGER(-1)
 
 
 class Driver:
-    """Writes `name(step, memory, jobs, count, places, width, cursors, times, length, outputs)`.
+    """Writes `name(step, memory, lanes, jobs, count, places, width, cursors, times, length, out)`.
 
-    `jobs` has `count` rows of `width` columns, which are updated. `places` has each column's row in
-    `memory`. `cursors` has each job's next place in `times`, which end with infinity. `outputs` has
-    a row of `length` times for each job.
+    `step` works on so many `lanes`, in one table of `memory` or more. `jobs` has `count` rows of
+    `width` columns, which are updated. `places` has each column's row in a table. `cursors` has
+    each job's next place in `times`, which end with infinity. `out` has `length` times per job.
     """
 
     def __init__(self, program: Program, step: Step, name: str, output: ir.Type) -> None:
         self.program, self.step, self.output = program, step, output
-        whole = INTEGER.as_pointer()
-        of_jobs = [program.function.type, POINTER, POINTER, INTEGER, whole, INTEGER]
+        whole, of_memory = INTEGER.as_pointer(), ir.FunctionType(ir.VoidType(), [POINTER])
+        of_jobs = [of_memory.as_pointer(), POINTER, INTEGER, POINTER, INTEGER, whole, INTEGER]
         of_outputs = [whole, POINTER, INTEGER, output.as_pointer()]
         function = new_function(program.module, of_jobs + of_outputs, name)
-        self.take_step, self.memory, self.jobs, self.count = function.args[:4]
-        self.places, self.width, self.cursors = function.args[4:7]
-        self.times, self.row_length, self.outputs = function.args[7:]
+        self.take_step, self.memory, self.lanes, self.jobs, self.count = function.args[:5]
+        self.places, self.width, self.cursors = function.args[5:8]
+        self.times, self.row_length, self.outputs = function.args[8:]
         self.b = ir.IRBuilder(function.append_basic_block())
         self._write()
 
     def _write(self) -> None:
-        b, lanes = self.b, self.program.lanes
+        b, lanes, in_a_table = self.b, self.lanes, INTEGER(self.program.lanes)
         held, following, busy = b.alloca(INTEGER, lanes), b.alloca(INTEGER), b.alloca(INTEGER)
         b.store(INTEGER(0), following)
         b.store(INTEGER(0), busy)
-        with self._each(INTEGER(0), INTEGER(lanes)) as lane:
+        with self._each(INTEGER(0), lanes) as lane:
             b.store(IDLE, b.gep(held, [lane]))
 
         def is_work_left(_: ir.Value) -> ir.Value:
-            with self._each(INTEGER(0), INTEGER(lanes)) as lane:
-                slot = b.gep(held, [lane])
+            with self._each(INTEGER(0), lanes) as number:
+                table = b.mul(b.sdiv(number, in_a_table), INTEGER(self.program.rows))
+                lane = b.add(b.mul(table, in_a_table), b.srem(number, in_a_table))
+                slot = b.gep(held, [number])
                 with b.if_then(b.icmp_signed("!=", job := b.load(slot), IDLE)):
                     self._write_outputs(lane, job)
                     status = b.load(self._cell(self.step.status, lane))
@@ -117,6 +119,7 @@ class Driver:
             b.store(index, cursor)
 
     def _cell(self, row: int, lane: ir.Value) -> ir.Value:
+        """A lane is known by its place in `memory` in a first row."""
         return self.b.gep(self.memory, [self.b.add(INTEGER(row * self.program.lanes), lane)])
 
     def _vector(self, numbers: list[ir.Value]) -> ir.Value:

@@ -2,6 +2,7 @@
 
 import ctypes
 from functools import lru_cache
+from itertools import product
 from weakref import WeakKeyDictionary
 
 import llvmlite.binding as llvm
@@ -20,12 +21,14 @@ from problems.solvers.settings import SolverSettings
 
 #: A step of fewer operations mostly waits for its own results, so it gets two vectors of lanes.
 SHORT_STEP = 400
+#: A step of more mostly waits for its code, so it works on two tables, if jobs fill them so often.
+LONG_STEP, FEWEST_ROUNDS = 2000, 4
 #: Of the rates, and of the LU factors. Generating more would take over a few minutes.
 MOST_OPERATIONS, MOST_IN_THE_LU = 300_000, 2_000_000
 
 _POINTER, _WHOLE = ctypes.c_void_p, ctypes.c_int64
 _DRIVER = ctypes.CFUNCTYPE(
-    None, *[_POINTER] * 3, _WHOLE, _POINTER, _WHOLE, _POINTER, _POINTER, _WHOLE, _POINTER
+    None, _POINTER, *[_POINTER, _WHOLE] * 3, _POINTER, _POINTER, _WHOLE, _POINTER
 )
 NO_OUTPUTS = np.array([np.inf])
 #: Tracing a system takes longer than solving it.
@@ -37,14 +40,19 @@ class MachineCode:
         self.system = system
         features = llvm.get_host_cpu_features()
         self.lanes = vector_width() * (2 if system.operations < SHORT_STEP else 1)
+        self.tables = 2 if system.operations > LONG_STEP else 1
+        shape = self.lanes, self.tables
         processor = f"{llvm.get_host_cpu_name()} {features.flatten()} {llvm.llvm_version_info}"
         key = f"machine code of {system.identity} for {processor}"
-        stored = cached(key, np.array([self.lanes]), lambda: _compile(system, self.lanes))
+        stored = cached(key, np.array(shape), lambda: _compile(system, *shape))
         layout, code = np.split(stored, [8 * (3 + len(SCHEMES))])
         self.rows, self.first_tolerance, self.job_width, *counts = layout.view(np.int64).tolist()
         self.operations = dict(zip(SCHEMES, counts, strict=True))
         self._engine = linked(code.tobytes())
-        self.steps = {name: self._engine.get_function_address(name) for name in SCHEMES}
+        self.steps = {
+            (name, tables): self._engine.get_function_address(f"{name}{tables}")
+            for name, tables in product(SCHEMES, range(1, self.tables + 1))
+        }
         self.drivers = {name: _DRIVER(self._engine.get_function_address(name)) for name in OUTPUTS}
 
 
@@ -54,10 +62,13 @@ class Runner:
     def __init__(self, code: MachineCode, settings: SolverSettings, parameters: np.ndarray) -> None:
         """These `parameters` hold where the jobs have no column for them."""
         self.code, self._scheme, self.work = code, settings.scheme, 0.0
-        self._memory = aligned_zeros(code.rows * code.lanes)
-        lanes, species = self._memory.reshape(-1, code.lanes).T, code.system.species
-        lanes[:, species : species + len(parameters)] = parameters
-        lanes[:, code.first_tolerance :][:, : 1 + species] = [settings.rtol, *settings.atol]
+        self._memory, species = (
+            aligned_zeros(code.tables * code.rows * code.lanes),
+            len(settings.atol),
+        )
+        lanes = self._memory.reshape(code.tables, -1, code.lanes).swapaxes(1, 2)
+        lanes[..., species : species + len(parameters)] = parameters
+        lanes[..., code.first_tolerance :][..., : 1 + species] = [settings.rtol, *settings.atol]
         self._steps_left = species + len(parameters) + (PIECE + PROGRESS).index("steps_left")
 
     def run(
@@ -70,13 +81,14 @@ class Runner:
         count, steps_left = len(jobs), jobs[:, (places == self._steps_left).argmax()]
         cursors, times, states = outputs or (np.zeros(count, np.int64), NO_OUTPUTS, jobs[:, :0])
         assert jobs.flags.c_contiguous and states.flags.c_contiguous
-        allowed = steps_left.sum()
-        self.code.drivers[states.dtype.char](
-            *(self.code.steps[self._scheme], self._memory.ctypes.data),
+        code, allowed = self.code, steps_left.sum()
+        tables = code.tables if count >= FEWEST_ROUNDS * code.tables * code.lanes else 1
+        code.drivers[states.dtype.char](
+            *(code.steps[self._scheme, tables], self._memory.ctypes.data, tables * code.lanes),
             *(jobs.ctypes.data, count, places.ctypes.data, jobs.shape[1]),
             *(cursors.ctypes.data, times.ctypes.data, states.shape[1], states.ctypes.data),
         )
-        self.work += round(allowed - steps_left.sum()) * self.code.operations[self._scheme]
+        self.work += round(allowed - steps_left.sum()) * code.operations[self._scheme]
 
 
 def machine_code(system: System) -> MachineCode | None:
@@ -99,11 +111,14 @@ def _ordered(system: Linearised) -> SparseLu:
     return SparseLu(system.size, system.pattern)
 
 
-def _compile(system: Linearised, lanes: int) -> np.ndarray:
+def _compile(system: Linearised, lanes: int, tables: int) -> np.ndarray:
     """As bytes: numbers that describe its memory and its steps, and then an object file."""
     program = Program(lanes)
     step = write_steps(program, system, _ordered(system))
+    for name, count in product(SCHEMES, range(1, tables + 1)):
+        program.function_of(step.calls[name], f"{name}{count}", count)
+    operations = (sum(call.operations for call in calls) for calls in step.calls.values())
     for name, output in OUTPUTS.items():
         Driver(program, step, name, output)
-    layout = [program.rows, step.rtol_and_atol.start, len(step.job), *step.operations]
+    layout = [program.rows, step.rtol_and_atol.start, len(step.job), *operations]
     return np.frombuffer(np.array(layout, np.int64).tobytes() + object_file(program), np.uint8)

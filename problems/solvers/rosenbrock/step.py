@@ -7,7 +7,7 @@ from typing import Any
 
 import casadi
 
-from problems.compiler.program import Program
+from problems.compiler.program import Call, Program
 from problems.kinetics.symbolic import Linearised
 from problems.solvers.rosenbrock.growth import growth_rate
 from problems.solvers.rosenbrock.sparse_lu import SparseLu, updated
@@ -46,12 +46,11 @@ class Step:
     began: int
     inverse_h: int
     cubic: range
-    #: Of each scheme's step.
-    operations: list[int]
+    #: What each scheme's step consists of.
+    calls: dict[str, list[Call]]
 
 
 def write_steps(program: Program, system: Linearised, lu: SparseLu) -> Step:
-    """Each is a function with the name of its scheme."""
     n, new = system.species, program.variable
     y, p, piece, progress = map(new, (n, system.parameters, len(PIECE), len(PROGRESS)))
     bounds, dense = new(2 * system.watched), new(2 + 4 * n)
@@ -94,9 +93,9 @@ def write_steps(program: Program, system: Linearised, lu: SparseLu) -> Step:
         if substitution:
             substitution.apply(solved[i], factors)
 
-    watch, operations = partial(_watch, system), []
+    watch, calls = partial(_watch, system), dict[str, list[Call]]()
     for name, scheme in SCHEMES.items():
-        program.begin(name)
+        calls[name] = program.calls = []
         for i in range(stages := len(scheme.nodes)):
             write_stage(scheme, i)
         inputs = y, argument if stages > 1 else y, piece, progress, tolerances, factors, shift
@@ -105,10 +104,9 @@ def write_steps(program: Program, system: Linearised, lu: SparseLu) -> Step:
         program.assign([y, progress], _copies, new_y, new_progress)
         if system.watched:
             program.assign([progress], watch, p, piece, new_progress, bounds, dense)
-        operations.append(program.operations)
     since, status = (progress[PROGRESS.index(name)] for name in ("since", "status"))
     job = range(y.start, (dense if system.watched else progress).stop)
-    return Step(job, tolerances, since, status, piece[0], dense[0], dense[1], dense[2:], operations)
+    return Step(job, tolerances, since, status, piece[0], dense[0], dense[1], dense[2:], calls)
 
 
 def _copies(*values: Any) -> tuple[Any, ...]:
