@@ -44,7 +44,7 @@ def marks_of(row: Row, score: str) -> str:
 
 def explained(marks: str) -> list[str]:
     return [
-        f"{mark}: not at equal error, as the solver is {mismatch} at any setting that works."
+        f"{mark}: not at equal error, as the solver that it ran against is {mismatch}."
         for mismatch, mark in MARKS.items()
         if mark in marks
     ]
