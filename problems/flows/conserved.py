@@ -1,5 +1,6 @@
 """What mixing and chemistry both leave as it is."""
 
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,7 +34,8 @@ class Conserved:
         solution = open_gas(self.gas.gas)
         self.gas.put_into(solution, np.append(temperature or state[0], state[1:]), parameters)
         energy, held = "UV" if self.gas.gas.is_constant_volume else "HP"
-        solution.equilibrate(("T" if temperature else energy) + held)
+        with warnings.catch_warnings(action="ignore"):  # of gas a little colder than its fits
+            solution.equilibrate(("T" if temperature else energy) + held)
         return np.append(solution.T, solution.Y)
 
     def mixable(self, states: np.ndarray) -> np.ndarray:

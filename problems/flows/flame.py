@@ -18,8 +18,8 @@ from problems.kinetics.reactor import Reactor
 from problems.schema.step import FlameTable, Stream
 
 #: A flame runs for so many of its time scales, within these counts of steps.
-TIME_SCALES, FEWEST_STEPS, MOST_STEPS = 4, 300, 3000
-#: Where conditions vary. A flame starts near its steady state, so one time scale shows all of it.
+TIME_SCALES, FEWEST_STEPS, MOST_STEPS = 3, 300, 3000
+#: Where conditions vary.
 TRAINING_FLAMES, SMOKE_FLAMES = 12, 2
 #: Off design: how far a condition lies beyond its range, as a share of its value; the share of
 #: the heat that is lost in a time scale; and the share of burnt gas in a diluted stream.
@@ -75,8 +75,8 @@ class Flame(Flow):
             return SMOKE_STEPS
         if self.design:
             return self.design.steps
-        time_scale = self._light(self._middle)[1].time_scale[0]
-        return round(np.clip(TIME_SCALES * time_scale / self._mean_dt, FEWEST_STEPS, MOST_STEPS))
+        wanted = TIME_SCALES * self._time_scale / self._mean_dt
+        return round(min(max(wanted, FEWEST_STEPS), MOST_STEPS))
 
     @property
     def particles(self) -> int:
@@ -121,7 +121,7 @@ class Flame(Flow):
         elif part == "test":
             steps = self.steps
         else:
-            steps = max(self.steps // TIME_SCALES, -(-count // (flames * self.particles)))
+            steps = max(self._steps_to_see_all, -(-count // (flames * self.particles)))
         return Extent(steps, len(OFF_DESIGN) if self.design else flames, self.particles)
 
     def scores(self, comparison: Comparison) -> dict[str, Any]:
@@ -165,6 +165,14 @@ class Flame(Flow):
     def _gas(self) -> Reactor:
         assert self.conserved.gas is not None
         return self.conserved.gas
+
+    @property
+    def _time_scale(self) -> float:
+        return float(self._light(self._middle)[1].time_scale[0])
+
+    @property
+    def _steps_to_see_all(self) -> int:
+        return self.steps
 
     @property
     def _compared(self) -> slice:

@@ -133,6 +133,11 @@ class Flow(ABC):
         return {}
 
     @property
+    def notes(self) -> dict[str, str]:
+        """What a reader of its scores should know."""
+        return {}
+
+    @property
     def off_design(self) -> "Flow | None":
         """The same under conditions that no method is trained for."""
         return None

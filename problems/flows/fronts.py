@@ -1,4 +1,4 @@
-"""Where a premixed flame's front stands in its row of cells, and how thick it is.
+"""Where a premixed flame's front stands in its row of cells.
 
 Profiles have the shape (..., cells, species), with the fresh gas first.
 """
@@ -15,12 +15,6 @@ def position(profiles: np.ndarray) -> np.ndarray:
     rise = reached - reached[..., :1]
     share = (rise / rise[..., -1:].clip(min=1) - LOW) / (HIGH - LOW)
     return (1 + np.cos(np.pi * share.clip(0, 1))).sum(axis=-1) / 2
-
-
-def thickness(profiles: np.ndarray) -> np.ndarray:
-    """In cells: the rise of the temperature over its steepest slope."""
-    temperature = profiles[..., 0]
-    return np.ptp(temperature, axis=-1) / np.abs(np.diff(temperature)).max(axis=-1)
 
 
 def resampled(profiles: np.ndarray, places: np.ndarray) -> np.ndarray:

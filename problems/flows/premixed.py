@@ -8,7 +8,7 @@ from scipy.special import expit
 
 from problems.errors import InputError
 from problems.flows import fronts
-from problems.flows.flame import Burners, Flame, Start
+from problems.flows.flame import TIME_SCALES, Burners, Flame, Start
 from problems.flows.flow import Comparison
 from problems.flows.solver import CellSolver
 from problems.solvers.settings import SolverSettings
@@ -20,18 +20,27 @@ MARGIN = 0.05
 #: In kg/m²: the thickness at which the search for a flame starts, and that of one which has
 #: gone out. It would move at under 1 cm/s.
 FIRST_THICKNESS, GONE_OUT = 2e-4, 5e-3
-#: The search has rounds of a time scale each, in so many steps. Most are on a coarse grid.
-ROUND_STEPS, COARSE_CELLS = 40, 64
-FEWEST_ROUNDS, MOST_ROUNDS, SMOKE_ROUNDS = 8, 30, 2
-#: It ends when no thickness changes by this share in a round.
-SETTLED = 0.05
+#: One whose temperature rises by fewer kelvin has gone out too.
+LEAST_RISE = 200
+#: The search has rounds of a time scale each, in so many steps, on a coarse grid.
+ROUNDS, SMOKE_ROUNDS, ROUND_STEPS, COARSE_CELLS = 10, 2, 40, 64
 #: Its solver's tolerance, and the mass fraction below which that is absolute.
 RTOL, FLOOR = 1e-2, 1e-3
+#: With fewer steps in a time scale, their splitting slows a flame by over 3%.
+RESOLVING_STEPS = 40
 
 
 @dataclass(frozen=True)
 class PremixedFlame(Flame):
     """Its row of cells follows the front: as a fresh cell enters, a burnt one leaves."""
+
+    @property
+    def notes(self) -> dict[str, str]:
+        if self.is_smoke or self._mean_dt <= (longest := self._time_scale / RESOLVING_STEPS):
+            return {}
+        return {
+            "long steps": f"they slow the flame, with the solver too; {longest:.0e} s would not"
+        }
 
     def aligned(self, found: np.ndarray, true: np.ndarray) -> np.ndarray:
         """At the front, as a flame that is a little too fast soon stands elsewhere."""
@@ -41,10 +50,17 @@ class PremixedFlame(Flame):
         return moved
 
     def scores(self, comparison: Comparison) -> dict[str, Any]:
+        if self.design:  # where a flame may have gone out
+            return super().scores(comparison)
         true = self._speeds(comparison, comparison.true_before, comparison.true)
         found = self._speeds(comparison, comparison.found_before, comparison.found)
         speeds = {"flame_speed": found.mean(), "flame_speed_error": np.abs(found / true - 1).max()}
         return super().scores(comparison) | speeds
+
+    @property
+    def _steps_to_see_all(self) -> int:
+        """It is steady, so each time scale repeats the first."""
+        return self.steps // TIME_SCALES
 
     @property
     def _compared(self) -> slice:
@@ -79,18 +95,16 @@ class PremixedFlame(Flame):
         progress = expit(4 * THICKNESSES * (np.linspace(0, 1, COARSE_CELLS) - AHEAD))[:, None]
         mass = np.full(count, THICKNESSES * FIRST_THICKNESS / COARSE_CELLS)
         start = self._fitted(fresh + progress * (burnt[:, None] - fresh), mass, burners)
-        for done in range(1, (SMOKE_ROUNDS if self.is_smoke else MOST_ROUNDS) + 1):
-            mass, start = start.mass, self._fitted(self._round(start, burners), start.mass, burners)
-            if done >= FEWEST_ROUNDS and np.allclose(start.mass, mass, SETTLED, 0):
-                break
+        for _ in range(SMOKE_ROUNDS if self.is_smoke else ROUNDS):
+            start = self._fitted(self._round(start, burners), start.mass, burners)
         is_out = np.isclose(start.mass * COARSE_CELLS, THICKNESSES * GONE_OUT)
         for state in fresh[is_out & (not self.design), 0]:
             present = ", ".join(
                 f"{n} = {y:.3g}" for n, y in zip(self.model.species, state, strict=True) if y
             )
             raise InputError(
-                f"flame: none burns in the gas with {present}; "
-                "bring it nearer to stoichiometric, or lower any heat_loss."
+                f"flame: no steady flame runs into the gas with {present}; it is too lean or "
+                "rich, loses too much heat, or ignites by itself. Change that."
             )
         return self._fitted(start.profiles, start.mass, burners, self.particles)
 
@@ -106,7 +120,10 @@ class PremixedFlame(Flame):
         self, profiles: np.ndarray, mass: np.ndarray, burners: Burners, cells: int = COARSE_CELLS
     ) -> Start:
         """On cells of the mass that suits the front as it is now."""
-        thickness = np.fmin(mass * fronts.thickness(profiles), GONE_OUT)
+        temperature = profiles[..., 0]
+        rise, slope = np.ptp(temperature, axis=1), np.abs(np.diff(temperature)).max(axis=1)
+        thickness = np.where(rise > LEAST_RISE, mass * rise / slope.clip(min=1), GONE_OUT)
+        thickness = thickness.clip(max=GONE_OUT)
         suited = THICKNESSES * thickness / cells
         offsets = (np.arange(cells) + 0.5 - AHEAD * cells) * (suited / mass)[:, None]
         moved = fronts.resampled(profiles, fronts.position(profiles)[:, None] - 0.5 + offsets)

@@ -1,7 +1,5 @@
 """Flames against Cantera's, and what they conserve."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 from samples import one_reaction
@@ -92,7 +90,7 @@ def test_a_chemkin_mechanism_takes_its_transport_file(cli, problem_file, tmp_pat
     found, true = (Diffusion.of(load_problem(p).model.system) for p in (path, "h2-flame"))
     np.testing.assert_allclose(found.resistances, true.resistances, rtol=1e-6)
 
-    lines = Path(files["transport_path"]).read_text().splitlines()
+    lines = files["transport_path"].read_text().splitlines()
     files["transport_path"].write_text("\n".join(n for n in lines if not n.startswith("HO2")))
     assert "no transport data for HO2;" in cli("inspect", path).refusal()
 
@@ -103,7 +101,8 @@ def test_a_chemkin_mechanism_takes_its_transport_file(cli, problem_file, tmp_pat
         (one_reaction('equation = "A -> B", k = 1', rest="[step]\ndt = 1\nflame = {}"), "a gas"),
         (flame(conditions=f'{CONDITIONS}reactor = "constant-volume"\n'), "constant pressure"),
         (flame() + "stirred = { residence = 1, mixing = 1, pairing = 1 }", "it has one flow"),
-        (flame(conditions=CONDITIONS.replace("phi = 1", "phi = 0.05")), "none burns"),
+        (flame(conditions=CONDITIONS.replace("phi = 1", "phi = 0.05")), "no steady flame"),
+        (flame("heat_loss = 1e5"), "no steady flame"),
         (flame('against = { mole_fractions = "XE" }'), "flame: against: "),
     ],
 )

@@ -77,7 +77,7 @@ class StepTrack(Track[StepCase]):
             interim=if_scorable(CellAnswer.of, task, task.validation),
             data_hash=hash_of(task.train.after, task.validation.after),
             stiffness=sets.stiffness(test),
-            notes={} if flow else NO_FLOW,
+            notes=flow.reactor.notes if flow else NO_FLOW,
             truth=_truth(task, sets, flow),
             off_design=_truth(task, sets, sets.off_design_flow),
         )

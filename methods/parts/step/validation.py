@@ -38,7 +38,9 @@ class Validation:
                 truth = self._truth
                 try:
                     stepped = self._flow(lambda cells: stepper.step(cells).states, lambda _: truth)
-                    errors = np.concatenate(stepped) - np.concatenate(truth)
+                    true = np.array(truth)
+                    errors = task.reactor.aligned(np.array(stepped), true) - true
+                    errors = errors.reshape(-1, len(task.species))
                 except BlowUpError:
                     return np.inf
                 sizes = task.peak
@@ -51,7 +53,7 @@ class Validation:
         return self._flow(solver, lambda count: self.monitor.steps(count, None, TIME_SHARE))
 
     def _flow(self, react: React, turns: Callable[[int], Iterable[object]]) -> list[np.ndarray]:
-        """The states after each step, for as many `turns` as it is given of those it asks for."""
+        """Each reactor's states after each step, for as many `turns` as it is given."""
         reactor = self.task.reactor
         assert reactor is not None
         reactors = REACTORS if reactor.box else 1
@@ -61,7 +63,8 @@ class Validation:
         particles = min(2 * pairs, reactor.particles)
         steps, random = max(cells // particles, FEWEST_STEPS), np.random.default_rng(self.seed)
         flow = reactor.run(react, random, steps, reactors, particles)
-        return [after for _, (_, after) in zip(turns(steps), flow, strict=False)]
+        taken = zip(turns(steps), flow, strict=False)
+        return [after.reshape(reactors, -1, after.shape[1]) for _, (_, after) in taken]
 
 
 def _rms(values: np.ndarray) -> np.ndarray:
