@@ -24,6 +24,9 @@ FIRST_THICKNESS, GONE_OUT = 2e-4, 5e-3
 LEAST_RISE = 200
 #: The search has rounds of a time scale each, in so many steps, on a coarse grid.
 ROUNDS, SMOKE_ROUNDS, ROUND_STEPS, COARSE_CELLS = 10, 2, 40, 64
+#: A lean fuel that outruns heat first burns too hot. The search then goes on, until the burnt gas
+#: is within so many kelvin of equilibrium.
+MOST_ROUNDS, EXCESS = 50, 3
 #: Its solver's tolerance, and the mass fraction below which that is absolute.
 RTOL, FLOOR = 1e-2, 1e-3
 #: With fewer steps in a time scale, their splitting slows a flame by over 3%.
@@ -95,8 +98,10 @@ class PremixedFlame(Flame):
         progress = expit(4 * THICKNESSES * (np.linspace(0, 1, COARSE_CELLS) - AHEAD))[:, None]
         mass = np.full(count, THICKNESSES * FIRST_THICKNESS / COARSE_CELLS)
         start = self._fitted(fresh + progress * (burnt[:, None] - fresh), mass, burners)
-        for _ in range(SMOKE_ROUNDS if self.is_smoke else ROUNDS):
+        for done in range(1, 1 + (SMOKE_ROUNDS if self.is_smoke else MOST_ROUNDS)):
             start = self._fitted(self._round(start, burners), start.mass, burners)
+            if done >= ROUNDS and (start.profiles[:, -1, 0] < burnt[:, 0] + EXCESS).all():
+                break
         is_out = np.isclose(start.mass * COARSE_CELLS, THICKNESSES * GONE_OUT)
         for state in fresh[is_out & (not self.design), 0]:
             present = ", ".join(
