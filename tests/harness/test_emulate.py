@@ -77,7 +77,7 @@ def test_the_task_holds_no_test_trajectory():
     assert not np.isin(case.between.times, case.task.resolved_times).any()
     # Nor can it draw the conditions again.
     offered = {name for name in dir(case.task.box) if callable(getattr(case.task.box, name))}
-    assert {name for name in offered if not name.startswith("__")} == {"contains", "of"}
+    assert {name for name in offered if not name.startswith("__")} == {"at", "contains", "of"}
 
 
 def test_each_method_is_accurate_and_conserves(runs):
