@@ -26,6 +26,14 @@ def usable_cores() -> int:
     return loky.cpu_count()
 
 
+def seconds_in_queue(pid: int) -> float:
+    """How long a process has waited for a core. Only Linux tells it."""
+    with contextlib.suppress(OSError):
+        _, nanoseconds, _ = Path(f"/proc/{pid}/schedstat").read_text().split()
+        return int(nanoseconds) / 1e9
+    return 0.0
+
+
 def context(device: str = "cpu") -> Any:
     """The first call starts the server, which then imports while the caller goes on."""
     # CUDA does not survive a fork once any import has touched its driver.

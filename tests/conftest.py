@@ -47,6 +47,12 @@ def _own_reference_cache(tmp_path_factory):
         yield
 
 
+@pytest.fixture(autouse=True)
+def _seeded():
+    """Or a training would depend on the tests that ran before it."""
+    torch.manual_seed(0)
+
+
 @dataclass
 class Result:
     code: int

@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import random
 import traceback
 from collections.abc import Callable
@@ -12,6 +13,7 @@ import numpy as np
 import safetensors.torch
 import torch
 
+from harness.processes import seconds_in_queue
 from harness.race.stopwatch import Stopwatch
 from harness.runs import monitor as histories
 from harness.runs.environment import peak_memory_mb
@@ -127,7 +129,9 @@ def _fit_and_validate(run: Run, report: Callable[[float], None], outcome: Outcom
 def _fit_and_score(run: Run, report: Callable[[float], None], outcome: Outcome) -> None:
     """Fills `outcome` as it goes, so that a run that breaks keeps what it had."""
     case, answer = run.case, run.case.answer
+    queued = seconds_in_queue(os.getpid())
     surrogate, errors = _fit(run, report, outcome)
+    queued = seconds_in_queue(os.getpid()) - queued
     clock = Clock(torch.device(run.device))
     try:
         predicted = case.track.predictions(surrogate, answer)
@@ -143,7 +147,9 @@ def _fit_and_score(run: Run, report: Callable[[float], None], outcome: Outcome) 
     if errors and case.interim:
         errors.append((outcome.fields["train_seconds"], _interim_error(surrogate, case)))
         outcome.files[run_folders.ERRORS] = _history(["seconds", case.track.interim_score], errors)
-    seconds = outcome.fields["train_seconds"], outcome.fields["predict_seconds"]
+    # As in the race, other programs add nothing to the cost of a training.
+    training = max(outcome.fields["train_seconds"] - queued, outcome.fields["cpu_seconds"])
+    seconds = training, outcome.fields["predict_seconds"]
     stopwatch = Stopwatch(run.profile == "smoke", lambda: report(1.0))
     score(case, FinishedFit(run.method, surrogate, predicted, *seconds, stopwatch, arrays), outcome)
 

@@ -91,10 +91,8 @@ class Worker:
         self.receiver.close()
 
     def _now(self) -> float:
-        """Less the time that it has waited for a core, which is no hang. Only Linux tells it."""
-        with contextlib.suppress(OSError):
-            _, nanoseconds, _ = Path(f"/proc/{self.process.pid}/schedstat").read_text().split()
-            self.waited = int(nanoseconds) / 1e9
+        """Less the time that it has waited for a core, which is no hang."""
+        self.waited = max(self.waited, processes.seconds_in_queue(self.process.pid))
         return time.monotonic() - self.waited
 
     def _breach(self) -> Outcome | None:
