@@ -20,6 +20,7 @@ DIFFUSION = 0.1
 
 
 def main(model: str, mechanism: str, fuel: str) -> None:
+    onnxruntime.set_default_logger_severity(3)  # no remarks on the optional inputs
     session, gas = onnxruntime.InferenceSession(model), cantera.Solution(mechanism)
     facts = {k: json.loads(v) for k, v in session.get_modelmeta().custom_metadata_map.items()}
     assert facts["species"] == ["T", *gas.species_names]
@@ -37,6 +38,7 @@ def main(model: str, mechanism: str, fuel: str) -> None:
 
     def by_network(states: np.ndarray) -> np.ndarray:
         inputs = {"state": states, "parameters": np.empty((CELLS, 0)), "dt": np.full(CELLS, dt)}
+        inputs["fixed_parameters"] = np.array([[gas.P]])  # so that it refuses another pressure
         after, is_sure = session.run(["next_state", "in_range"], inputs)
         after[~is_sure] = by_solver(states[~is_sure])
         in_range.append(is_sure)

@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from methods.contract import Between, Method, Monitor, Profiles, SearchSpace
+from methods.parts.flow.own_flows import extent_for
 from methods.parts.step.validation import Validation
 from problems.flows.flow import BlowUpError
 from problems.tasks import StepTask
@@ -60,6 +61,7 @@ class Isat(Method):
         random = np.random.default_rng(monitor.seed)
         validation = Validation(task, random, self.validation_cells, monitor)
         stepper, tolerance = self.build(task), 2 * self.error
+        stepper.rate_check.calibrate(task.train)
         for _ in range(MOST_TOLERANCES):
             stepper.table.clear(tolerance)
             monitor.note("tolerance", f"{tolerance:.1e}")
@@ -85,9 +87,8 @@ class Isat(Method):
         batches = ((train.cells[part], train.after[part]) for part in parts)
         yield starmap(stepper.study, batches), len(parts)
         if reactor and self.own_cells:
-            reactors = -(-self.own_cells // (reactor.particles * reactor.steps))
-            steps = -(-self.own_cells // (reactor.particles * reactors))
-            yield reactor.run(stepper.fill, random, steps, reactors, to_the_edges=True), steps
+            extent = extent_for(reactor, self.own_cells, "train")
+            yield reactor.run(stepper.fill, random, *extent, to_the_edges=True), extent.steps
 
 
 def _follow(lessons: Iterator[object], count: int, monitor: Monitor) -> bool:

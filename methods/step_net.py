@@ -83,6 +83,7 @@ class StepNet(Method):
 
         descent.train(monitor.steps(steps, model, NETWORK_TIME), loss_at, monitor)
         self._fit_guard(teacher, labels, for_guard, monitor)
+        model.rate_check.calibrate(task.train)
         return model
 
     def _first_lessons(

@@ -1,5 +1,6 @@
 """The commands that ask a problem or a stored surrogate."""
 
+import math
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -40,6 +41,9 @@ def inspect(
     print_inspection(problem, with_end(changes, t_end), as_json)
 
 
+Why = Annotated[bool, Option("--why", help="Add why the guard hands each cell to the solver.")]
+
+
 def reference(
     problem: ProblemName,
     times: Times = None,
@@ -67,6 +71,10 @@ def predict(
     cells: Annotated[
         Path | None, Option(metavar="FILE", help="A flow's cells, to take one chemistry step each.")
     ] = None,
+    strictness: Annotated[
+        float, Option(metavar="X", help="With --cells: divide the errors that the guard passes.")
+    ] = 1.0,
+    why: Why = False,
     as_delays: Delays = False,
     extrapolate: Annotated[
         bool, Option("--extrapolate", help="Allow times and conditions beyond those of training.")
@@ -78,6 +86,10 @@ def predict(
     from harness.runs.options import listed_times, single_conditions
     from harness.text import csv_text
 
+    if not 1 <= strictness < math.inf:
+        raise typer.BadParameter("give a number from 1 up.", param_hint="--strictness")
+    if cells is None and (why or strictness > 1):
+        raise typer.BadParameter("they need --cells.", param_hint="--why and --strictness")
     if cells is None:
         wanted = None if times is None else listed_times(times), single_conditions(changes or [])
         sheet = prediction_sheet(
@@ -86,16 +98,17 @@ def predict(
     elif times or changes or conditions or as_delays:
         raise typer.BadParameter("each cell has its own state and dt.", param_hint="--cells")
     else:
-        sheet = next_states_sheet(run_folder, cells, read_plugins(plugins))
+        sheet = next_states_sheet(run_folder, cells, read_plugins(plugins), strictness, why)
     sys.stdout.write(csv_text(*sheet))
 
 
 def export(
     run_folder: RunFolder,
     onnx: Annotated[Path, Option(metavar="FILE", help="The file to write.")],
+    why: Why = False,
     plugins: Plugins = None,
 ) -> None:
     """Write a stored neural emulator as one ONNX file, in physical units."""
     from harness.commands.exporting import export_onnx
 
-    export_onnx(run_folder, onnx, read_plugins(plugins))
+    export_onnx(run_folder, onnx, read_plugins(plugins), why)

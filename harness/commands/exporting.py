@@ -4,11 +4,12 @@ import json
 import logging
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from harness.commands.loading import load_surrogate
@@ -26,6 +27,8 @@ from problems.problem import Problem
 ARITHMETIC = re.compile(
     r"_*[ri]?(add|sub|mul|div|truediv|pow|lt|le|gt|ge|eq|ne|clamp|clip|where)_*"
 )
+#: The output that `--why` keeps.
+REASON = "reason"
 
 
 class _ExactConstants(torch.overrides.TorchFunctionMode):
@@ -52,7 +55,7 @@ class _WithExactConstants(torch.nn.Module):
             return self.inner(*inputs)
 
 
-def export_onnx(folder: Path, path: Path, plugins: Sequence[Plugin]) -> None:
+def export_onnx(folder: Path, path: Path, plugins: Sequence[Plugin], why: bool = False) -> None:
     onnx = import_extra("onnx", "onnx")
     optimizer = import_extra("onnxscript.optimizer", "onnx")
     kind = Kind("an exported model", _is_export)
@@ -70,9 +73,15 @@ def export_onnx(folder: Path, path: Path, plugins: Sequence[Plugin]) -> None:
                 "network on the step track."
             )
         export: Export = surrogate.exported()  # type: ignore[operator]
+        if why and REASON not in export.outputs:
+            raise InputError(f"{record.method} gives no reasons; leave out --why.")
     examples = tuple(example for example, _ in export.inputs.values())
     export.module(*examples)  # what it keeps from its first call must not be a tracer's tensors
     dimensions = {name: torch.export.Dim(name) for _, name in export.inputs.values()}
+    shapes = {key: {0: dimensions[name]} for key, (_, name) in export.inputs.items()}
+    for key, default in export.defaults.items():
+        if default.size > 1:
+            shapes[key][1] = torch.export.Dim.DYNAMIC
     for library in ("torch.onnx", "onnxscript", "onnx_ir"):
         logging.getLogger(library).setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
@@ -81,15 +90,18 @@ def export_onnx(folder: Path, path: Path, plugins: Sequence[Plugin]) -> None:
             examples,
             input_names=list(export.inputs),
             output_names=export.outputs,
-            dynamic_shapes=(tuple({0: dimensions[name]} for _, name in export.inputs.values()),),
+            dynamic_shapes=(tuple(shapes.values()),),
             verbose=False,
             # Its rules round a constant within 1e-8 of 0 or 1, and traces are smaller.
             optimize=False,
         )
     assert program is not None
+    if REASON in export.outputs and not why:  # a caller may unpack all outputs
+        program.model.graph.outputs.pop(export.outputs.index(REASON))
     optimizer.fold_constants(program.model)
     optimizer.remove_unused_nodes(program.model)
     model = program.model_proto
+    _set_defaults(onnx, model.graph, export.defaults)
     for node in model.graph.node:
         node.ClearField("metadata_props")  # stack traces, with the paths of this machine
     scores = {name: value for name, value in record.scores.items() if name.startswith("nrmse")}
@@ -99,6 +111,16 @@ def export_onnx(folder: Path, path: Path, plugins: Sequence[Plugin]) -> None:
     onnx.helper.set_model_props(model, {name: json.dumps(value) for name, value in facts.items()})
     replace_file(path, model.SerializeToString(), kind)
     message(f"Wrote {path}.")
+
+
+def _set_defaults(onnx: Any, graph: Any, defaults: Mapping[str, np.ndarray]) -> None:
+    """An input with an initializer may be left out."""
+    for entry in graph.input:
+        if entry.name in defaults:
+            graph.initializer.append(onnx.numpy_helper.from_array(defaults[entry.name], entry.name))
+            for axis in entry.type.tensor_type.shape.dim:
+                axis.ClearField("dim_param")
+            graph.ClearField("value_info")  # the shapes in between, traced with a row per cell
 
 
 def _is_export(path: Path) -> bool:

@@ -98,15 +98,22 @@ def prediction_sheet(
     return _joined(sheets, listed, as_delays)
 
 
-def next_states_sheet(folder: Path, cells: Path, plugins: "Sequence[Plugin]") -> Sheet:
+def next_states_sheet(
+    folder: Path, cells: Path, plugins: "Sequence[Plugin]", strictness: float, why: bool
+) -> Sheet:
     """`predict --cells`: one chemistry step of each."""
     from harness.commands.loading import load_surrogate
+    from methods.parts.flow.guarded_stepper import GuardedStepper, Reason
 
     loaded, rows = load_surrogate(folder, plugins), []
-    header = [*loaded.problem.model.species, "fell_back"]
+    if (why or strictness > 1) and not isinstance(loaded.surrogate, GuardedStepper):
+        raise InputError(f"{folder} has no guard; leave out --why and --strictness.")
+    header = [*loaded.problem.model.species, "fell_back", *["reason"] * why]
     with located(cells):
-        for states, fell_back in loaded.track.next_states(loaded.problem, loaded.surrogate, cells):
-            rows += [[*y, int(flag)] for y, flag in zip(states.tolist(), fell_back, strict=True)]
+        steps = loaded.track.next_states(loaded.problem, loaded.surrogate, cells, strictness)
+        for states, reasons in steps:
+            for y, reason in zip(states.tolist(), reasons.tolist(), strict=True):
+                rows.append([*y, int(reason > 0), *[Reason(reason).name.lower()] * why])
             if len(rows) * len(header) > MOST_NUMBERS:
                 raise InputError(f"it holds over {MOST_NUMBERS:,} numbers; split it.")
     return Sheet(header, rows)

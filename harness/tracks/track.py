@@ -219,9 +219,9 @@ class Track(ABC, Generic[TrackCase]):
         return found
 
     def next_states(
-        self, problem: Problem, surrogate: "Surrogate", path: Path
+        self, problem: Problem, surrogate: "Surrogate", path: Path, strictness: float
     ) -> Iterable[tuple[np.ndarray, np.ndarray]]:
-        """For `predict --cells`, in blocks: the states, and which of them a solver gave."""
+        """For `predict --cells`, in blocks: the states, and not 0 where a solver gave one."""
         raise InputError(f"a run on the {self.name} track takes no cells; see --conditions.")
 
     def withheld(

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
@@ -25,6 +25,8 @@ class Export:
     outputs: list[str]
     #: What a caller needs to know besides the species and the range of conditions.
     metadata: dict[str, object]
+    #: For the inputs that a caller may leave out: one row, which then stands for all.
+    defaults: dict[str, np.ndarray] = field(default_factory=dict)
 
 
 class Emulator(Surrogate):

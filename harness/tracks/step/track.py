@@ -136,10 +136,16 @@ class StepTrack(Track[StepCase]):
         return {"times": case.grid, "predicted": alone} | case.answer.error_map(predicted)
 
     def next_states(
-        self, problem: Problem, surrogate: "Surrogate", path: Path
+        self, problem: Problem, surrogate: "Surrogate", path: Path, strictness: float
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        from methods.parts.flow.guarded_stepper import GuardedStepper
+
         with as_fitted(surrogate) as caller:
-            yield from map(caller.step, cells_in(path, problem, random=None))
+            for cells in cells_in(path, problem, random=None):
+                if isinstance(surrogate, GuardedStepper):
+                    yield surrogate.judged(cells, strictness)
+                else:
+                    yield caller.step(cells)
 
     def scores(self, case: StepCase, fit: FinishedFit) -> Iterator[Scores]:
         yield {"nrmse_change": case.answer.nrmse_change(fit.predicted)}

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from methods.parts.flow.own_flows import extent_for
 from methods.parts.guard import jittered, mixed, strange
 from methods.parts.step.cell_network import CellNetwork
 from problems.flows.cells import Cells
@@ -25,8 +26,6 @@ JITTER = 0.02
 MOST_NUMBERS = 20_000_000
 #: Changes and errors below this are drawn alike.
 SMALL = 1e-4
-#: In a flow of its own: particles in a reactor, and the fewest and most reactors.
-PARTICLES, FEWEST_REACTORS, MOST_REACTORS = 50, 2, 16
 #: A flow's cells are kept at about so many of its steps.
 KEPT_STEPS = 300
 
@@ -111,14 +110,11 @@ class Teacher:
         """About so many cells, and what the network made of them. None if it breaks at once."""
         if not (reactor := self.task.reactor):
             return None
-        steps = min(reactor.steps, -(-count // (FEWEST_REACTORS * PARTICLES)) * 3)
-        reactors = min(max(count // (steps * PARTICLES), FEWEST_REACTORS), MOST_REACTORS)
-        flow = reactor.run(
-            lambda cells: self.model.step(cells).states, self.random, steps, reactors, PARTICLES
-        )
+        extent = extent_for(reactor, count)
+        flow = reactor.run(lambda cells: self.model.step(cells).states, self.random, *extent)
         kept: list[tuple[Cells, np.ndarray]] = []
         with suppress(BlowUpError):  # the way there is the most useful part
-            kept.extend(islice(flow, 0, None, max(steps // KEPT_STEPS, 1)))
+            kept.extend(islice(flow, 0, None, max(extent.steps // KEPT_STEPS, 1)))
         if not kept:
             return None
         cells, after = zip(*kept, strict=True)

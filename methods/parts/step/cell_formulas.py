@@ -112,10 +112,10 @@ class CellFormulas:
         inputs = (xp.hstack([ranged, shares]) - xp.row(scales.centre)) * xp.row(1 / scales.spread)
         return inputs, is_inside
 
-    def rests(self, xp: Any, y: Any, values: Any, dt: Any) -> Any:
+    def rests(self, xp: Any, y: Any, rates: Any, dt: Any) -> Any:
         """By the true rates, as at equilibrium or in cold gas."""
         longest = xp.where(dt > self.task.dt[1], dt, self.task.dt[1])
-        changes = xp.abs(self._rates(xp, y, values)) * longest
+        changes = xp.abs(rates) * longest
         is_still = changes <= AT_REST * (xp.abs(y) + xp.row(TRACE * self.scales.size))
         lowest = xp.row(np.where(self.is_linear, -np.inf, 0))
         return xp.all_in_row(xp.hstack([is_still, y >= lowest, dt >= 0]))
@@ -152,17 +152,6 @@ class CellFormulas:
             verdicts.append(xp.abs(temperature - new[:, :1]) <= NEAR * temperature)
             new = xp.hstack([temperature, new[:, 1:]])
         return new, xp.all_in_row(xp.hstack(verdicts))
-
-    def _rates(self, xp: Any, y: Any, values: Any) -> Any:
-        system = self.task.system
-        varied = list(map(system.parameter_names.index, self.task.varied))
-        places = np.eye(len(system.parameter_values))[varied]
-        parameters = xp.row(system.parameter_values * (1 - places.sum(axis=0)))
-        if varied:
-            parameters = parameters + values @ xp.row(places)
-        if xp.name == "casadi":
-            return system.symbolic_rhs(xp.SX(0), y.T, xp.SX(parameters).T).T
-        return system.rhs(0.0, y, parameters if varied else None)
 
     def _unscaled(self, xp: Any, y: Any, values: Any, dt: Any) -> tuple[Any, Any]:
         """The inputs that have a range, and the plain shares, in which mixing is linear."""

@@ -1,5 +1,6 @@
 """`step-net`'s surrogate: a network between compiled formulas, a guard, and a solver behind it."""
 
+import math
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any
@@ -9,11 +10,12 @@ import torch
 from torch import Tensor, nn
 
 from methods.parts.emulator import Export
-from methods.parts.flow.cell_stepper import CellStepper, Reacted
+from methods.parts.flow.guarded_stepper import GuardedStepper, Reason
 from methods.parts.guard import Guard
 from methods.parts.networks import perceptron
 from methods.parts.step.cell_formulas import CellFormulas, Scales
 from methods.parts.step.compiled_layers import CompiledLayers
+from methods.parts.step.rate_check import RateCheck, rates_at
 from problems.compiler.kernel import Columns, Kernel
 from problems.flows.cells import Cells
 from problems.flows.solver import CellSolver
@@ -24,6 +26,8 @@ from problems.tasks import Labelled, StepTask
 BLOCK = 60_000
 GUARD_HIDDEN = "32x3"
 FALLBACK_RTOL, FALLBACK_FIRST_STEP = 1e-2, 0.1
+#: A fixed parameter may differ by this share, which changes the rates less than the network errs.
+SAME_VALUE = 1e-3
 
 
 class Compiled:
@@ -36,11 +40,9 @@ class Compiled:
         def on_rows(formula: Callable[..., Any]) -> Callable[..., Any]:
             return lambda *columns: formula(xp, *(column.T for column in columns))
 
-        def encoded(*cell: Any) -> tuple[Any, Any, Any]:
-            return *formulas.encoded(*cell), formulas.rests(*cell)
-
         inputs = Columns(len(formulas.scales.centre), "f")
-        self.encoded = Kernel(on_rows(encoded), [state, values, one], [inputs, one, one])
+        self.encoded = Kernel(on_rows(formulas.encoded), [state, values, one], [inputs, one])
+        self.rests = Kernel(on_rows(formulas.rests), [state, state, one], [one])
         self.proposed = Kernel(
             on_rows(formulas.proposed), [state, one, Columns(count, "f")], [state]
         )
@@ -49,7 +51,7 @@ class Compiled:
         self.guard = CompiledLayers(guard.network, [inputs.width, count])
 
 
-class CellNetwork(CellStepper):
+class CellNetwork(GuardedStepper):
     def __init__(self, task: StepTask, hidden: str, examples: Labelled) -> None:
         super().__init__(task)
         self.formulas = CellFormulas.of(task, examples)
@@ -61,9 +63,10 @@ class CellNetwork(CellStepper):
             for weight in self.network[-1].parameters():
                 weight.mul_(0.01)
         self.guard = Guard(inputs + outputs, GUARD_HIDDEN)
+        self.rate_check = RateCheck(task)
 
     def load(self, weights: Mapping[str, Tensor]) -> None:
-        super().load(weights)
+        super().load(self.rate_check.completed(weights))
         scales = Scales(*(self.get_buffer(name).numpy() for name in Scales._fields))
         self.formulas = CellFormulas(self.task, scales)
         for made in ("compiled", "fallback"):
@@ -77,52 +80,95 @@ class CellNetwork(CellStepper):
     def fallback(self) -> CellSolver:
         return self.solver(FALLBACK_RTOL, first_step=FALLBACK_FIRST_STEP)
 
-    def step(self, cells: Cells) -> Reacted:
-        after, is_sure = np.empty(cells.states.shape), np.empty(len(cells), bool)
+    def judged(self, cells: Cells, strictness: float = 1.0) -> tuple[np.ndarray, np.ndarray]:
+        after, reasons = np.empty(cells.states.shape), np.empty(len(cells), int)
         cells = cells.lifted(self.task, self.formulas.most_undershoot)
         size = max(BLOCK // len(self.task.species), 64)
         for start in range(0, len(cells), size):
             rows = slice(start, start + size)
-            after[rows], is_sure[rows] = self._by_network(cells[rows])
-        if (doubtful := np.flatnonzero(~is_sure)).size:
+            after[rows], reasons[rows] = self._by_network(cells[rows], strictness)
+        if (doubtful := np.flatnonzero(reasons)).size:
             after[doubtful] = self._by_solver(cells[doubtful])
-        return Reacted(after, ~is_sure)
+        return after, reasons
 
-    def forward(self, state: Tensor, parameters: Tensor, dt: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(
+        self,
+        state: Tensor,
+        parameters: Tensor,
+        dt: Tensor,
+        strictness: Tensor,
+        fixed_parameters: Tensor | None = None,
+    ) -> tuple[Tensor, Tensor, Tensor]:
         """As `_by_network`, in torch. A cell that is not in range keeps its state."""
         xp, formulas, dt = library("torch"), self.formulas, dt[:, None]
-        y = formulas.lifted(xp, state)
+        y, strictness = formulas.lifted(xp, state), strictness[:, None].clamp(min=1.0)
         inputs, is_inside = formulas.encoded(xp, y, parameters, dt)
         outputs = self.network(inputs := inputs.float())
         new, holds = formulas.settled(xp, y, formulas.proposed(xp, y, dt, outputs.double()))
-        rests = formulas.rests(xp, y, parameters, dt)
-        is_sure = is_inside & holds & self.guard(torch.cat([inputs, outputs], dim=1))
-        return torch.where(rests, y, torch.where(is_sure, new, state)), (is_sure | rests)[:, 0]
+        expected = self.guard.network(torch.cat([inputs, outputs], dim=1))
+        verdicts = {
+            Reason.OUT_OF_RANGE: is_inside,
+            Reason.NOT_CONSERVED: holds,
+            Reason.LARGE_ERROR: expected + strictness.log().float() <= self.guard.limit,
+        }
+        rates = rates_at(xp, self.task, y, parameters)
+        if self.rate_check.is_on:
+            last = rates_at(xp, self.task, new, parameters)
+            verdicts[Reason.AGAINST_RATES] = self.rate_check(new - y, rates, last, dt, strictness)
+        rests = formulas.rests(xp, y, rates, dt)
+        verdicts = {reason: passes | rests for reason, passes in verdicts.items()}
+        if fixed_parameters is not None:
+            fixed = xp.row(np.array([*self._fixed.values()]))[:, : fixed_parameters.shape[1]]
+            is_same = (fixed_parameters - fixed).abs() <= SAME_VALUE * fixed.abs()
+            verdicts[Reason.OTHER_PARAMETER] = xp.all_in_row(is_same)
+        reasons = torch.zeros_like(rests, dtype=torch.int64)
+        for reason in sorted(verdicts, reverse=True):
+            reasons = torch.where(verdicts[reason], reasons, int(reason))
+        in_range = reasons == 0
+        return (
+            torch.where(in_range, torch.where(rests, y, new), state),
+            in_range[:, 0],
+            reasons[:, 0],
+        )
 
     def exported(self) -> Export:
-        task, cells = self.task, self.task.train.cells[[0, 0, 0]]
+        task, cells, fixed = self.task, self.task.train.cells[[0, 0, 0]], self._fixed
         examples = {"state": cells.states, "parameters": cells.values, "dt": cells.dt}
+        defaults = {"strictness": np.ones(1)}
+        if fixed:
+            defaults["fixed_parameters"] = np.array([[*fixed.values()]])
+        examples |= {name: row.repeat(len(cells), axis=0) for name, row in defaults.items()}
         inputs = {name: (torch.tensor(array), "batch") for name, array in examples.items()}
-        values = dict(zip(task.system.parameter_names, task.system.parameter_values, strict=True))
         metadata: dict[str, object] = {
             "parameters": task.varied,
-            "fixed_parameters": {
-                n: values[n] for n in task.rate_parameters if n not in task.varied
-            },
+            "fixed_parameters": fixed,
             "dt_range": task.dt,
+            "reasons": [reason.name.lower() for reason in Reason],
         }
-        return Export(self, inputs, ["next_state", "in_range"], metadata)
+        return Export(self, inputs, ["next_state", "in_range", "reason"], metadata, defaults)
 
-    def _by_network(self, cells: Cells) -> tuple[np.ndarray, np.ndarray]:
-        code, y = self.compiled, cells.states
-        inputs, is_inside, rests = code.encoded(y, cells.values, cells.dt)
+    @property
+    def _fixed(self) -> dict[str, float]:
+        task = self.task
+        values = dict(zip(task.system.parameter_names, task.system.parameter_values, strict=True))
+        return {name: values[name] for name in task.rate_parameters if name not in task.varied}
+
+    def _by_network(self, cells: Cells, strictness: float) -> tuple[np.ndarray, np.ndarray]:
+        code, after, reasons = self.compiled, cells.states.copy(), np.zeros(len(cells), int)
+        rates = self.rate_check.rates(cells.states, cells.values)
+        moving = np.flatnonzero(code.rests(cells.states, rates, cells.dt)[0] == 0)
+        cells = cells[moving]
+        inputs, is_inside = code.encoded(y := cells.states, cells.values, cells.dt)
         (outputs,) = code.network(inputs)
         new, holds = code.settled(y, *code.proposed(y, cells.dt, outputs))
-        passes = code.guard(inputs, outputs)[0] <= self.guard.limit.item()
-        is_sure = (is_inside * holds * passes)[:, 0] > 0
-        resting = np.flatnonzero(rests)
-        new[resting], is_sure[resting] = y[resting], True
-        return new, is_sure
+        is_small = code.guard(inputs, outputs)[0] <= self.guard.limit.item() - math.log(strictness)
+        follows = self.rate_check.passes(cells, new, strictness, rates[moving])
+        found = np.where(follows, Reason.TRUSTED, Reason.AGAINST_RATES)
+        found[~is_small[:, 0]] = Reason.LARGE_ERROR
+        found[holds[:, 0] == 0] = Reason.NOT_CONSERVED
+        found[is_inside[:, 0] == 0] = Reason.OUT_OF_RANGE
+        after[moving], reasons[moving] = new, found
+        return after, reasons
 
     def _by_solver(self, cells: Cells) -> np.ndarray:
         """It keeps the energy only to its tolerance, and may end a little below zero."""

@@ -30,8 +30,13 @@ class Leaves(NamedTuple):
 
 
 @compiled
-def retrieve(leaves: Leaves, points: np.ndarray, most_tried: int, images: np.ndarray) -> np.ndarray:
-    """Fills `images` where an ellipsoid holds the point, and gives that leaf, or else `NONE`."""
+def retrieve(
+    leaves: Leaves, points: np.ndarray, most_tried: int, share: float, images: np.ndarray
+) -> np.ndarray:
+    """Fills `images` where an ellipsoid holds the point, and gives that leaf, or else `NONE`.
+
+    Each is shrunk to where the error is this `share` of that at its rim.
+    """
     found = np.full(len(points), NONE, np.int32)
     forks, distances = np.empty(most_tried, np.int32), np.empty(most_tried, np.float32)
     gap = np.empty(points.shape[1], np.float32)
@@ -42,14 +47,14 @@ def retrieve(leaves: Leaves, points: np.ndarray, most_tried: int, images: np.nda
         fork, side = _last_fork(normals, offsets, branches, point)
         leaf = ~branches[fork, side]
         _subtract(point, centres[leaf], gap)
-        if not _is_inside(ellipsoids[leaf], gap):
+        if not _is_inside(ellipsoids[leaf], gap, share):
             waiting = _start(leaves, forks, distances)
             for _ in range(most_tried):
                 leaf, waiting = _next_leaf(leaves, point, forks, distances, waiting)
                 if leaf == NONE:
                     break
                 _subtract(point, centres[leaf], gap)
-                if _is_inside(ellipsoids[leaf], gap):
+                if _is_inside(ellipsoids[leaf], gap, share):
                     break
                 leaf = NONE
         if leaf != NONE:
@@ -68,7 +73,7 @@ def grow(
     points: np.ndarray,
     images: np.ndarray,
     most_tried: int,
-    tolerance: float,
+    tolerances: np.ndarray,
     stops: bool,
 ) -> int:
     """Stretches to each point the nearby ellipsoids whose leaves are accurate there.
@@ -88,10 +93,10 @@ def grow(
             for i in range(images.shape[1]):
                 estimate = leaves.images[leaf, i] + _dot(leaves.slopes[leaf, i], gap)
                 square += (estimate - images[row, i]) ** 2
-                if not square <= tolerance**2:
+                if not square <= tolerances[row] ** 2:
                     break
             else:
-                if not _is_inside(leaves.ellipsoids[leaf], gap):
+                if not _is_inside(leaves.ellipsoids[leaf], gap, 1.0):
                     rescale(leaves.ellipsoids[leaf], gap, JUST_INSIDE)
                 is_covered = True
         if stops and not is_covered:
@@ -186,11 +191,11 @@ def _next_leaf(
 
 
 @compiled
-def _is_inside(ellipsoid: np.ndarray, gap: np.ndarray) -> bool:
+def _is_inside(ellipsoid: np.ndarray, gap: np.ndarray, share: float) -> bool:
     square = np.float32(0)
     for i in range(len(gap)):
         square += _dot(ellipsoid[i], gap) ** 2
-        if not square <= 1:
+        if not square <= share:
             return False
     return True
 

@@ -20,7 +20,10 @@ Linearise = Callable[[int], tuple[np.ndarray, np.ndarray] | None]
 
 
 class IsatTable(torch.nn.Module):
-    """It maps points to the changes of their first `outputs` entries, in single precision."""
+    """It maps points to the changes of their first `outputs` entries, in single precision.
+
+    Where points come with `shares`, each may err by only that share of the tolerance.
+    """
 
     count: Tensor
     tolerance: Tensor
@@ -44,18 +47,29 @@ class IsatTable(torch.nn.Module):
         self.count.zero_()
         self.tolerance.fill_(tolerance)
 
-    def retrieve(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def retrieve(
+        self, points: np.ndarray, strictness: float = 1.0
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The images, and for each point its leaf, which is negative for a miss."""
         leaves = self._leaves
         images = np.zeros((len(points), leaves.images.shape[1]), np.float32)
-        return images, ellipsoids.retrieve(leaves, points, self.most_tried, images)
+        return images, ellipsoids.retrieve(leaves, points, self.most_tried, 1 / strictness, images)
 
-    def correct(self, points: np.ndarray, leaves: np.ndarray, errors: np.ndarray) -> np.ndarray:
+    def correct(
+        self,
+        points: np.ndarray,
+        leaves: np.ndarray,
+        errors: np.ndarray,
+        shares: np.ndarray | float = 1.0,
+    ) -> np.ndarray:
         """Shrinks the ellipsoids that grew too far (Lu and Pope 2009), and tells at which points.
 
         A linear map's error goes with the square of the distance, which says by how much.
         """
-        stored, excess = self._leaves, np.linalg.norm(errors, axis=1) / float(self.tolerance)
+        stored, excess = (
+            self._leaves,
+            np.linalg.norm(errors, axis=1) / (float(self.tolerance) * shares),
+        )
         is_wrong = (leaves >= 0) & (excess > LENIENCE)
         for row in np.flatnonzero(is_wrong):
             gap, ellipsoid = (
@@ -67,18 +81,24 @@ class IsatTable(torch.nn.Module):
         return is_wrong
 
     def learn(
-        self, points: np.ndarray, images: np.ndarray, linearise: Linearise, most_added: int
+        self,
+        points: np.ndarray,
+        images: np.ndarray,
+        linearise: Linearise,
+        most_added: int,
+        shares: np.ndarray | float = 1.0,
     ) -> None:
         """From missed points: it grows an ellipsoid, or else adds a leaf."""
-        row, before, tolerance = 0, len(self), float(self.tolerance)
+        row, before, shares = 0, len(self), shares * np.ones(len(points))
+        tolerances = float(self.tolerance) * shares
         for _ in range(len(points)):
             may_add = len(self) < min(self.most_leaves, before + most_added)
             rest = points[row:], images[row:]
-            row += ellipsoids.grow(self._leaves, *rest, self.most_tried, tolerance, may_add)
+            row += ellipsoids.grow(self._leaves, *rest, self.most_tried, tolerances[row:], may_add)
             if row >= len(points):
                 break
             if found := linearise(row):
-                self._add(points[row], *found)
+                self._add(points[row], *found, shares[row])
             row += 1
 
     def leave_room(self, leaves: int) -> None:
@@ -89,12 +109,12 @@ class IsatTable(torch.nn.Module):
             array[: len(kept)] = kept
             setattr(self, name, torch.from_numpy(array))
 
-    def _add(self, point: np.ndarray, image: np.ndarray, slopes: np.ndarray) -> None:
+    def _add(self, point: np.ndarray, image: np.ndarray, slopes: np.ndarray, share: float) -> None:
         """At first its ellipsoid is where even a constant next state would be accurate."""
         if len(self) == len(self.get_buffer("points")):
             self.leave_room(len(self) + 1)
         self.count += 1
-        leaves, sensitivity = self._leaves, slopes + np.eye(*slopes.shape)
+        leaves, sensitivity = self._leaves, slopes / share + np.eye(*slopes.shape)
         _, values, directions = np.linalg.svd(sensitivity)
         values = np.pad(values, (0, len(point) - len(values))).clip(min=LEAST_SLOPE)
         leaves.points[-1], leaves.images[-1], leaves.slopes[-1] = point, image, slopes

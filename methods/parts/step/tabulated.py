@@ -1,5 +1,6 @@
 """A chemistry step that looks cells up in ISAT's table, and learns from those that it misses."""
 
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +10,8 @@ import torch
 from torch import Tensor
 
 from methods.parts.conservation import conserving
-from methods.parts.flow.cell_stepper import CellStepper, Reacted
+from methods.parts.flow.guarded_stepper import GuardedStepper, Reason
+from methods.parts.step.rate_check import RateCheck
 from methods.parts.step.table import IsatTable
 from problems.compiler.kernel import Columns, Kernel
 from problems.flows.cells import Cells
@@ -28,10 +30,12 @@ NUDGE = 1e-7
 ADDING_SHARE = 0.1
 #: The table's own temperature is so near that these reach rounding.
 NEWTON_STEPS = 3
+#: A short step that changes a cell by less has a tolerance that is less in proportion.
+LARGE_CHANGE = 0.2
 TINY = 1e-290
 
 
-class Tabulated(CellStepper):
+class Tabulated(GuardedStepper):
     #: What the inputs are divided by: the state, the varied parameters, and dt if it varies.
     scales: Tensor
     #: The solves that it may still spend on leaves.
@@ -47,39 +51,51 @@ class Tabulated(CellStepper):
         self.register_buffer("credit", torch.tensor(0.0, dtype=torch.float64))
         self._slope_rtol = LOOSE_SLOPE_RTOL if len(scales) > MANY_INPUTS else LEAF_RTOL
         self.table = IsatTable(len(scales), len(species), most_bytes, most_tried)
+        self.rate_check = RateCheck(task)
 
-    def step(self, cells: Cells) -> Reacted:
+    def load(self, weights: Mapping[str, Tensor]) -> None:
+        super().load(self.rate_check.completed(weights))
+
+    def judged(self, cells: Cells, strictness: float = 1.0) -> tuple[np.ndarray, np.ndarray]:
         cost, before = len(self.scales) + 1, len(self.table)
-        reacted = self._react(cells, most_added=int(self.credit / cost))
-        self.credit += ADDING_SHARE * reacted.fell_back.sum() - cost * (len(self.table) - before)
-        return reacted
+        states, reasons = self._react(cells, int(self.credit / cost), strictness)
+        self.credit += ADDING_SHARE * np.count_nonzero(reasons) - cost * (len(self.table) - before)
+        return states, reasons
 
     def fill(self, cells: Cells) -> np.ndarray:
         """A step that spares no leaves."""
-        return self._react(cells, most_added=len(cells)).states
+        return self._react(cells, most_added=len(cells))[0]
 
     def study(self, cells: Cells, after: np.ndarray) -> None:
         """Where the next states are known, every answer of the table is checked too."""
         points, true = self._points(cells), self._changes(cells, after)
         changes, leaves = self.table.retrieve(points)
-        rows = (leaves < 0) | self.table.correct(points, leaves, changes - true)
+        shares = self._shares(cells, after)
+        rows = (leaves < 0) | self.table.correct(points, leaves, changes - true, shares)
         self._learn(cells[rows], after[rows], len(cells), is_accurate=True)
 
     def parameter_count(self) -> int:
         return len(self.table) * self.table.numbers_per_leaf
 
-    def _react(self, cells: Cells, most_added: int) -> Reacted:
+    def _react(
+        self, cells: Cells, most_added: int, strictness: float = 1.0
+    ) -> tuple[np.ndarray, np.ndarray]:
         cells = cells.lifted(self.task)
-        changes, leaves = self.table.retrieve(self._points(cells))
-        failed = rows = np.flatnonzero(leaves < 0)
-        if rows.size:
-            solved = self._solvers[MISS_RTOL](missed := cells[rows])
-            changes[rows] = self._changes(missed, solved)
-            failed = rows[~np.isfinite(solved).all(axis=1)]
-            self._learn(missed, solved, most_added)
+        changes, leaves = self.table.retrieve(points := self._points(cells), strictness)
         (states,) = self._next_states(cells.states, changes)
-        states[failed] = np.nan  # which cutting off at zero would hide
-        return Reacted(states, leaves < 0)
+        follows = self.rate_check.passes(cells, states, strictness)
+        reasons = np.where(follows, Reason.TRUSTED, Reason.AGAINST_RATES)
+        reasons[leaves < 0] = Reason.NOT_IN_TABLE
+        if (rows := np.flatnonzero(reasons)).size:
+            solved = self._solvers[MISS_RTOL](missed := cells[rows])
+            true = self._changes(missed, solved)
+            self.table.correct(
+                points[rows], leaves[rows], changes[rows] - true, self._shares(missed, solved)
+            )
+            states[rows] = self._next_states(missed.states, true)[0]
+            states[rows[~np.isfinite(solved).all(axis=1)]] = np.nan  # which cutting off would hide
+            self._learn(missed, solved, most_added)
+        return states, reasons
 
     def _learn(
         self, cells: Cells, after: np.ndarray, most_added: int, is_accurate: bool = False
@@ -92,7 +108,12 @@ class Tabulated(CellStepper):
                 change = self._changes(cell, solved)[0]
             return (change, slopes) if np.isfinite([*change, slopes.sum()]).all() else None
 
-        self.table.learn(self._points(cells), self._changes(cells, after), linearise, most_added)
+        points, changes = self._points(cells), self._changes(cells, after)
+        self.table.learn(points, changes, linearise, most_added, self._shares(cells, after))
+
+    def _shares(self, cells: Cells, after: np.ndarray) -> np.ndarray:
+        """Of the tolerance. Short steps are many, so each may err only by a part of its change."""
+        return np.fmin(self.rate_check.sizes(cells, after) / LARGE_CHANGE, 1)
 
     def _points(self, cells: Cells) -> np.ndarray:
         return (self._inputs(cells) * (1 / self.scales.numpy())).astype(np.float32, order="C")

@@ -7,14 +7,12 @@ import numpy as np
 
 from methods.contract import Monitor
 from methods.parts.flow.cell_stepper import CellStepper
+from methods.parts.flow.own_flows import extent_for
 from problems.flows.cells import React
 from problems.flows.flow import BlowUpError
 from problems.tasks import StepTask
 
 RTOL, FIRST_STEP = 1e-4, 0.1
-#: Side by side, where conditions vary.
-REACTORS = 4
-FEWEST_STEPS, FEWEST_PAIRS = 20, 12
 #: Under a budget, the flow ends where the solver has taken this share of the time that is left.
 TIME_SHARE = 0.25
 
@@ -37,34 +35,27 @@ class Validation:
             else:
                 truth = self._truth
                 try:
-                    stepped = self._flow(lambda cells: stepper.step(cells).states, lambda _: truth)
-                    true = np.array(truth)
-                    errors = task.reactor.aligned(np.array(stepped), true) - true
-                    errors = errors.reshape(-1, len(task.species))
+                    found = self._flow(lambda cells: stepper.step(cells).states, lambda _: truth)
                 except BlowUpError:
                     return np.inf
+                errors = (task.reactor.aligned(found, truth) - truth).reshape(-1, len(task.species))
                 sizes = task.peak
         major = task.major_in(task.train) & (sizes > 0)
         return float(np.nan_to_num(_rms(errors)[major] / sizes[major], nan=np.inf).max(initial=0))
 
     @cached_property
-    def _truth(self) -> list[np.ndarray]:
+    def _truth(self) -> np.ndarray:
         solver = self.task.solver(RTOL, RTOL * self.task.typical_size, FIRST_STEP)
         return self._flow(solver, lambda count: self.monitor.steps(count, None, TIME_SHARE))
 
-    def _flow(self, react: React, turns: Callable[[int], Iterable[object]]) -> list[np.ndarray]:
-        """Each reactor's states after each step, for as many `turns` as it is given."""
+    def _flow(self, react: React, turns: Callable[[int], Iterable[object]]) -> np.ndarray:
+        """The states after each step, for as many `turns` as it is given of those it asks for."""
         reactor = self.task.reactor
         assert reactor is not None
-        reactors = REACTORS if reactor.box else 1
-        # Fewer particles, rather than a flow that ends before much has happened.
-        cells = self.cells // reactors
-        pairs = max(cells // (2 * reactor.steps), FEWEST_PAIRS)
-        particles = min(2 * pairs, reactor.particles)
-        steps, random = max(cells // particles, FEWEST_STEPS), np.random.default_rng(self.seed)
-        flow = reactor.run(react, random, steps, reactors, particles)
-        taken = zip(turns(steps), flow, strict=False)
-        return [after.reshape(reactors, -1, after.shape[1]) for _, (_, after) in taken]
+        steps, reactors, particles = extent_for(reactor, self.cells)
+        flow = reactor.run(react, np.random.default_rng(self.seed), steps, reactors, particles)
+        states = [after for _, (_, after) in zip(turns(steps), flow, strict=False)]
+        return np.reshape(states, (-1, reactors, particles, len(self.task.species)))
 
 
 def _rms(values: np.ndarray) -> np.ndarray:

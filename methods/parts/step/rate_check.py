@@ -1,0 +1,151 @@
+"""Checks a short step against the true rates, so that no bias adds up over many of them.
+
+While a species' rate only rises or only falls, its change lies between dt times the rate before
+and dt times the rate after. A stiff species that is off by e misses that span by about e, however
+fast it is, so the check needs no Jacobian.
+"""
+
+import math
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from problems.compiler.kernel import Columns, Kernel
+from problems.flows.cells import Cells
+from problems.formulas.libraries import library
+from problems.tasks import Labelled, StepTask
+
+#: A step may miss by this share of its change, which counts as no less than a share of the
+#: fastest cells' in the same time.
+SLACK, SLOWEST, FASTEST_QUANTILE = 0.05, 1e-3, 0.999
+#: Steps are too long for the check if the true ones fail it in this share of the moving cells.
+TOO_LONG = 0.2
+MOST_SURVEYED = 20_000
+
+
+def rates_at(xp: Any, task: StepTask, y: Any, values: Any) -> Any:
+    """A cell is a row."""
+    system = task.system
+    varied = list(map(system.parameter_names.index, task.varied))
+    places = np.eye(len(system.parameter_values))[varied]
+    parameters = xp.row(system.parameter_values * (1 - places.sum(axis=0)))
+    if varied:
+        parameters = parameters + values @ xp.row(places)
+    if xp.name == "casadi":
+        return system.symbolic_rhs(xp.SX(0), y.T, xp.SX(parameters).T).T
+    return system.rhs(0.0, y, parameters if varied else None)
+
+
+class RateCheck(nn.Module):
+    """Until `calibrate`, it judges no step."""
+
+    #: What turns the species' changes into ones that compare.
+    weights: Tensor
+    #: Of such a change, per unit of time.
+    slowest: Tensor
+    #: The longest step that it judges.
+    longest: Tensor
+
+    def __init__(self, task: StepTask) -> None:
+        super().__init__()
+        self.task = task
+        self.register_buffer("weights", torch.tensor(task.error_weights))
+        self.register_buffer("slowest", torch.tensor(0.0, dtype=torch.float64))
+        self.register_buffer("longest", torch.tensor(0.0, dtype=torch.float64))
+        #: Not a tensor, so that an export can leave out a check that is off.
+        self.is_on = False
+        self.register_load_state_dict_post_hook(RateCheck._switch)
+
+    def completed(self, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """Those of its stepper. A run that is stored without the check goes on without it."""
+        return {**self.state_dict(prefix="rate_check."), **weights}
+
+    def calibrate(self, examples: Labelled) -> None:
+        """Halves the step until true ones pass. In a long one a whole ignition may come and go."""
+        (low, high), dt = self.task.dt, examples.cells.dt
+        for longest in high / 2 ** np.arange(math.log2(high / low) + 1):
+            rows = np.flatnonzero((longest / 2 < dt) & (dt <= longest))
+            rows = np.random.default_rng(0).permutation(rows)[:MOST_SURVEYED]
+            cells, after = examples.cells[rows], examples.after[rows]
+            speeds = (
+                np.linalg.norm((after - cells.states) * self.weights.numpy(), axis=1) / dt[rows]
+            )
+            if not speeds.any():
+                continue
+            self.slowest.fill_(SLOWEST * np.quantile(speeds[speeds > 0], FASTEST_QUANTILE))
+            self.longest.fill_(longest)
+            self._switch()
+            if 1 - self.passes(cells, after)[speeds > self.slowest.item()].mean() < TOO_LONG:
+                return
+        self.longest.zero_()
+        self._switch()
+
+    def sizes(self, cells: Cells, after: np.ndarray) -> np.ndarray:
+        """Of the changes that errors are measured by. Infinite for a step that is not judged."""
+        sizes = np.linalg.norm((after - cells.states) * self.weights.numpy(), axis=1)
+        return np.where(
+            cells.dt > self.longest.item(), np.inf, sizes + self.slowest.item() * cells.dt
+        )
+
+    def rates(self, states: np.ndarray, values: np.ndarray) -> np.ndarray:
+        return self._rates(states, values)[0]
+
+    def passes(
+        self,
+        cells: Cells,
+        after: np.ndarray,
+        strictness: float = 1.0,
+        first: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """For each cell. `first` are the rates before the step, if they are known."""
+        if not self.is_on:
+            return np.ones(len(cells), bool)
+        first = self.rates(cells.states, cells.values) if first is None else first
+        last = self.rates(after, cells.values)
+        miss, change = self._squares(after - cells.states, first, last, cells.dt)
+        limits = self.slowest.item(), self.longest.item()
+        return _is_near(miss[:, 0], change[:, 0], cells.dt, strictness, *limits)
+
+    def forward(
+        self, change: Tensor, first: Tensor, last: Tensor, dt: Tensor, strictness: Tensor
+    ) -> Tensor:
+        """As `passes`, in torch and as a column."""
+        squares = _squares(library("torch"), self.weights, change, first, last, dt)
+        return _is_near(*squares, dt, strictness, self.slowest, self.longest)
+
+    def _switch(self, *_: object) -> None:
+        self.is_on = self.longest.item() > 0
+
+    @cached_property
+    def _rates(self) -> Kernel:
+        xp, state = library("casadi"), Columns(len(self.task.species))
+        return Kernel(
+            lambda y, values: rates_at(xp, self.task, y.T, values.T),
+            [state, Columns(len(self.task.varied))],
+            [state],
+        )
+
+    @cached_property
+    def _squares(self) -> Kernel:
+        xp, state, one = library("casadi"), Columns(len(self.task.species)), Columns(1)
+        weights = xp.row(self.weights.numpy())
+        return Kernel(
+            lambda *columns: _squares(xp, weights, *(column.T for column in columns)),
+            [state, state, state, one],
+            [one, one],
+        )
+
+
+def _squares(xp: Any, weights: Any, change: Any, first: Any, last: Any, dt: Any) -> tuple[Any, Any]:
+    """Of the norms of the miss and of the change. NaN stays."""
+    beyond = xp.abs(change - dt * (first + last) / 2) - xp.abs(dt * (first - last) / 2)
+    miss, change = xp.where(beyond < 0, 0.0, beyond) * weights, change * weights
+    return xp.row_sums(miss * miss), xp.row_sums(change * change)
+
+
+def _is_near(miss: Any, change: Any, dt: Any, strictness: Any, slowest: Any, longest: Any) -> Any:
+    return (strictness * miss**0.5 <= SLACK * (change**0.5 + slowest * dt)) | (dt > longest)

@@ -1,0 +1,158 @@
+"""The guard of step-net and isat at short steps, where a small bias adds up."""
+
+from dataclasses import replace
+from unittest import mock
+
+import numpy as np
+import pandas as pd
+import pytest
+import safetensors.torch
+import torch
+from samples import quiet_monitor
+from scipy.linalg import expm
+
+from harness.commands.loading import load_surrogate
+from harness.race.curve import Curve
+from harness.runs import workers
+from harness.runs.run import execute
+from methods.isat import Isat
+from methods.parts.flow.guarded_stepper import Reason
+from methods.parts.flow.own_flows import extent_for
+from methods.parts.step.rate_check import RateCheck
+from problems.data.flows import FlowSets
+from problems.flows.cells import Cells
+from problems.flows.setup import FlowSetup
+from problems.problem import load_problem
+from problems.tasks import Labelled
+
+pytestmark = pytest.mark.xdist_group("guard")
+
+#: A step changes A by a thousandth, and is thirty lifetimes of B.
+SLOW_AND_FAST = """
+reactions = [{ equation = "A -> B", k = "slow" }, { equation = "B -> C", k = "fast" }]
+species = { A = 1.0, B = 0.0, C = 0.0 }
+parameters = { slow = 1.0, fast = 3e4 }
+[step]
+dt = 1e-3
+states = "cells.csv"
+"""
+EXACT = expm(1e-3 * np.array([[-1, 0, 0], [1, -3e4, 0], [0, 3e4, 0]])).T
+
+
+def cells_of(states, dt=1e-3):
+    return Cells(np.array(states), np.full(len(states), dt), np.empty((len(states), 0)))
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("guard")
+    a, c = np.random.default_rng(0).uniform(0.2, 1, (2, 600))
+    pd.DataFrame({"A": a, "B": a / 3e4, "C": c}).to_csv(folder / "cells.csv", index=False)
+    (folder / "slow.toml").write_text(SLOW_AND_FAST)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def task(folder):
+    return FlowSets(load_problem(folder / "slow.toml")).task()
+
+
+@pytest.fixture(scope="module")
+def run(cli, folder):
+    def in_this_process(run, *_):
+        return mock.Mock(news=lambda: execute(run.opened()))
+
+    call = ["run", "--problem", folder / "slow.toml", "--method", "step-net", "--jobs", "1"]
+    call += ["--out", folder, "--no-figures", "--set=steps=300", "--set=labels=2000"]
+    with (
+        mock.patch.multiple(workers, Worker=in_this_process, wait=mock.Mock()),
+        mock.patch.object(Curve, "_ladders", return_value=[]),
+    ):
+        result = cli(*call, "--set=hidden=16x2")
+    assert result.code == 0, result.err
+    return folder / pd.read_csv(folder / "runs.csv").run[0]
+
+
+def test_true_steps_pass_however_stiff_and_a_bias_does_not(task):
+    (check := RateCheck(task)).calibrate(task.train)
+    cells = task.validation.cells
+    change = cells.states @ EXACT - cells.states
+    assert check.passes(cells, cells.states + change).all()
+    assert check.passes(cells, cells.states + 1.02 * change).all()
+    assert not check.passes(cells, cells.states + 1.02 * change, strictness=10).any()
+    for share in (0.8, 1.2, np.nan):
+        assert not check.passes(cells, cells.states + share * change).any()
+
+
+def test_only_steps_that_true_ones_would_pass_are_judged(problem_from):
+    """An autocatalysis, which a long step takes from start to end."""
+    problem = problem_from(
+        'reactions = [{ equation = "A + B -> 2 B", k = 1.0 }]\nspecies = { A = 1.0, B = 0.0 }\n'
+        "[step]\ndt = [0.125, 64]\nstirred = { residence = 200, mixing = 100, pairing = 100 }\n"
+    )
+    cells = cells_of([[0.99, 0.01]] * 10, 2.0 ** np.arange(-3, 7))
+    burnt = 1 / (1 + 99 * np.exp(-cells.dt))
+    true = Labelled(cells, np.column_stack([1 - burnt, burnt]))
+    check = RateCheck(replace(FlowSets(problem, True).stored_task(), train=true))
+    check.calibrate(true)
+    assert check.longest == 4 and check.passes(cells, true.after).all()
+    assert check.passes(cells, cells.states).tolist() == [False] * 6 + [True] * 4
+
+
+def test_a_biased_table_is_not_trusted(task):
+    stepper, cells = Isat().fit(task, quiet_monitor()), task.validation.cells
+    assert not stepper.step(cells).fell_back.any()
+    for part in (stepper.table.images, stepper.table.slopes):
+        part *= 1.3
+    after, reasons = stepper.judged(cells)
+    assert (reasons == Reason.AGAINST_RATES).all()
+    np.testing.assert_allclose(after, cells.states @ EXACT, atol=2e-6)
+
+
+def test_a_user_tightens_the_guard_and_asks_why(cli, run, folder):
+    table = pd.read_csv(folder / "cells.csv")
+    table.loc[0, "A"] = 5
+    table.to_csv(path := folder / "asked.csv", index=False)
+    usual = cli("predict", run, "--cells", path, "--why").csv()
+    assert usual.reason[0] == "out_of_range" and usual.fell_back.mean() < 0.5
+    assert ((usual.reason == "trusted") == (usual.fell_back == 0)).all()
+    strict = cli("predict", run, "--cells", path, "--strictness", "1000").csv()
+    assert strict.columns[-1] == "fell_back" and strict.fell_back.mean() > 0.9
+    for wrong in ("0.5", "nan"):
+        assert "from 1 up" in cli("predict", run, "--cells", path, "--strictness", wrong).err
+    assert "--cells" in cli("predict", run, "--why").err
+
+
+def test_the_export_is_tightened_refuses_another_parameter_and_says_why(cli, run, task, tmp_path):
+    runtime = pytest.importorskip("onnxruntime")
+    model, cells = load_surrogate(run, []).surrogate, task.validation.cells
+    model.guard.limit.fill_(torch.inf)  # which leaves the check against the rates
+    with mock.patch.object(safetensors.torch, "load_file", return_value=model.state_dict()):
+        assert cli("export", run, "--onnx", tmp_path / "why.onnx", "--why").code == 0
+    session = runtime.InferenceSession(tmp_path / "why.onnx")
+    inputs = {"state": cells.states, "parameters": cells.values, "dt": cells.dt}
+
+    def reasons(**more):
+        after, in_range, found = session.run(
+            None, inputs | {name: np.array(value) for name, value in more.items()}
+        )
+        assert (in_range == (found == 0)).all() and (after == cells.states)[~in_range].all()
+        return found
+
+    assert (reasons() == Reason.TRUSTED).mean() > 0.5
+    strict = reasons(strictness=[30.0])
+    assert (strict == Reason.AGAINST_RATES).mean() > 0.5
+    assert (strict == model.judged(cells, 30.0)[1]).mean() > 0.95
+    assert (reasons(fixed_parameters=[[1.0, 6e4]]) == Reason.OTHER_PARAMETER).all()
+    slow = np.ones((len(cells), 1))
+    slow[3] = 2
+    assert np.flatnonzero(reasons(fixed_parameters=slow) != reasons()).tolist() == [3]
+
+
+def test_a_flame_of_its_own_has_about_the_cells_that_a_method_asks_for():
+    pytest.importorskip("cantera")
+    problem = load_problem("h2-flame")
+    flame = FlowSetup(problem.model, problem.definition.step, False).flow
+    for cells in (10_000, 400_000):
+        extent = extent_for(flame, cells)
+        assert extent.particles == 160 and cells <= np.prod(extent) <= 3 * cells
