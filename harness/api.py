@@ -18,7 +18,7 @@ from harness.report import tables
 from harness.report.leaderboard import current_runs, make_tables
 from harness.runs import options
 from harness.runs.request import DEFAULT_FOLDER, Request
-from harness.runs.tuning.search import Budget
+from harness.runs.tuning.search import SearchBudget
 from harness.store.run_folders import StoredRun
 from harness.text import texts_of
 from methods.plugins import Plugin
@@ -71,7 +71,7 @@ def tune(
     """
     request = Request.of(problems, methods, seeds, force=False, **options)
     command = request.command("tune", trials=trials, seconds=seconds)
-    done, _ = apart(tune_and_publish, request, Budget(trials, seconds), command)
+    done, _ = apart(tune_and_publish, request, SearchBudget(trials, seconds), command)
     return _run_frame(current_runs(done))
 
 

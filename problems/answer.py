@@ -49,7 +49,7 @@ class Answer:
 
     @property
     def fields(self) -> dict[str, Any]:
-        return {own.name: getattr(self, own.name) for own in fields(self)}
+        return {declared.name: getattr(self, declared.name) for declared in fields(self)}
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -58,7 +58,7 @@ class Answer:
     @cached_property
     def starts(self) -> np.ndarray:
         """The initial values of each row's trajectory. An observable's size counts from zero."""
-        initial = np.array([self.model.under(own).initial for own in self.conditions])
+        initial = np.array([self.model.under(changes).initial for changes in self.conditions])
         return np.pad(initial, [(0, 0), (0, len(self.observables))])[self.trajectory]
 
     @cached_property

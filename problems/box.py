@@ -19,8 +19,10 @@ class Box:
 
     @classmethod
     def of(cls, vary: Mapping[str, Range]) -> "Box":
-        low, high = np.array([own.range for own in vary.values()]).T
-        return cls(tuple(vary), low, high, np.array([own.scale == "log" for own in vary.values()]))
+        low, high = np.array([varied.range for varied in vary.values()]).T
+        return cls(
+            tuple(vary), low, high, np.array([varied.scale == "log" for varied in vary.values()])
+        )
 
     @property
     def edges(self) -> np.ndarray:

@@ -74,7 +74,7 @@ def _say_signed(problem: str, species: tuple[str, ...]) -> None:
 
 class Problem:
     #: Whether its references are solved the quickest way that two solvers confirm.
-    is_hasty = False
+    is_smoke = False
 
     def __init__(self, definition: Definition, source: str = "") -> None:
         self.definition = definition
@@ -121,8 +121,8 @@ class Problem:
         return type(self)(self.definition.changed(values), self.source)
 
     @cached_property
-    def in_haste(self) -> "Problem":
-        return self if self.is_hasty else HastyProblem(self.definition, self.source)
+    def for_smoke(self) -> "Problem":
+        return self if self.is_smoke else SmokeProblem(self.definition, self.source)
 
     @property
     def emulate(self) -> Emulate:
@@ -174,12 +174,14 @@ class Problem:
             model = self._with_true_signs(model, end, [conditions or {}])
         with located(self.source):
             key = self._key(conditions)
-            return reference_solution(model.under(conditions), times, key, self.is_hasty)
+            return reference_solution(model.under(conditions), times, key, self.is_smoke)
 
     def answer(self, *conditions: Conditions) -> Answer:
         """What predictions on the grid are scored against, pooled over any conditions."""
         grid, each = self.grid, conditions or ({},)
-        states = [self.reference(grid, own) if own else self.solution_at(grid) for own in each]
+        states = [
+            self.reference(grid, changes) if changes else self.solution_at(grid) for changes in each
+        ]
         with located(self.source):
             return Answer(
                 self.model,
@@ -262,5 +264,5 @@ class Problem:
             )
 
 
-class HastyProblem(Problem):
-    is_hasty = True
+class SmokeProblem(Problem):
+    is_smoke = True

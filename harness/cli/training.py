@@ -136,9 +136,9 @@ def tune(
     request = _request(seeds=seeds, **shared)
 
     from harness.commands.tuning import tune_and_publish
-    from harness.runs.tuning.search import Budget
+    from harness.runs.tuning.search import SearchBudget
 
-    _show_results(partial(tune_and_publish, request, Budget(trials, seconds)))
+    _show_results(partial(tune_and_publish, request, SearchBudget(trials, seconds)))
 
 
 def _show_results(work: "Callable[[str], tuple[list[StoredRun], list[Table]]]") -> None:

@@ -31,7 +31,7 @@ Listed = Path | Sequence[Conditions] | None
 
 class Sheet(NamedTuple):
     header: list[str]
-    rows: list[list[float | None]]
+    rows: Sequence[Sequence[float | str | None]]
 
 
 def reference_sheet(

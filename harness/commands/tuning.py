@@ -17,7 +17,7 @@ from harness.runs.pool import Pool
 from harness.runs.progress import ProgressDisplay, setup_name, stderr_console
 from harness.runs.request import Request
 from harness.runs.run import Outcome, Run
-from harness.runs.tuning.search import FIRST_SEED, Budget, Proposal, Search, Trial
+from harness.runs.tuning.search import FIRST_SEED, Proposal, Search, SearchBudget, Trial
 from harness.store import run_folders
 from harness.store.record import label
 from harness.text import plain_table
@@ -30,7 +30,7 @@ TRACEBACK = Kind("a traceback", starts_with(rb".*Traceback \(most recent call la
 
 
 def tune_and_publish(
-    request: Request, budget: Budget, command: str
+    request: Request, budget: SearchBudget, command: str
 ) -> tuple[list[run_folders.StoredRun], list[Table]]:
     """The final runs, tuned and with the defaults, and the tables that hold them."""
     if not request.problems:

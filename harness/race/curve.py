@@ -83,15 +83,15 @@ class Job:
     tightest: float = 0.0
 
 
-class Curve:
-    def __init__(self, job: Job, schemes: Sequence[str], watch: Stopwatch) -> None:
-        self.job, self.schemes, self.watch = job, schemes, watch
+class WorkCurve:
+    def __init__(self, job: Job, schemes: Sequence[str], stopwatch: Stopwatch) -> None:
+        self.job, self.schemes, self.stopwatch = job, schemes, stopwatch
         self.solver, self.seconds = cache(self._solver), cache(self._seconds)
 
     def matches(self) -> list[Match]:
         """Each ladder's cheapest setting that is as accurate, or else the tightest. Best first."""
         found: list[Match] = []
-        for ladder in self._ladders(self.job.variants[: 1 if self.watch.is_smoke else None]):
+        for ladder in self._ladders(self.job.variants[: 1 if self.stopwatch.is_smoke else None]):
             fastest = min((m.seconds for m in found if not m.is_less_accurate), default=math.inf)
             # Steps of first order do not reach an error that the other schemes missed.
             if fastest < math.inf or not ladder[0].steps:
@@ -100,7 +100,7 @@ class Curve:
 
     def points(self, matches: Sequence[Match]) -> list[CurvePoint]:
         """A point to a decade of each scheme, whatever the target, and those of the matches."""
-        ladders = () if self.watch.is_smoke else self._ladders(self.job.variants[:1])
+        ladders = () if self.stopwatch.is_smoke else self._ladders(self.job.variants[:1])
         settings = [s for first in ladders for s in (first[:6] if first[0].steps else first[3::4])]
         return [
             CurvePoint(setting.scheme, self.seconds(setting), error)
@@ -110,7 +110,7 @@ class Curve:
 
     def _ladders(self, variants: Sequence[tuple[float, float | None]]) -> Iterator[list[Setting]]:
         """Each has settings that get finer."""
-        rtols = RTOLS[3::4] if self.watch.is_smoke else RTOLS
+        rtols = RTOLS[3::4] if self.stopwatch.is_smoke else RTOLS
         for variant in variants:
             for scheme in self.schemes:
                 if SolverSettings(1, self.job.sizes, scheme).has_error_control:
@@ -161,7 +161,7 @@ class Curve:
         """Or a lower bound that is above the target."""
 
         def measured() -> np.ndarray:
-            self.watch.keep_alive()
+            self.stopwatch.keep_alive()
             limit = BEYOND * target
             try:
                 return np.array([self.job.error_of(self.solver(setting), limit), limit])
@@ -189,7 +189,7 @@ class Curve:
 
     def _slowdown(self) -> float:
         """Even CPU time varies with a core's other load, which one setting serves to gauge."""
-        if self.watch.is_smoke or self.schemes[0] == CVODE:
+        if self.stopwatch.is_smoke or self.schemes[0] == CVODE:
             return 1.0
         try:
             gauge = Setting(self.schemes[0], GAUGE_RTOL, *self.job.variants[0])
@@ -200,14 +200,16 @@ class Curve:
 
     def _timed(self, setting: Setting, rows: int) -> float:
         """A new stopwatch draws the same rows for every setting."""
-        watch = Stopwatch(self.watch.is_smoke, self.watch.keep_alive)
+        stopwatch = Stopwatch(self.stopwatch.is_smoke, self.stopwatch.keep_alive)
         load = self.job.load
         rows = max(min(rows, load.largest_batch), load.smallest_batch)
         load = load._replace(smallest_batch=rows, largest_batch=rows)
-        return watch.best_batch(self.solver(setting), load)[0]
+        return stopwatch.best_batch(self.solver(setting), load)[0]
 
     def _cached_time(self, what: str, measured: Callable[[], np.ndarray]) -> np.ndarray:
-        return self._cached(f"{what} on {platform.node()}, smoke {self.watch.is_smoke}", measured)
+        return self._cached(
+            f"{what} on {platform.node()}, smoke {self.stopwatch.is_smoke}", measured
+        )
 
     def _cached(self, what: str, *arguments: Callable[..., Any]) -> np.ndarray:
         return cached(f"{what} {self.job.key} {_code_version()}", np.empty(0), *arguments)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from harness.race.curve import CLOSE, RELIABLE, Curve, Job, Match
+from harness.race.curve import CLOSE, RELIABLE, Job, Match, WorkCurve
 from harness.race.stopwatch import Lap, Stopwatch
 from harness.store.record import CurvePoint, RaceRecord
 from problems.solvers.batches import generate_solver
@@ -67,14 +67,14 @@ class RaceResult:
 
 
 def race(
-    watch: Stopwatch, lap: Lap, job: Job, cvode_job: Job | None = None, with_curve: bool = False
+    stopwatch: Stopwatch, lap: Lap, job: Job, cvode_job: Job | None = None, with_curve: bool = False
 ) -> RaceResult:
     """`lap` times the surrogate. CVODE is slow, so it may be given a shorter job."""
     schemes = [name for name in SOLVERS if name != CVODE]
     if schemes and not generate_solver(job.model, RELIABLE, RELIABLE * job.sizes):  # too large
         schemes = []
-    generated = Curve(job, schemes, watch)
-    cvode = Curve(cvode_job or job, [CVODE] * (CVODE in SOLVERS), watch)
+    generated = WorkCurve(job, schemes, stopwatch)
+    cvode = WorkCurve(cvode_job or job, [CVODE] * (CVODE in SOLVERS), stopwatch)
     with silenced():
         matches = generated.matches()
         entries = [(generated, match) for match in matches[:FINALISTS]]
@@ -86,7 +86,7 @@ def race(
         # One that cannot win is timed once.
         is_close = [standing <= (is_less_accurate, CLOSE**2 * fastest) for standing in standings]
         laps = [each if close else cache(each) for each, close in zip(laps, is_close, strict=True)]
-        ours, *theirs = watch.in_turn([lap, *laps])
+        ours, *theirs = stopwatch.in_turn([lap, *laps])
     rivals = [
         Rival(match, float(np.nanmedian(times)), np.nanquantile(times / ours, QUANTILES).tolist())
         for (_, match), times in zip(entries, theirs, strict=True)
@@ -100,9 +100,9 @@ def race(
     return RaceResult(float(np.median(ours)), named, points)
 
 
-def _lap(curve: Curve, match: Match) -> Lap:
+def _lap(curve: WorkCurve, match: Match) -> Lap:
     """NaN in a round in which the solver fails."""
-    prepared = cache(lambda: curve.watch.lap_of(curve.solver(match.setting), curve.job.load))
+    prepared = cache(lambda: curve.stopwatch.lap_of(curve.solver(match.setting), curve.job.load))
 
     def lap() -> float:
         try:

@@ -76,8 +76,11 @@ def constants(contest: Contest) -> tuple[list[str], list[list[str]]]:
     shown = [name for name in ordered if fits[name]][:MOST_FITS]
     names = list(dict.fromkeys(constant for name in shown for constant in fits[name]))
     return ["name", *shown], [
-        [own, *(_estimate(*fits[name][own]) if own in fits[name] else "" for name in shown)]
-        for own in names
+        [
+            unknown,
+            *(_estimate(*fits[name][unknown]) if unknown in fits[name] else "" for name in shown),
+        ]
+        for unknown in names
     ]
 
 
@@ -108,8 +111,8 @@ def notes(row: Row) -> str:
 def _row_cells(contest: Contest, row: Row) -> dict[str, str]:
     found = dict.fromkeys(COLUMNS, "")
     for score in RANGED:
-        if own := spread(contest, row, score):
-            median, low, high = map(score.written, own)
+        if spread_of_row := spread(contest, row, score):
+            median, low, high = map(score.written, spread_of_row)
             has_range = score.name == contest.ranked_by and low != high
             found[score.name] = f"{median} ({low} to {high})" if has_range else str(median)
     for score in MEDIANS:

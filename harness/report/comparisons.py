@@ -29,9 +29,12 @@ def work_precision(title: str, contest: Contest) -> bytes | None:
     """A line for each method, through its rows that differ only in numbers."""
     rows = sorted((row for row in contest.rows if row.seconds), key=lambda row: row.name)
     lines = {}
-    for name, own in grouped(rows, _family).items():
-        own.sort(key=lambda row: [v for v in row.record.settings.values() if _is_number(v)])
-        lines[name] = [r.seconds for r in own], [r.spread(contest.ranked_by).median for r in own]
+    for name, family in grouped(rows, _family).items():
+        family.sort(key=lambda row: [v for v in row.record.settings.values() if _is_number(v)])
+        lines[name] = (
+            [r.seconds for r in family],
+            [r.spread(contest.ranked_by).median for r in family],
+        )
     if len(rows) < 2:
         return None
     labels = ("seconds, training and prediction", contest.ranked_by)
@@ -46,11 +49,11 @@ def against_speed(title: str, contest: Contest) -> bytes | None:
     if not rows:
         return None
 
-    def points(own: list[Row], cost: str) -> tuple[list[float | None], list[float | None]]:
-        own = sorted(own, key=lambda row: row.median(error) or 0)
-        return [row.median(cost) for row in own], [row.median(error) for row in own]
+    def points(family: list[Row], cost: str) -> tuple[list[float | None], list[float | None]]:
+        family = sorted(family, key=lambda row: row.median(error) or 0)
+        return [row.median(cost) for row in family], [row.median(error) for row in family]
 
-    lines = {name: points(own, seconds) for name, own in grouped(rows, _family).items()}
+    lines = {name: points(family, seconds) for name, family in grouped(rows, _family).items()}
     style = Style(title, list(lines), with_markers=True, guides=list(MATCHED))
     for guide, score in MATCHED.items():
         if raced := [row for row in rows if row.median(score)]:
@@ -65,7 +68,9 @@ def against_curve(title: str, contest: Contest) -> bytes | None:
     if not points:
         return None
     solvers = sorted({point for curve in curves.values() for point in curve if point.scheme})
-    by_scheme = {s: _front(own) for s, own in grouped(solvers, lambda p: p.scheme).items()}
+    by_scheme = {
+        s: _front(of_scheme) for s, of_scheme in grouped(solvers, lambda p: p.scheme).items()
+    }
     lines = {
         name: ([point.seconds for point in line], [point.error for point in line])
         for name, line in (by_scheme | {name: [point] for name, point in points.items()}).items()
@@ -119,7 +124,7 @@ class Point(NamedTuple):
 def _through_variants(title: str, points: Sequence[Point], x_label: str) -> bytes | None:
     """A line for each row, with a band for its range over seeds. None unless x varies."""
     series = grouped(sorted(points, key=lambda point: point.x), lambda point: point.series)
-    if not any(own[-1].x > DISTINCT * own[0].x for own in series.values()):
+    if not any(line_points[-1].x > DISTINCT * line_points[0].x for line_points in series.values()):
         return None
     score, lines = points[0].contest.ranked_by, defaultdict(list)
     for x, contest, mark in chain(*series.values()):

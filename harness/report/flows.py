@@ -31,7 +31,7 @@ def _profiles(style: Style, runs: Mapping[str, dict], kind: str) -> bytes:
     titles, places, true = (first[f"{kind}_{key}"] for key in ("titles", "millimetres", "true"))
     labels = ["T (K)", *first[f"{kind}_species"][1:], "error of T (K)", "share handed back"]
     figure, panels = style.page(len(titles) * len(labels), names, 1.7, columns=len(titles))
-    for flame, column in enumerate(np.reshape(panels, (len(labels), -1)).T):
+    for flame, column in enumerate(np.array(panels).reshape(len(labels), -1).T):
         for axes, line in zip(column, true[flame].T, strict=False):
             axes.plot(places[flame], line, **style.look(REFERENCE))
         for name, arrays in runs.items():

@@ -150,8 +150,8 @@ def make_tables(
     """`code_now` has the hashes of the methods that are at hand."""
     tables = []
     by_table = grouped(runs, lambda run: (run.record.problem, run.record.track))
-    for (problem, track), own in by_table.items():
-        variants = grouped(own, lambda run: run.record.problem_hash)
+    for (problem, track), table_runs in by_table.items():
+        variants = grouped(table_runs, lambda run: run.record.problem_hash)
         labels = {key: label(found[0].record.changes) for key, found in variants.items()}
         uses, contests = Counter(labels.values()), []
         for key, found in variants.items():
@@ -193,7 +193,7 @@ def _contest(variant: str, runs: list[StoredRun]) -> Contest:
     scores = {usual, *(name for run in runs for name in run.record.scores)}
     score = next((name for name in preferred if name in scores), usual)
     by_row = grouped(runs, lambda run: (_setup(run.record), run.record.code_hash))
-    rows = [Row(own) for own in by_row.values()]
+    rows = [Row(row_runs) for row_runs in by_row.values()]
     _label(rows)
     rows.sort(key=lambda row: (row.is_skipped, row.spread(score).median))
     ranked = [row for row in rows if not (row.is_skipped or row.record.is_baseline)]

@@ -104,7 +104,7 @@ def _track(grid: Grid, anchors: Mapping[int, str]) -> dict[str, Any]:
         for column in grid.columns
     ]
     tables = {anchors[id(column.table)]: column.table.problem for column in grid.columns}
-    advised = grouped(verdicts, lambda own: own["advice"])
+    advised = grouped(verdicts, lambda entry: entry["advice"])
     return {"grid": grid, "verdicts": verdicts, "advised": advised, "tables": tables}
 
 

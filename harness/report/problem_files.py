@@ -43,10 +43,10 @@ class ProblemFiles:
                 self._read(newest.problem_file),
                 newest.record.changes | changes,
             )
-        if latest is None or (own := self._read(run.problem_file)) is None:
+        if latest is None or (as_run := self._read(run.problem_file)) is None:
             return True
         try:
-            return len({d.changed(changes).hash_on(record.track) for d in (own, latest)}) == 1
+            return len({d.changed(changes).hash_on(record.track) for d in (as_run, latest)}) == 1
         except ValueError:  # a name is gone, or a value does not fit any more
             return False
 

@@ -53,8 +53,8 @@ def trajectory_figures(
         curves = {name: (times, values[rows]) for name, values in states.items()}
         for name, key in ((OBSERVED, "observed"), (HELD_OUT, "held_out")):
             if key in first:
-                own = first[key][(first[key][:, 0] == index) & np.isfinite(first[key][:, 1])]
-                curves[name] = own[:, 1], own[:, 2:]
+                of_column = first[key][(first[key][:, 0] == index) & np.isfinite(first[key][:, 1])]
+                curves[name] = of_column[:, 1], of_column[:, 2:]
         own_style = replace(style, title=", ".join(filter(None, [style.title, caption])))
         # The observables that this experiment read come first, on pages of their own.
         readings = [curves[name][1] for name in (OBSERVED, HELD_OUT) if name in curves]
@@ -96,12 +96,12 @@ def _against_readings(style: Style, titles: Sequence[str], fits: Mapping[str, np
     shown = np.unique(columns).astype(int)[:PANELS_PER_PAGE]
     figure, panels = style.page(len(shown), list(fits), panel_height=2.6)
     for column, axes in zip(shown, panels, strict=True):
-        own = measured[columns == column]
-        axes.plot(*[[own.min(), own.max()]] * 2, **style.look(REFERENCE))
+        readings = measured[columns == column]
+        axes.plot(*[[readings.min(), readings.max()]] * 2, **style.look(REFERENCE))
         for name, fit in fits.items():
             dots = {**style.look(name), "linestyle": "", "markersize": 3.5}
-            axes.plot(own, fit[columns == column, 2], **dots)
-        if 0 < 100 * own.min() < own.max():
+            axes.plot(readings, fit[columns == column, 2], **dots)
+        if 0 < 100 * readings.min() < readings.max():
             axes.set(xscale="log", yscale="log")
         axes.set_ylim(axes.get_xlim())
         axes.set_title(literal(titles[column]), y=1)

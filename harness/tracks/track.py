@@ -20,7 +20,7 @@ from problems.answer import Answer
 from problems.data.examples import Mapper
 from problems.errors import InputError, located
 from problems.problem import Problem
-from problems.schema.definition import Definition
+from problems.schema.definition import Definition, TrackName
 from problems.schema.values import Conditions
 from problems.tasks import Task
 
@@ -44,7 +44,7 @@ class CaseRequest:
 
     def __post_init__(self) -> None:
         if self.is_smoke:
-            object.__setattr__(self, "problem", self.problem.in_haste)
+            object.__setattr__(self, "problem", self.problem.for_smoke)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,7 +84,7 @@ class FinishedFit:
     predicted: np.ndarray
     train_seconds: float
     predict_seconds: float
-    watch: Stopwatch
+    stopwatch: Stopwatch
     #: Those of `Track.curves`. A track may add what it finds while it scores.
     arrays: Arrays
     #: A race fills it in.
@@ -130,7 +130,7 @@ class Exchange(ABC, Generic[TrackCase]):
 
 
 class Track(ABC, Generic[TrackCase]):
-    name: ClassVar[str]
+    name: ClassVar[TrackName]
     #: Its job, in a line.
     description: ClassVar[str]
     #: A table ranks by the first of these that its runs have.

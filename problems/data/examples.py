@@ -35,7 +35,7 @@ AGREEMENT = 1e-5
 #: Trajectories in one call of the solver. In close-ups it writes the times of all for each.
 PER_CALL, CLOSE_UPS_PER_CALL = 125, 32
 #: Training, validation and test trajectories, where they only have to show that things are wired.
-FEW = (32, 8, 16)
+SMOKE_COUNTS = (32, 8, 16)
 #: So many trajectories decide on at most so many times between the scored ones.
 PILOTS, MOST_BETWEEN = 128, 1000
 #: An event takes up to this many of those times.
@@ -49,13 +49,15 @@ Mapper = Callable[[Callable[..., Any], Sequence[tuple]], Any]
 
 
 class ExampleSets:
-    def __init__(self, problem: Problem, few: bool = False, mapper: Mapper = starmap) -> None:
-        self.problem, self.few, self.mapper = problem, few, mapper
+    def __init__(self, problem: Problem, is_smoke: bool = False, mapper: Mapper = starmap) -> None:
+        self.problem, self.is_smoke, self.mapper = problem, is_smoke, mapper
         table, start = problem.emulate, problem.model.t_start
         self.box = Box.of(table.vary)
         self.times = np.union1d(start, problem.grid)
         self.tau = None if problem.definition.t_first is None else float(self.times[1] - start)
-        train, validation, test = FEW if few else (table.train, table.validation, table.test)
+        train, validation, test = (
+            SMOKE_COUNTS if is_smoke else (table.train, table.validation, table.test)
+        )
         # Validation comes first, so that more training data leaves it as it is.
         examples = inside(self.box, validation + train, EXAMPLES)
         self.values = {
@@ -66,7 +68,7 @@ class ExampleSets:
         }
         is_large = len(problem.model.species) > LARGE
         pilots = train // 4 if is_large else train
-        self._pilots = toward_the_edges(self.box, pilots if few else PILOTS)
+        self._pilots = toward_the_edges(self.box, pilots if is_smoke else PILOTS)
         size = (train + validation + test) * len(problem.model.species)
         self._most = min(MOST_BETWEEN, MOST_NUMBERS_BETWEEN // size)
         self._rtol = table.rtol or (LARGE_RTOL if is_large else RTOL)
@@ -80,7 +82,9 @@ class ExampleSets:
         seconds, between = found[0], np.array(found[1:])
         train, validation = (self.generate(part, between) for part in ("train", "validation"))
         if is_resolved and len(between) == self._most and not self.problem.model.events:
-            train, validation = (self._with_close_up(own, between) for own in (train, validation))
+            train, validation = (
+                self._with_close_up(subset, between) for subset in (train, validation)
+            )
         return EmulateTask(
             **vars(self.problem.model),
             box=self.box,
@@ -97,8 +101,8 @@ class ExampleSets:
     def generate(self, part: str, between: np.ndarray = NO_TIMES) -> Examples:
         values, times = self.values[part], np.union1d(self.times, between)
         states, seconds = self.solve(times, values, is_scored=part in ("test", "outside"))
-        own = (states.take(np.searchsorted(times, t), axis=1) for t in (self.times, between))
-        return Examples(values, next(own), next(own), seconds)
+        on_grids = (states.take(np.searchsorted(times, t), axis=1) for t in (self.times, between))
+        return Examples(values, next(on_grids), next(on_grids), seconds)
 
     def solve(
         self, times: np.ndarray, values: np.ndarray, is_scored: bool = True
@@ -113,8 +117,8 @@ class ExampleSets:
             count = -(-len(values) // (PER_CALL if times.ndim == 1 else CLOSE_UPS_PER_CALL))
             each = [times] * count if times.ndim == 1 else np.array_split(times, count)
             calls = [
-                (self.problem.model, self.box, own, rtol, self._floor, part)
-                for own, part in zip(each, np.array_split(values, count), strict=True)
+                (self.problem.model, self.box, part_times, rtol, self._floor, part)
+                for part_times, part in zip(each, np.array_split(values, count), strict=True)
             ]
             return np.concatenate(list(self.mapper(_timed_solutions, calls)))
 
@@ -135,7 +139,7 @@ class ExampleSets:
 
     def spot_check(self, examples: Examples) -> None:
         """Not of the few that only show the wiring: the reference costs more than they all do."""
-        if self.few:
+        if self.is_smoke:
             return
         conditions = self._conditions(examples.values[0])
         checked = self.problem.reference(self.times, conditions)
@@ -152,8 +156,8 @@ class ExampleSets:
         weights = self._weights(scored[:, 0], scored.min(axis=1), scored.max(axis=1))
         places = np.searchsorted(self.times, between)
         each = (
-            np.insert(own, places, more, axis=0)
-            for own, more in zip(scored, examples.states_between, strict=True)
+            np.insert(on_grid, places, more, axis=0)
+            for on_grid, more in zip(scored, examples.states_between, strict=True)
         )
         times = close_up_times(knots, each, weights)
         # With the first and last times of before, the solver takes the same steps again.
@@ -243,8 +247,8 @@ def _solutions(
     try:
         return solve(*model.starts(box.names, values))
     except TrajectoryError as error:
-        own = zip(box.names, values[error.row], strict=True)
+        named = map("{} = {:.6g}".format, box.names, values[error.row])
         raise InputError(
-            f"no solution at {', '.join(f'{n} = {v:.6g}' for n, v in own)}: {error}. Narrow the "
+            f"no solution at {', '.join(named)}: {error}. Narrow the "
             "range; trajectories are also solved up to a tenth beyond it."
         ) from None

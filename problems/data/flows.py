@@ -147,8 +147,8 @@ class FlowSets:
 
     @cached_property
     def off_design_flow(self) -> UnseenFlow | None:
-        flow = self.reactor and self.reactor.off_design
-        return flow and UnseenFlow(flow, *flow.extent("test", 0), "off design")
+        flow = self.reactor.off_design if self.reactor else None
+        return UnseenFlow(flow, *flow.extent("test", 0), "off design") if flow else None
 
     def true_flow(self, flow: UnseenFlow | None = None) -> Labelled:
         """The cells of its kept steps, one step after another. By default it is the test flow."""

@@ -57,12 +57,12 @@ def _suspects(found: Labelled, other: CellSolver, most: int, sizes: np.ndarray) 
     cells, after = found.cells[rows], found.after[rows]
     gaps = (np.abs(other(cells) - after) / sizes).max(axis=1)
     # A step that hid a growing mode left it as it was. The pivots miss two, or a complex pair.
-    few = slice(max(MOST_ENTRIES // len(sizes) ** 2, SUSPECTS))
-    parameters = cells[few].parameters(other.model, other.varied)
+    first = slice(max(MOST_ENTRIES // len(sizes) ** 2, SUSPECTS))
+    parameters = cells[first].parameters(other.model, other.varied)
     with np.errstate(all="ignore"):
-        jacobians = other.model.system.jacobian(0.0, after[few], parameters)
+        jacobians = other.model.system.jacobian(0.0, after[first], parameters)
     growth = np.linalg.eigvals(np.nan_to_num(jacobians, posinf=0, neginf=0)).real.max(axis=1)
-    worst = [score.argsort()[::-1][:SUSPECTS] for score in (gaps, growth * cells.dt[few])]
+    worst = [score.argsort()[::-1][:SUSPECTS] for score in (gaps, growth * cells.dt[first])]
     return list(dict.fromkeys([*rows[np.concatenate(worst)], *rows[:SUSPECTS]]))
 
 

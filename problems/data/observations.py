@@ -167,8 +167,8 @@ def _split(task: LearnTask, major: Sequence[str], share: float) -> Observations:
     held, whole = _held_out(task, share), readings_answer(task, major, None)
 
     def part(rows: np.ndarray) -> ExperimentsAnswer:
-        own = (e.part(rows[task.experiment_of_row == i]) for i, e in enumerate(task.experiments))
-        return readings_answer(replace(task, experiments=tuple(own)), major, whole)
+        parts = (e.part(rows[task.experiment_of_row == i]) for i, e in enumerate(task.experiments))
+        return readings_answer(replace(task, experiments=tuple(parts)), major, whole)
 
     fitted, unseen = part(~held), part(held) if held.any() else None
     # Where the start is known and read directly, readings there tell nothing.

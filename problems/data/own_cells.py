@@ -46,7 +46,7 @@ def split_cells(
     step = problem.definition.step
     assert step is not None and step.states is not None
     steps, lots = np.random.default_rng(seed).spawn(2)
-    given, held, count = _Sample(most_given), _Sample(most_held), 0
+    given, held, count = _Reservoir(most_given), _Reservoir(most_held), 0
     with located(f"states: {step.states.file}"):
         require_unchanged(step.states)
         for cells in cells_in(Path(step.states.file), problem, steps):
@@ -60,7 +60,7 @@ def split_cells(
     return given.lowest()[: count - held_count], held.lowest()[:held_count]
 
 
-class _Sample:
+class _Reservoir:
     """Keeps the cells with the lowest lots."""
 
     def __init__(self, size: int) -> None:

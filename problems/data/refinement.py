@@ -69,7 +69,9 @@ def close_up_times(
     knots: np.ndarray, states: Iterable[np.ndarray], weights: np.ndarray
 ) -> np.ndarray:
     """A row of further times for each trajectory, around its steepest step between `knots`."""
-    steepest = np.array([np.abs(np.diff(own * weights, axis=0)).max(1).argmax() for own in states])
+    steepest = np.array(
+        [np.abs(np.diff(path * weights, axis=0)).max(1).argmax() for path in states]
+    )
     first = (steepest - len(CLOSE_UP) // 2).clip(0, len(knots) - 1 - len(CLOSE_UP))
     places = np.hstack([i + np.arange(1, parts) / parts for i, parts in enumerate(CLOSE_UP)])
     return np.interp(first[:, None] + places, np.arange(len(knots)), knots)
@@ -79,10 +81,10 @@ def _with_jumps(grid: np.ndarray, jumps: np.ndarray) -> np.ndarray:
     """A knot on either side of each, and enough between two of them for a cubic."""
     after = np.nextafter(jumps, np.inf)
     knots = np.unique(np.concatenate([grid, jumps, after]))
-    for own in np.split(knots, np.flatnonzero(is_jump(knots)) + 1):
-        if 1 < len(own) < FEWEST_IN_A_STRETCH:
-            steps = np.arange(len(own) - 1)[:, None] + np.array([1, 2, 3]) / 4
-            knots = np.union1d(knots, np.interp(steps.ravel(), np.arange(len(own)), own))
+    for stretch in np.split(knots, np.flatnonzero(is_jump(knots)) + 1):
+        if 1 < len(stretch) < FEWEST_IN_A_STRETCH:
+            steps = np.arange(len(stretch) - 1)[:, None] + np.array([1, 2, 3]) / 4
+            knots = np.union1d(knots, np.interp(steps.ravel(), np.arange(len(stretch)), stretch))
     return knots
 
 

@@ -41,13 +41,13 @@ def variant_of(problem: Problem) -> Problem:
     unlike = None
     for sizes, moved in CHANGES:
         with suppress(InputError):  # with these constants it has no solution
-            own, mirror = (_scaled(problem, sizes, moved, power) for power in (1, -1))
-            answers = _rough_answer(own), _rough_answer(mirror)
+            candidate, mirror = (_scaled(problem, sizes, moved, power) for power in (1, -1))
+            answers = _rough_answer(candidate), _rough_answer(mirror)
             if answers[0].nrmse_major(answers[1].states) >= LEAST_DIFFERENCE:
                 if _are_alike(*answers):
-                    own.answer()  # the reference must cope with it too
-                    return own
-                unlike = own
+                    candidate.answer()  # the reference must cope with it too
+                    return candidate
+                unlike = candidate
     if unlike is None:
         raise InputError(
             f"{problem.source}: with other rates and amounts it has no solution, or the same one, "
@@ -103,9 +103,9 @@ def _rough_answer(problem: Problem) -> Answer:
 def _are_alike(one: Answer, other: Answer) -> bool:
     """An oscillation that dies out in one of them, or a mixture that fails to ignite, is not."""
     major = one.major | other.major
-    peaks = np.array([own.peak[major] for own in (one, other)])
+    peaks = np.array([solved.peak[major] for solved in (one, other)])
     if one.model.signed != other.model.signed or (peaks.max(0) > PEAK_RATIO * peaks.min(0)).any():
         return False
-    paths = (np.vstack([own.starts, own.states])[:, major] for own in (one, other))
+    paths = (np.vstack([solved.starts, solved.states])[:, major] for solved in (one, other))
     travels = np.array([np.abs(np.diff(path, axis=0)).sum(axis=0) for path in paths]) / peaks
     return bool((travels.max(0) <= TRAVEL_RATIO * travels.min(0)).all())

@@ -76,7 +76,7 @@ class FlowSetup:
         shared = self.model, self.table.dt, self._box, self.varied, self.is_smoke
         if flame := self.table.flame:
             return (MixingLayer if flame.against else PremixedFlame)(flame, *shared)
-        return self.table.stirred and StirredReactor(self.table.stirred, *shared)
+        return StirredReactor(self.table.stirred, *shared) if self.table.stirred else None
 
     @property
     def inflow_peak(self) -> np.ndarray:

@@ -45,7 +45,7 @@ class Emulate(Table):
 
     def changed(self, values: Conditions) -> "Emulate | None":
         """A condition that is set stops varying. None if that leaves none."""
-        vary = {name: own for name, own in self.vary.items() if name not in values}
+        vary = {name: span for name, span in self.vary.items() if name not in values}
         table = dict(self) | {"vary": vary, "train": values.get(TRAIN, self.train)}
         with located("emulate"):
             return Emulate.model_validate(table) if vary else None

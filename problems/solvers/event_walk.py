@@ -108,7 +108,8 @@ class EventWalk:
         stops = [self._switches, self._aims[:, None]]
         stops += [np.nextafter(times, -np.inf) for times in self._times]
         firsts = [
-            np.where(own >= after, own, np.inf).min(axis=1, initial=self.end) for own in stops
+            np.where(stop_times >= after, stop_times, np.inf).min(axis=1, initial=self.end)
+            for stop_times in stops
         ]
         return np.maximum(np.min(firsts, axis=0), self.now)
 

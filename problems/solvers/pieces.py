@@ -85,8 +85,8 @@ def cut(start: float, times: np.ndarray, switches: np.ndarray, max_step: float) 
 
 
 def _piece(start: float, end: float, times: np.ndarray, max_step: float, is_cut: bool) -> Piece:
-    own = times[slice(*np.searchsorted(times, [start, end], side="right"))]
-    since, places = np.unique(np.append(own, end) - start, return_inverse=True)
+    inside = times[slice(*np.searchsorted(times, [start, end], side="right"))]
+    since, places = np.unique(np.append(inside, end) - start, return_inverse=True)
     longest = min(max_step, (end - start) / FEWEST_STEPS) if is_cut else max_step
     return Piece(start, end, since, places[:-1], longest)
 

@@ -24,8 +24,8 @@ RADAU_RTOL = 1e-10  # its error estimate is of order 3 and its solution of order
 CHECK_RTOL = 1e-12
 #: Relative and absolute, to check CVODE on a large problem. An ignition needs the last pair.
 QUICK_CHECKS = (1e-8, 1e-10), (1e-12, 1e-15)
-#: The same for a hasty reference, and its evaluations before the usual way takes over.
-HASTY_CHECK, MOST_IN_HASTE = (1e-11, 1e-13), 30_000
+#: The same for a smoke reference, and its evaluations before the usual way takes over.
+SMOKE_CHECK, MOST_IN_SMOKE = (1e-11, 1e-13), 30_000
 #: For a solution with many turns.
 FINEST_RTOL = 1e-13
 #: The two solutions must agree to this share of each species' peak.
@@ -58,22 +58,22 @@ class NoReferenceError(InputError):
 
 
 def reference_solution(
-    model: Model, times: np.ndarray, key: str, is_hasty: bool = False
+    model: Model, times: np.ndarray, key: str, is_smoke: bool = False
 ) -> np.ndarray:
     """States at `times`, in the order given. `key` identifies the model in the cache."""
     if times.min() < model.t_start:
         raise InputError(f"t = {times.min():g} is before the start, {model.t_start:g}.")
     ordered, position = np.unique(times.astype(float), return_inverse=True)
-    key = f"{key} reference checked by {second_solver()}" + " in haste" * is_hasty
-    solution = _hasty_solution if is_hasty else checked_solution
+    key = f"{key} reference checked by {second_solver()}" + " for smoke" * is_smoke
+    solution = _smoke_solution if is_smoke else checked_solution
     return cached(key, ordered, lambda: solution(model, ordered))[position]
 
 
-def _hasty_solution(model: Model, times: np.ndarray) -> np.ndarray:
+def _smoke_solution(model: Model, times: np.ndarray) -> np.ndarray:
     """Confirmed as any other, but some digits short of Radau, in a tenth of its time."""
     if 0 < len(model.species) <= MOST_IN_A_SMALL_GAS:
         with suppress(SolverError):
-            return _Compiled(model, times).quickly(Budget(MOST_IN_HASTE))
+            return _Compiled(model, times).quickly(Budget(MOST_IN_SMOKE))
     return checked_solution(model, times)
 
 
@@ -221,15 +221,17 @@ class _Compiled:
         check = integrate(self.model, self.survey, "LSODA", *tolerances)
         return self._confirmed({GENERATED: states, "LSODA": check})
 
-    def quickly(self, haste: Budget | None = None) -> np.ndarray:
-        """By CVODE. In haste no solver is generated to check it, and LSODA has that budget."""
+    def quickly(self, smoke_budget: Budget | None = None) -> np.ndarray:
+        """By CVODE. With a budget, LSODA checks it, and no solver is generated."""
         model, is_gas = self.model, self.model.system.own_solver is not None
         states = self._cvode(CHECK_RTOL, self._atol(DEEP_COMPILED))
-        for rtol, depth in [HASTY_CHECK] if haste and not is_gas else QUICK_CHECKS[is_gas:]:
+        for rtol, depth in [SMOKE_CHECK] if smoke_budget and not is_gas else QUICK_CHECKS[is_gas:]:
             tolerances = rtol, self._atol(depth)
             try:
-                if haste:
-                    check = {"LSODA": _counted(model, haste, "LSODA", self.survey, *tolerances)}
+                if smoke_budget:
+                    check = {
+                        "LSODA": _counted(model, smoke_budget, "LSODA", self.survey, *tolerances)
+                    }
                 # A gas's code takes longer to generate than LSODA's dense LU does to run.
                 elif not is_gas and _solver(model, self.survey, *tolerances).code:
                     check = {GENERATED: self._generated(*tolerances)}

@@ -27,8 +27,8 @@ def with_true_signs(model: Model, end: float, key: str, cases: Sequence[Conditio
     for _ in range(MOST_ROUNDS):
         is_negative = np.zeros(len(model.species), bool)
         for conditions in cases:
-            if not (own := model.under(conditions)).system.keeps_signs:
-                is_negative |= _goes_negative(own, end, f"{key} {conditions} {model.signed}")
+            if not (changed := model.under(conditions)).system.keeps_signs:
+                is_negative |= _goes_negative(changed, end, f"{key} {conditions} {model.signed}")
         if not (found := np.array(model.species)[is_negative & ~model.is_signed].tolist()):
             break
         model = model.with_signed(found)

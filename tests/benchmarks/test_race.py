@@ -7,7 +7,7 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from harness.race.curve import Curve
+from harness.race.curve import WorkCurve
 from harness.runs.run import Run, execute
 from harness.tracks.registry import TRACKS
 from harness.tracks.track import CaseRequest
@@ -44,13 +44,13 @@ def _two_busy_processes():
 
 def yardstick_as_method(case, baseline):
     """The solver that is the fastest at the baseline's error."""
-    found, matches = [], Curve.matches
+    found, matches = [], WorkCurve.matches
 
     def noted(curve):
         found.extend(curve.solver(match.setting) for match in matches(curve))
         return matches(curve)
 
-    with mock.patch.object(Curve, "matches", noted):
+    with mock.patch.object(WorkCurve, "matches", noted):
         speedup(case, baseline)
     solve = found[0]
 

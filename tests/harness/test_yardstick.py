@@ -246,7 +246,7 @@ def job_at(case, target, seconds, error=lambda rtol: rtol):
 def test_an_error_that_was_cut_short_is_not_taken_for_a_match(case):
     watch = Stopwatch(False, lambda: None)
     for target in (2e-6, 2e-2):
-        (match,) = curve.Curve(job_at(case, target, lambda: 1), ["rodas"], watch).matches()
+        (match,) = curve.WorkCurve(job_at(case, target, lambda: 1), ["rodas"], watch).matches()
         assert match.setting.rtol == pytest.approx(target / 2 * 10**0.25)
 
 
@@ -278,7 +278,9 @@ def test_in_a_flow_the_real_solvers_match_a_baseline_at_its_own_setting(monkeypa
 
 def test_a_busy_moment_does_not_bend_the_curve(case):
     pace = [1]
-    made = curve.Curve(job_at(case, 1, lambda: pace[0]), ["rodas"], Stopwatch(False, lambda: None))
+    made = curve.WorkCurve(
+        job_at(case, 1, lambda: pace[0]), ["rodas"], Stopwatch(False, lambda: None)
+    )
     at_ease, pace[0] = made.seconds(curve.Setting("rodas", 0.1, 1)), 2
     assert made.seconds(curve.Setting("rodas", 0.01, 1)) == at_ease == 1
 

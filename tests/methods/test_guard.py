@@ -12,7 +12,7 @@ from samples import quiet_monitor
 from scipy.linalg import expm
 
 from harness.commands.loading import load_surrogate
-from harness.race.curve import Curve
+from harness.race.curve import WorkCurve
 from harness.runs import workers
 from harness.runs.run import execute
 from methods.isat import Isat
@@ -66,7 +66,7 @@ def run(cli, folder):
     call += ["--out", folder, "--no-figures", "--set=steps=300", "--set=labels=2000"]
     with (
         mock.patch.multiple(workers, Worker=in_this_process, wait=mock.Mock()),
-        mock.patch.object(Curve, "_ladders", return_value=[]),
+        mock.patch.object(WorkCurve, "_ladders", return_value=[]),
     ):
         result = cli(*call, "--set=hidden=16x2")
     assert result.code == 0, result.err

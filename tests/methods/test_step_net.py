@@ -13,7 +13,7 @@ from samples import ROOT, exported, quiet_monitor
 from scipy import linalg
 
 from harness.commands.loading import load_surrogate
-from harness.race.curve import Curve
+from harness.race.curve import WorkCurve
 from harness.runs import workers
 from harness.runs.run import execute
 from methods.parts.guard import strange
@@ -54,7 +54,7 @@ def run(cli, tmp_path_factory):
     out = tmp_path_factory.mktemp("step-net")
     call = ["run", "--problem", "h2-stirred", "--method", "step-net", "--jobs", "1", "--out", out]
     call += ["--param=step.train=12000", "--param=step.steps=60", "--no-figures"]
-    with mock.patch.object(Curve, "_ladders", return_value=[]) as race:
+    with mock.patch.object(WorkCurve, "_ladders", return_value=[]) as race:
         result = cli(*call, "--set", "steps=800", "--set", "labels=15000")
     assert result.code == 0 and race.called, result.err
     row = pd.read_csv(out / "runs.csv").iloc[0]

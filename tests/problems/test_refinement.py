@@ -95,7 +95,7 @@ def test_a_pulse_that_leaves_no_trace_is_found_by_its_switches(problem_from):
         species = { A = 0.01, B = 1 }
         parameters = { r = 3000 }
         emulate = { vary = { r = [2000, 4000] } }""")
-    sets = ExampleSets(problem, few=True)
+    sets = ExampleSets(problem, is_smoke=True)
     task = sets.task()
     expected = 0.01 + task.train.values.max() / 3000 * (1 - np.exp(-3))
     assert task.peak[0] == pytest.approx(expected, rel=1e-2)
@@ -108,9 +108,9 @@ def test_each_example_gets_a_close_up_where_shared_times_are_too_few(problem_fro
         species = { A = 1, B = 1e-15 }
         parameters = { k = 1 }
         emulate = { vary = { k = [0.6, 2] } }""")
-    assert ExampleSets(problem, few=True).task().train.close_up is None
+    assert ExampleSets(problem, is_smoke=True).task().train.close_up is None
     monkeypatch.setattr(examples, "MOST_BETWEEN", 10)
-    task, t = ExampleSets(problem, few=True).task(), np.linspace(0, 100, 2000)
+    task, t = ExampleSets(problem, is_smoke=True).task(), np.linspace(0, 100, 2000)
     for (k,), (knots, states) in zip(task.train.values, task.trajectories(task.train), strict=True):
         found = sum(states[i, 1] * share for i, share in cubic_terms(np, knots, t, None))
         np.testing.assert_allclose(found, 1 / (1 + 1e15 * np.exp(-k * t)), atol=5e-3)
@@ -122,5 +122,5 @@ def test_the_last_digits_of_the_reference_do_not_reach_the_examples(tmp_path, mo
     for factor in (1 - 1e-13, 1 + 1e-13):
         monkeypatch.setenv("STIFFBENCH_CACHE", str(tmp_path / str(factor)))
         monkeypatch.setattr(Problem, "solution_at", lambda *at, factor=factor: exact(*at) * factor)
-        found.append(ExampleSets(load_problem(DECAY), few=True).generate("train").states)
+        found.append(ExampleSets(load_problem(DECAY), is_smoke=True).generate("train").states)
     np.testing.assert_array_equal(*found)

@@ -83,9 +83,10 @@ def make_grids(tables: Sequence[Table], score: str | None = None) -> list[Grid]:
     """Of the score that each contest ranks by, or else of `score` on the tracks that have it."""
     by_track = grouped(sorted(tables, key=lambda t: track_order(t.track)), lambda t: t.track)
     return [
-        _grid(track, own, score)
-        for track, own in by_track.items()
-        if score in (None, SECONDS) or any(score in c.scores for t in own for c in t.contests)
+        _grid(track, track_tables, score)
+        for track, track_tables in by_track.items()
+        if score in (None, SECONDS)
+        or any(score in c.scores for t in track_tables for c in t.contests)
     ]
 
 
@@ -97,16 +98,16 @@ def _grid(track: str, tables: Sequence[Table], score: str | None) -> Grid:
     seeds = statistics.mode([len(row.runs) for row in rows] or [1])
     grid = Grid(track, [], {}, {}, subject, "")
     exceptions: dict[str, list[str]] = {}
-    for index, ((table, contest), own) in enumerate(zip(contests, subjects, strict=True)):
+    for index, ((table, contest), measure) in enumerate(zip(contests, subjects, strict=True)):
         heading = f"{table.problem} {contest.variant}".strip()
-        if own != subject:
-            exceptions.setdefault(own, []).append(heading)
-        grid.columns.append(Column(table, contest, heading + APART * (own != subject)))
+        if measure != subject:
+            exceptions.setdefault(measure, []).append(heading)
+        grid.columns.append(Column(table, contest, heading + APART * (measure != subject)))
         for row, cell in _cells(contest, score or contest.ranked_by, seeds):
             lines = grid.baselines if row.record.is_baseline else grid.ranked
             lines.setdefault(row.name, [None] * len(contests))[index] = cell
     grid.ranked, grid.baselines = (dict(sorted(s.items())) for s in (grid.ranked, grid.baselines))
-    apart = [f"{APART}For {', '.join(names)}: {own}." for own, names in exceptions.items()]
+    apart = [f"{APART}For {', '.join(names)}: {measure}." for measure, names in exceptions.items()]
     grid.legend = " ".join([*_legend(grid, rows, score, seeds), *apart])
     return grid
 

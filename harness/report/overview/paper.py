@@ -30,8 +30,8 @@ def caption(grid: Grid, best: str = "Bold") -> str:
 
 
 def plain(grids: Sequence[Grid]) -> str:
-    def cell(own: Cell) -> str:
-        return f"{f'[{own.text}]' if own.is_best else own.text} {own.remark}".strip()
+    def cell(entry: Cell) -> str:
+        return f"{f'[{entry.text}]' if entry.is_best else entry.text} {entry.remark}".strip()
 
     return "".join(
         plain_table(
@@ -45,9 +45,9 @@ def plain(grids: Sequence[Grid]) -> str:
 
 
 def markdown(grids: Sequence[Grid]) -> str:
-    def cell(own: Cell) -> str:
-        text = shown(own)
-        return f"{f'**{text}**' if own.is_best else text} {own.remark}".strip()
+    def cell(entry: Cell) -> str:
+        text = shown(entry)
+        return f"{f'**{text}**' if entry.is_best else text} {entry.remark}".strip()
 
     def table(grid: Grid) -> str:
         header = ["Method", *(markdown_text(column.heading) for column in grid.columns)]
@@ -68,8 +68,8 @@ def _rows(
     for lines in (grid.ranked, grid.baselines):
         if lines and lines is grid.baselines:
             yield [divider, *[""] * len(grid.columns)]
-        for own, line in lines.items():
-            yield [name(own), *(cell(each) if each else NOT_RUN for each in line)]
+        for method, line in lines.items():
+            yield [name(method), *(cell(each) if each else NOT_RUN for each in line)]
 
 
 def latex(grids: Sequence[Grid]) -> str:
@@ -89,8 +89,8 @@ def _pages(grid: Grid) -> Iterator[Grid]:
                 used += max(len(textwrap.wrap(name, letters)), 1 + has_seeds)
                 empty = replace(grid, columns=columns, ranked={}, baselines={})
                 part = parts.setdefault((used - 1) // MOST_LINES, empty)
-                own = part.ranked if lines is grid.ranked else part.baselines
-                own[name] = lines[name][across]
+                part_lines = part.ranked if lines is grid.ranked else part.baselines
+                part_lines[name] = lines[name][across]
         yield from parts.values()
 
 

@@ -50,11 +50,11 @@ def against_size(tables: Sequence[Table]) -> bytes:
     figure.subplots_adjust(0.1, 1.1 / height, 0.76, 1 - 1.05 / height, hspace=0.5)
     sizes = [table.species or 1 for table in tables]
     panels = figure.subplots(len(by_track), squeeze=False)[:, 0]
-    for axes, (track, own) in zip(panels, by_track.items(), strict=True):
+    for axes, (track, track_tables) in zip(panels, by_track.items(), strict=True):
         axes.set(xscale="log", yscale="log", xlim=(min(sizes) / 1.3, max(sizes) * 1.3))
         axes.set(title=f"track {track}", ylabel="speed-up")
-        _panel(axes, [point for table in own for point in _points(table)])
-        _name_the_sizes(axes, own)
+        _panel(axes, [point for table in track_tables for point in _points(table)])
+        _name_the_sizes(axes, track_tables)
     panels[-1].set_xlabel("number of species (a temperature counts as one)")
     plain: dict[str, Any] = {"marker": "o", "color": "0.3", "linestyle": ""}
     key = [Line2D([], [], label=text, **plain | look) for text, look in GRADES.values()]
@@ -84,8 +84,8 @@ def _panel(axes: Axes, points: Sequence[Point]) -> None:
     usable = sorted((p for p in points if p.error <= USABLE), key=lambda p: -p.speedup)
     by_name = grouped(usable, lambda point: point.name)
     style = Style(TITLE, list(by_name), with_markers=True)
-    for name, own in by_name.items():
-        by_size = sorted(grouped(own, lambda point: point.species).items())
+    for name, method_points in by_name.items():
+        by_size = sorted(grouped(method_points, lambda point: point.species).items())
         medians = [statistics.median(point.speedup for point in same) for _, same in by_size]
         colour = style.look(name)["color"]
         axes.plot([size for size, _ in by_size], medians, color=colour, linewidth=1, alpha=0.5)
@@ -118,7 +118,7 @@ def _panel(axes: Axes, points: Sequence[Point]) -> None:
 
 def _name_the_sizes(axes: Axes, tables: Sequence[Table]) -> None:
     by_size = grouped(tables, lambda table: table.species or 1)
-    names = {size: ", ".join(table.problem for table in own) for size, own in by_size.items()}
+    names = {size: ", ".join(table.problem for table in alike) for size, alike in by_size.items()}
     texts = [literal(f"{name:.18} ({size})") for size, name in names.items()]
     axes.set_xticks(list(names), texts, rotation=25, ha="right", rotation_mode="anchor", size=8)
     axes.xaxis.set_minor_locator(NullLocator())

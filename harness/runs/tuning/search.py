@@ -23,7 +23,7 @@ SMALLEST_ROUND, ROUND_SHARE = 4, 0.25
 
 
 @dataclass(frozen=True)
-class Budget:
+class SearchBudget:
     """Of each search. One of the two is given."""
 
     trials: int | None = None
@@ -68,7 +68,7 @@ class Search:
     """It goes in rounds. A round's settings follow from the rounds before it, and its size from
     their sizes, so neither --jobs nor an interruption nor the budget changes what is tried."""
 
-    def __init__(self, defaults: Entry, budget: Budget, results: Path) -> None:
+    def __init__(self, defaults: Entry, budget: SearchBudget, results: Path) -> None:
         self.defaults, self.budget = defaults, budget
         self.space = Space(defaults.method, defaults.chosen)
         key = hashlib.sha256(f"{defaults.setup_key} {self.space.ranges}".encode()).hexdigest()[:12]

@@ -30,7 +30,7 @@ class EmulatorRaces:
         self.answer, self.key, self.values, self.fit = case.answer, case.key, values, fit
         self.true = case.answer.states.reshape(len(values), -1, len(case.answer.model.species))
         self.grid = case.answer.times[: self.true.shape[1]]
-        self.sample = slice(4 if fit.watch.is_smoke else SAMPLE)
+        self.sample = slice(4 if fit.stopwatch.is_smoke else SAMPLE)
 
     def scores(self, emulator: "Emulator", investment: float | None) -> Iterator[Scores]:
         from methods.parts.emulator import Stepper
@@ -40,7 +40,7 @@ class EmulatorRaces:
             yield self._steps(emulator)
 
     def _trajectories(self, emulator: "Emulator", investment: float | None) -> Scores:
-        model, box, watch = self.answer.model, emulator.task.box, self.fit.watch
+        model, box, stopwatch = self.answer.model, emulator.task.box, self.fit.stopwatch
         predict, sample = partial(emulator.predict_many, self.grid), self.values[self.sample]
         predicted = predict(sample)
         load = Workload(partial(at_random, box), MOST_NUMBERS // self.true[0].size)
@@ -51,16 +51,16 @@ class EmulatorRaces:
             return lambda values: solve(*model.starts(box.names, values))
 
         judge = Judge(self.answer, sample, self.true[self.sample])
-        latency = watch.lap_of(predict, load._replace(largest_batch=1))()
+        latency = stopwatch.lap_of(predict, load._replace(largest_batch=1))()
         result = race(
-            watch, watch.lap_of(predict, load), judge.job(self.key, predicted, solver, load)
+            stopwatch, stopwatch.lap_of(predict, load), judge.job(self.key, predicted, solver, load)
         )
         times = {"seconds_per_trajectory": result.seconds, "latency": latency}
         return times | result.scores(self.fit.race, investment)
 
     def _steps(self, stepper: "Stepper") -> Scores:
         """From true states, spread over the grid. A solver restarts for each."""
-        model, species, watch = self.answer.model, self.true.shape[-1], self.fit.watch
+        model, species, stopwatch = self.answer.model, self.true.shape[-1], self.fit.stopwatch
         index = np.linspace(1, len(self.grid) - 1, STEPS).astype(int)
         gaps = self.grid[index] - self.grid[index - 1]
         parameters = model.starts(stepper.task.box.names, self.values)[1]
@@ -89,6 +89,6 @@ class EmulatorRaces:
         judge = Judge(self.answer, sample, self.true[self.sample, index])
         # A flow solver would first try the whole step at once.
         job = judge.job(f"{self.key} steps", step(sample), solver, load, first_step=1.0)
-        result = race(watch, watch.lap_of(step, load), job)
+        result = race(stopwatch, stopwatch.lap_of(step, load), job)
         speedups = result.speedups(self.fit.race, "step_speedup")
         return {"seconds_per_step": result.seconds / STEPS} | speedups

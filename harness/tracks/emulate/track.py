@@ -26,7 +26,7 @@ from harness.tracks.track import (
     hash_of,
 )
 from problems.answer import Answer
-from problems.data.examples import FEW, ExampleSets, Mapper
+from problems.data.examples import SMOKE_COUNTS, ExampleSets, Mapper
 from problems.data.sampling import EXAMPLES, inside
 from problems.errors import InputError, located
 from problems.kinetics.system import Model
@@ -91,9 +91,11 @@ class EmulateTrack(Track[EmulateCase]):
         )
 
     def rehearsal(self, wanted: CaseRequest) -> EmulateCase:
-        sets = ExampleSets(wanted.problem, few=True)
+        sets = ExampleSets(wanted.problem, is_smoke=True)
         train, validation = REHEARSED
-        later = inside(sets.box, sum(FEW) + train + validation, EXAMPLES)[sum(FEW) :]
+        later = inside(sets.box, sum(SMOKE_COUNTS) + train + validation, EXAMPLES)[
+            sum(SMOKE_COUNTS) :
+        ]
         sets.values |= {"train": later[:train], "validation": later[train:]}
         return replace(self.case(replace(wanted, is_smoke=True)), task=sets.task())
 
@@ -102,7 +104,7 @@ class EmulateTrack(Track[EmulateCase]):
         return np.vstack([self.predictions(surrogate, answer) for answer in answers])
 
     def stored_task(self, problem: Problem, qss: Sequence[str] = ()) -> EmulateTask:
-        return ExampleSets(problem, few=True).task(is_resolved=False)
+        return ExampleSets(problem, is_smoke=True).task(is_resolved=False)
 
     def predictions(self, surrogate: "Surrogate", answer: Answer) -> np.ndarray:
         grid, values = Query.of(answer)

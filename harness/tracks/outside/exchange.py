@@ -94,7 +94,7 @@ class PredictionsExchange(Exchange[TrackCase]):
 
     def _checksum(self, case: TrackCase) -> int:
         """Of 24 bits, which survive in single precision."""
-        parts = [case.track.name, case.definition.hash_on(case.track.name), self.shapes(case)]  # type: ignore[arg-type]
+        parts = [case.track.name, case.definition.hash_on(case.track.name), self.shapes(case)]
         return int(hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:6], 16)
 
 

@@ -55,7 +55,7 @@ class SolveTrack(Track[Case]):
         """A surrogate is trained for its one trajectory, so its training counts in its time."""
         if fit.method is None:
             return
-        model, answer, watch = case.answer.model, case.answer, fit.watch
+        model, answer, stopwatch = case.answer.model, case.answer, fit.stopwatch
         start = model.initial[None], model.system.parameter_values[None]
         load = Workload(lambda random, count: None, largest_batch=1)
 
@@ -65,9 +65,11 @@ class SolveTrack(Track[Case]):
 
         training = 0.0 if fit.method.is_baseline else fit.train_seconds
         is_quick = fit.predict_seconds < AMPLE
-        lap = watch.lap_of(lambda _: fit.surrogate.predict(case.grid), load) if is_quick else None
+        lap = (
+            stopwatch.lap_of(lambda _: fit.surrogate.predict(case.grid), load) if is_quick else None
+        )
         job = Judge(answer, np.empty(1), answer.states).job(case.key, fit.predicted, solver, load)
-        result = race(watch, lambda: training + (lap() if lap else fit.predict_seconds), job)
+        result = race(stopwatch, lambda: training + (lap() if lap else fit.predict_seconds), job)
         yield result.scores(fit.race)
 
 

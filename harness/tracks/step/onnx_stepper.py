@@ -40,8 +40,8 @@ class OnnxStepper(CellStepper):
     def __init__(self, task: StepTask, model: bytes) -> None:
         super().__init__(task)
         self.session = _session(model)
-        self.inputs = {own.name: own for own in self.session.get_inputs()}
-        outputs = [own.name for own in self.session.get_outputs()]
+        self.inputs = {port.name: port for port in self.session.get_inputs()}
+        outputs = [port.name for port in self.session.get_outputs()]
         self.outputs = [name for name in (NEXT_STATE, IN_RANGE) if name in outputs]
         self._check_inputs()
         if NEXT_STATE not in outputs:
@@ -64,8 +64,8 @@ class OnnxStepper(CellStepper):
     def _by_model(self, cells: Cells) -> tuple[np.ndarray, np.ndarray]:
         count, columns = len(cells), _columns(cells)
         feed = {
-            name: columns[name].astype(TYPES[own.type], copy=False)
-            for name, own in self.inputs.items()
+            name: columns[name].astype(TYPES[port.type], copy=False)
+            for name, port in self.inputs.items()
         }
         if DT in feed and len(self.inputs[DT].shape) == 2:
             feed[DT] = feed[DT][:, None]
@@ -89,15 +89,15 @@ class OnnxStepper(CellStepper):
         if STATE not in self.inputs:
             raise InputError(f"it has no input '{STATE}'; add it.")
         widths = {STATE: task.species, PARAMETERS: task.varied, DT: (DT,)}
-        for name, own in self.inputs.items():
+        for name, port in self.inputs.items():
             with located(f"input {name}"):
-                if own.type not in TYPES:
-                    raise InputError(f"it is a {own.type}; make it float64 or float32.")
-                if own.shape and isinstance(own.shape[0], int):
+                if port.type not in TYPES:
+                    raise InputError(f"it is a {port.type}; make it float64 or float32.")
+                if port.shape and isinstance(port.shape[0], int):
                     raise InputError("its first axis counts the cells, so export that as dynamic.")
-                if any(isinstance(n, int) and n != len(widths[name]) for n in own.shape[1:]):
+                if any(isinstance(n, int) and n != len(widths[name]) for n in port.shape[1:]):
                     raise InputError(
-                        f"it has the shape {own.shape}; give it a row per cell, and "
+                        f"it has the shape {port.shape}; give it a row per cell, and "
                         f"{len(widths[name])} column(s): {', '.join(widths[name]):.200}."
                     )
 

@@ -45,7 +45,7 @@ def speed_scores(
 ) -> Scores:
     def in_loop(loop: Loop, steps: int) -> Measure:
         def error_of(solve: Call, limit: float) -> float:
-            return loop.truth.error_of(solve, steps, limit, fit.watch.keep_alive)
+            return loop.truth.error_of(solve, steps, limit, fit.stopwatch.keep_alive)
 
         return error_of, loop.nrmse_until(steps)
 
@@ -80,7 +80,7 @@ def speed_scores(
         job, load=load, error_of=brief[0], target=brief[1], sizes=sizes, variants=VARIANTS[:1]
     )
     lap = Passes(task, fit, loop.met if loop else answer.cells)
-    result = race(fit.watch, lap, job, by_cvode, with_curve=True)
+    result = race(fit.stopwatch, lap, job, by_cvode, with_curve=True)
     return {"seconds_per_cell": result.seconds} | result.scores(fit.race, investment)
 
 
@@ -91,21 +91,26 @@ class Passes:
     """
 
     def __init__(self, task: StepTask, fit: FinishedFit, met: Cells) -> None:
-        self.task, self.surrogate, self.watch, self.cells = task, fit.surrogate, fit.watch, met
+        self.task, self.surrogate, self.stopwatch, self.cells = (
+            task,
+            fit.surrogate,
+            fit.stopwatch,
+            met,
+        )
 
     def __call__(self) -> float:
-        cells, watch = self.cells, self.watch
+        cells, stopwatch = self.cells, self.stopwatch
         # No state comes twice, which would reward a cache outside the buffers.
-        nudges = 1 + 1e-12 * watch.random.random((len(cells), 1))
+        nudges = 1 + 1e-12 * stopwatch.random.random((len(cells), 1))
         nudged = replace(cells, states=cells.states * nudges)
         batches = (nudged[i : i + BATCH].copy() for i in range(0, len(cells), BATCH))
         with as_fitted(self.surrogate) as caller:
             caller(self.task.train.cells[-CVODE_BATCH:])  # it may compile on its first call
             before = [tensor.clone() for tensor in self.surrogate.state_dict().values()]
-            seconds = sum(watch.once(caller.stepper.step, batch) for batch in batches)
+            seconds = sum(stopwatch.once(caller.stepper.step, batch) for batch in batches)
             after = self.surrogate.state_dict().values()
             if all(then.equal(now) for then, now in zip(before, after, strict=True)):
-                self.cells = cells[np.sort(watch.random.permutation(len(cells))[:ENOUGH_CELLS])]
+                self.cells = cells[np.sort(stopwatch.random.permutation(len(cells))[:ENOUGH_CELLS])]
         return seconds / len(cells)
 
 

@@ -158,7 +158,7 @@ class StepTrack(Track[StepCase]):
         loop = None
         with as_fitted(fit.surrogate) as caller:
             if case.truth:
-                loop = Loop(case.truth, caller, fit.watch.keep_alive)
+                loop = Loop(case.truth, caller, fit.stopwatch.keep_alive)
                 fit.arrays.update(loop.curves() | loop.profiles("profiles", caller.recent))
                 if loop.fault:
                     yield {"nrmse_flow": np.inf}
@@ -169,7 +169,7 @@ class StepTrack(Track[StepCase]):
             yield {"fallback_share": caller.fallback_share}
         if case.off_design:
             with as_fitted(fit.surrogate) as caller:
-                strayed = Loop(case.off_design, caller, fit.watch.keep_alive)
+                strayed = Loop(case.off_design, caller, fit.stopwatch.keep_alive)
             fit.arrays.update(strayed.profiles("off_design", caller.recent))
             yield strayed.scores_off_design() | {"fallback_share_off_design": caller.fallback_share}
         yield speed_scores(case.key, case.task, case.answer, loop, fit, investment)
@@ -177,4 +177,4 @@ class StepTrack(Track[StepCase]):
 
 def _truth(task: StepTask, sets: FlowSets, flow: UnseenFlow | None) -> TrueFlow | None:
     time_unit = sets.problem.definition.time_unit
-    return flow and TrueFlow.of(task, flow, sets.true_flow(flow), time_unit)
+    return TrueFlow.of(task, flow, sets.true_flow(flow), time_unit) if flow else None

@@ -14,7 +14,7 @@ from llvmlite import ir
 
 from problems.compiler.arithmetic import DOUBLE, FLAGS, INTEGER
 from problems.compiler.program import POINTER, Program, counting, new_function
-from problems.solvers.rosenbrock.step import RUNNING, Step
+from problems.solvers.rosenbrock.step import RUNNING, StepLayout
 
 #: An output is written this many species at a time.
 BLOCK = 8
@@ -29,7 +29,7 @@ class Driver:
     each job's next place in `times`, which end with infinity. `out` has `length` times per job.
     """
 
-    def __init__(self, program: Program, step: Step, name: str, output: ir.Type) -> None:
+    def __init__(self, program: Program, step: StepLayout, name: str, output: ir.Type) -> None:
         self.program, self.step, self.output = program, step, output
         whole, of_memory = INTEGER.as_pointer(), ir.FunctionType(ir.VoidType(), [POINTER])
         of_jobs = [of_memory.as_pointer(), POINTER, INTEGER, POINTER, INTEGER, whole, INTEGER]

@@ -33,7 +33,7 @@ RUNNING, FINISHED, FAILED, TRIGGERED = 0.0, 1.0, 2.0, 3.0
 
 
 @dataclass(frozen=True)
-class Step:
+class StepLayout:
     """The rows of memory that the driver needs. A job's come first."""
 
     job: range
@@ -50,7 +50,7 @@ class Step:
     calls: dict[str, list[Call]]
 
 
-def write_steps(program: Program, system: Linearised, lu: SparseLu) -> Step:
+def write_steps(program: Program, system: Linearised, lu: SparseLu) -> StepLayout:
     n, new = system.species, program.variable
     y, p, piece, progress = map(new, (n, system.parameters, len(PIECE), len(PROGRESS)))
     bounds, dense = new(2 * system.watched), new(2 + 4 * n)
@@ -106,7 +106,9 @@ def write_steps(program: Program, system: Linearised, lu: SparseLu) -> Step:
             program.assign([progress], watch, p, piece, new_progress, bounds, dense)
     since, status = (progress[PROGRESS.index(name)] for name in ("since", "status"))
     job = range(y.start, (dense if system.watched else progress).stop)
-    return Step(job, tolerances, since, status, piece[0], dense[0], dense[1], dense[2:], calls)
+    return StepLayout(
+        job, tolerances, since, status, piece[0], dense[0], dense[1], dense[2:], calls
+    )
 
 
 def _copies(*values: Any) -> tuple[Any, ...]:

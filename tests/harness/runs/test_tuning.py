@@ -14,7 +14,7 @@ from samples import CHAIN, DECAY, ROOT, STIRRED, chain_solution, holds, one_reac
 from harness.runs.plan import make_plan
 from harness.runs.request import Request
 from harness.runs.run import Run, execute
-from harness.runs.tuning.search import Budget, Search, Trial
+from harness.runs.tuning.search import Search, SearchBudget, Trial
 from harness.runs.tuning.space import Space
 from harness.tracks.registry import TRACKS
 from harness.tracks.track import CaseRequest
@@ -99,18 +99,18 @@ def searched(folder, budget, jobs=1, seconds=1.0, most=math.inf):
 
 
 def test_the_search_closes_in_and_is_the_same_however_it_is_interrupted(tmp_path):
-    whole = searched(tmp_path / "whole", Budget(24)).counted
+    whole = searched(tmp_path / "whole", SearchBudget(24)).counted
     errors = [trial.validation_error for trial in whole]
     assert np.sum(np.less(errors[8:], min(errors[:8]))) >= 3  # chance would give one
-    searched(tmp_path, Budget(10))
-    searched(tmp_path, Budget(24), jobs=4, most=14)
-    assert searched(tmp_path, Budget(24), jobs=4).counted == whole
-    assert searched(tmp_path, Budget(5)).result().trials == 5
+    searched(tmp_path, SearchBudget(10))
+    searched(tmp_path, SearchBudget(24), jobs=4, most=14)
+    assert searched(tmp_path, SearchBudget(24), jobs=4).counted == whole
+    assert searched(tmp_path, SearchBudget(5)).result().trials == 5
 
 
 @pytest.mark.parametrize("jobs", [1, 8])
 def test_seconds_are_those_of_its_own_trials(tmp_path, jobs):
-    result = searched(tmp_path, Budget(seconds=25), jobs, seconds=2.0).result()
+    result = searched(tmp_path, SearchBudget(seconds=25), jobs, seconds=2.0).result()
     assert (result.trials, result.seconds) == (13, 25)
 
 

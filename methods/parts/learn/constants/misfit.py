@@ -65,7 +65,7 @@ class Misfit:
             sides = [np.minimum(steps, high - here), np.maximum(-steps, low - here)]
         else:
             sides = [np.where(here + steps <= high, steps, -steps)]
-        moves = [side[:, :, None] * np.eye(len(free))[free] for side in sides]
+        moves = [side[:, :, None] * np.eye(x.shape[1])[free] for side in sides]
         nudged = x[:, None] + np.hstack([0 * x[:, None], *moves])
         errors, sigmas = self._errors_and_sigmas(nudged)
         factors = self._judged(x, errors[:, 0], sigmas[:, 0])[1]

@@ -70,7 +70,7 @@ def descend(
     x, is_free = starts.clip(misfit.low, misfit.high), np.broadcast_to(is_free, starts.shape)
     cost = misfit.cost(x)
     on_step(x, cost)
-    radius, stalls = np.full(len(x), FIRST_RADIUS), PATIENCE * ~is_free.any(axis=1)
+    radius, stalls = np.full(len(x), FIRST_RADIUS), np.where(is_free.any(axis=1), 0, PATIENCE)
     for _ in range(effort.most_steps):
         if not len(rows := np.flatnonzero((stalls < PATIENCE) & np.isfinite(cost))):
             break
