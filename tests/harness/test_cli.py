@@ -74,7 +74,7 @@ class TestRunAll:
         out = everything[1]
         run = runs(out).query("problem == 'rober' and method == 'stiff-pinn'").run.item()
         stored = record(out, run)
-        assert stored["format_version"] == 2
+        assert stored["format_version"] == 3
         assert stored["versions"]["torch"] == torch.__version__
         assert stored["command"].startswith("stiffbench run --all")
         assert len(pd.read_csv(out / run / "loss.csv")) == stored["settings"]["steps"]
