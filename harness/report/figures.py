@@ -21,7 +21,8 @@ SPEEDUP = "speedup"
 #: A smoke run only shows that things are wired, for which the first page of each is enough.
 NOT_AT_SMOKE = re.compile(r"error.*|states|worst_.*|(species|observables)(\d.*|-(?!1$).*)")
 
-Images = dict[str, bytes]
+#: By name. None stands for a figure that has nothing to show.
+Images = dict[str, bytes | None]
 
 
 def _is_figure(path: Path) -> bool:
@@ -54,13 +55,20 @@ def write_figures(
         remove_file(folder / f"{SPEEDUP}.{suffix}", FIGURE)
     due = [batch for batch in batches if _drawn(batch, folder, suffix) is None]
     drawn = in_parallel(call, [(batch.draw, suffix) for batch in due], usable_cores())
-    for batch, images in zip(due, drawn, strict=True):
-        index = _index(batch, folder, suffix)
+    for batch, attempted in zip(due, drawn, strict=True):
+        index, images = _index(batch, folder, suffix), {n: i for n, i in attempted.items() if i}
         for name in images:
             require_replaceable(folder / name, FIGURE)
-        for name in set(_read(index).get("files", [])) - images.keys():  # of superseded runs
-            remove_file(folder / Path(name).name, FIGURE)
-        listing = {"files": list(images)}
+        before = _read(index)
+        earlier = [Path(name).name for name in before.get("files", [])]
+        # A pack lacks the predictions, so what an earlier release drew from them must stay.
+        is_same = before.get("runs") in (
+            _digest(batch, version=v + 1) for v in range(FORMAT_VERSION)
+        )
+        kept = [n for n in earlier if is_same and n not in attempted and (folder / n).exists()]
+        for name in set(earlier) - {*images, *kept}:
+            remove_file(folder / name, FIGURE)
+        listing = {"files": [*images, *kept]}
         replace_file(index, json.dumps(listing).encode(), INDEX)  # ours from here on, if unfinished
         for name, image in images.items():
             replace_file(folder / name, image, FIGURE)
@@ -76,24 +84,24 @@ def table_figures(table: Table, suffix: str) -> Images:
     from harness.report.comparisons import COMPARISONS, against_data, against_stiffness
     from harness.report.curves import curve_figures
 
-    images: dict[str, bytes | None] = {}
+    images: Images = {}
     stem, title = _stem(table), f"{table.problem}, track {table.track}"
     with _theme(suffix):
         images[f"{stem}_stiffness"] = against_stiffness(title, table)
         images[f"{stem}_data"] = against_data(title, table)
         for contest in table.contests:
-            own_stem, own_title = stem, title
+            contest_stem, contest_title = stem, title
             if contest.variant:
                 mark = contest.rows[0].record.problem_hash[:6]
-                own_stem += f"_{run_folders.slug(contest.variant)}_{mark}"
-                own_title += f", {contest.variant}"
+                contest_stem += f"_{run_folders.slug(contest.variant)}_{mark}"
+                contest_title += f", {contest.variant}"
             for kind in TRACKS[table.track].comparisons:
-                images[f"{own_stem}_{kind}"] = COMPARISONS[kind](own_title, contest)
+                images[f"{contest_stem}_{kind}"] = COMPARISONS[kind](contest_title, contest)
             is_smoke = all(row.is_smoke for row in contest.rows)
-            for kind, draw in curve_figures(own_title, contest):
+            for kind, draw in curve_figures(contest_title, contest):
                 if not (is_smoke and NOT_AT_SMOKE.fullmatch(kind)):
-                    images[f"{own_stem}_{kind}"] = draw()
-    return {f"{name}.{suffix}": image for name, image in images.items() if image}
+                    images[f"{contest_stem}_{kind}"] = draw()
+    return {f"{name}.{suffix}": image for name, image in images.items()}
 
 
 def timed_tables(tables: Sequence[Table]) -> list[Table]:
@@ -141,10 +149,10 @@ def _index(batch: Batch, folder: Path, suffix: str) -> Path:
     return folder / f".{batch.stem}.{suffix}.json"
 
 
-def _digest(batch: Batch) -> str:
+def _digest(batch: Batch, version: int = FORMAT_VERSION) -> str:
     """With the format, as a migration may give a run's scores another meaning than was drawn."""
     names = sorted(run.folder.name for t in batch.tables for row in t.rows for run in row.runs)
-    return hashlib.sha256(f"{FORMAT_VERSION} {' '.join(names)}".encode()).hexdigest()[:16]
+    return hashlib.sha256(f"{version} {' '.join(names)}".encode()).hexdigest()[:16]
 
 
 def _read(index: Path) -> dict:

@@ -1,8 +1,11 @@
 import shutil
+from functools import partial
+from unittest import mock
 
 import pytest
 from samples import CHAIN, DATA
 
+from harness.report import figures
 from harness.store import run_folders
 
 RUN = ("run", "--problem", CHAIN, "--method", "least-squares", "--profile", "smoke", "--no-figures")
@@ -55,3 +58,15 @@ def test_a_pack_of_an_older_format_is_migrated_as_its_folder_is(cli, tmp_path):
     assert cli("pack", tmp_path / "old", "--out", tmp_path / "new").code == 0
     then, now = (cli("leaderboard", tmp_path / f, "--no-figures").out for f in ("old", "new"))
     assert then == now
+
+
+def test_a_new_format_keeps_the_figures_that_a_pack_cannot_draw_again(cli, tmp_path):
+    folder, pack = tmp_path / "old", tmp_path / "pack"
+    run = next(DATA.glob("format-2/runs/decay_rodas_*"))
+    shutil.copytree(run, folder / "runs" / run.name)
+    with mock.patch.object(figures, "_digest", partial(figures._digest, version=2)):
+        assert cli("leaderboard", folder).code == cli("pack", folder, "--out", pack).code == 0
+    species = pack / "figures" / "decay_solve_species.png"
+    before = species.read_bytes()
+    assert cli("leaderboard", pack).code == 0
+    assert species.read_bytes() == before
