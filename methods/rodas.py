@@ -7,13 +7,13 @@ from methods.cvode import Cvode
 from methods.parts.tolerance import WithTolerance
 from problems.kinetics.system import Model
 from problems.solvers.batches import generate_solver, solve_one
+from problems.solvers.rosenbrock.machine_code import TOO_LARGE, is_too_large
 from problems.tasks import EmulateTask, SolveTask
 
 
 class Generated(WithTolerance):
     def declines(self, task: SolveTask | EmulateTask) -> str | None:
-        is_made = generate_solver(task, self.rtol_for(task), self.atol(task))
-        return None if is_made else "the mechanism is too large to generate a solver for it"
+        return TOO_LARGE if is_too_large(task.system) else None
 
     def prepare(self, task: SolveTask | EmulateTask) -> None:
         generate_solver(task, self.rtol_for(task), self.atol(task))

@@ -7,6 +7,7 @@ from methods.contract import Method
 from methods.parts.flow.cell_stepper import FLOOR, CellStepper, Reacted, generate_solvers
 from problems.flows.cells import Cells
 from problems.flows.solver import CellSolver
+from problems.solvers.rosenbrock.machine_code import TOO_LARGE, is_too_large
 from problems.tasks import StepTask
 
 
@@ -38,8 +39,7 @@ class RodasStep(Method):
     first_step: Annotated[float, Field(gt=0, le=1)] = 0.1
 
     def declines(self, task: StepTask) -> str | None:
-        is_made = generate_solvers(task, self.rtol, floor=self.floor)
-        return None if is_made else "the mechanism is too large to generate a solver for it"
+        return TOO_LARGE if is_too_large(task.system) else None
 
     def prepare(self, task: StepTask) -> None:
         generate_solvers(task, self.rtol, floor=self.floor)

@@ -18,6 +18,8 @@ from methods.isat import Isat
 from methods.least_squares import LeastSquares
 from methods.pinn import Pinn
 from methods.preconditioned_pinn import PreconditionedPinn
+from methods.rodas import Rodas
+from methods.rodas_step import RodasStep
 from methods.step_net import StepNet
 from methods.stiff_pinn import StiffPinn
 from problems.compiler import kernel
@@ -51,6 +53,8 @@ def test_the_contract_check_finds_training_in_it():
 @pytest.mark.parametrize(
     ("kind", "problem"),
     [
+        (Rodas, CHAIN),
+        (RodasStep, STIRRED),
         (Isat, STIRRED),
         (StepNet, STIRRED),
         (LeastSquares, DATA / "incomplete.toml"),
@@ -60,7 +64,7 @@ def test_the_contract_check_finds_training_in_it():
 )
 def test_a_solver_is_generated_in_it_and_not_in_declines(kind, problem):
     task = TRACKS[kind.track].stored_task(load_problem(problem))
-    with mock.patch.object(machine_code, "Linearised", side_effect=InterruptedError):
+    with mock.patch.object(machine_code, "_machine_code", side_effect=InterruptedError):
         machine_code._KNOWN.clear()
         kind().declines(task)
         with pytest.raises(InterruptedError):

@@ -25,9 +25,10 @@ MOST_STEPS, REMAINDER_RTOL = 1_000_000, 1e-6
 ROUNDING = 1e-9
 
 
-def generate_solvers(task: StepTask, *rtols: float, floor: float = FLOOR) -> bool:
-    """The code of `CellStepper.solver`, for `Method.prepare`. False for too large a mechanism."""
-    return all(generate_solver(task, rtol, rtol * floor * task.typical_size) for rtol in rtols)
+def generate_solvers(task: StepTask, *rtols: float, floor: float = FLOOR) -> None:
+    """The code of `CellStepper.solver`, for `Method.prepare`."""
+    for rtol in rtols:
+        generate_solver(task, rtol, rtol * floor * task.typical_size)
 
 
 class Reacted(NamedTuple):

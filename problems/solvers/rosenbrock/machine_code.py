@@ -25,6 +25,7 @@ SHORT_STEP = 400
 LONG_STEP, FEWEST_ROUNDS = 2000, 4
 #: Of the rates, and of the LU factors. Generating more would take over a few minutes.
 MOST_OPERATIONS, MOST_IN_THE_LU = 300_000, 2_000_000
+TOO_LARGE = "the mechanism is too large to generate a solver for it"
 
 _POINTER, _WHOLE = ctypes.c_void_p, ctypes.c_int64
 _DRIVER = ctypes.CFUNCTYPE(
@@ -98,12 +99,20 @@ def machine_code(system: System) -> MachineCode | None:
     return _KNOWN[formulas]
 
 
+def is_too_large(system: System) -> bool:
+    """For machine code. It only traces the formulas."""
+    return _is_too_large(Linearised(system))
+
+
 @lru_cache(maxsize=64)
 def _machine_code(system: Linearised) -> MachineCode | None:
-    is_too_large = system.operations > MOST_OPERATIONS or (
+    return None if _is_too_large(system) else MachineCode(system)
+
+
+def _is_too_large(system: Linearised) -> bool:
+    return system.operations > MOST_OPERATIONS or (
         system.size > 100 and _ordered(system).operations > MOST_IN_THE_LU
     )
-    return None if is_too_large else MachineCode(system)
 
 
 @lru_cache(maxsize=1)
