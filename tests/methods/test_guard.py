@@ -74,7 +74,7 @@ def run(cli, folder):
 
 
 def test_true_steps_pass_however_stiff_and_a_bias_does_not(task):
-    (check := RateCheck(task)).calibrate(task.train)
+    (check := RateCheck(task, task.error_weights)).calibrate(task.train)
     cells = task.validation.cells
     change = cells.states @ EXACT - cells.states
     assert check.passes(cells, cells.states + change).all()
@@ -93,7 +93,7 @@ def test_only_steps_that_true_ones_would_pass_are_judged(problem_from):
     cells = cells_of([[0.99, 0.01]] * 10, 2.0 ** np.arange(-3, 7))
     burnt = 1 / (1 + 99 * np.exp(-cells.dt))
     true = Labelled(cells, np.column_stack([1 - burnt, burnt]))
-    check = RateCheck(replace(FlowSets(problem, True).stored_task(), train=true))
+    check = RateCheck(replace(FlowSets(problem, True).stored_task(), train=true), np.ones(2))
     check.calibrate(true)
     assert check.longest == 4 and check.passes(cells, true.after).all()
     assert check.passes(cells, cells.states).tolist() == [False] * 6 + [True] * 4

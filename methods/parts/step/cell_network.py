@@ -63,7 +63,8 @@ class CellNetwork(GuardedStepper):
             for weight in self.network[-1].parameters():
                 weight.mul_(0.01)
         self.guard = Guard(inputs + outputs, GUARD_HIDDEN)
-        self.rate_check = RateCheck(task)
+        # Radicals count in full: a network's bias in them shifts a flame's speed.
+        self.rate_check = RateCheck(task, task.error_weights)
 
     def load(self, weights: Mapping[str, Tensor]) -> None:
         super().load(self.rate_check.completed(weights))

@@ -18,6 +18,7 @@ from problems.compiler.kernel import Columns, Kernel
 from problems.flows.cells import Cells
 from problems.formulas.libraries import library
 from problems.tasks import Labelled, StepTask
+from problems.tasks.step import largest_amount
 
 #: A step may miss by this share of its change, which counts as no less than a share of the
 #: fastest cells' in the same time.
@@ -40,6 +41,13 @@ def rates_at(xp: Any, task: StepTask, y: Any, values: Any) -> Any:
     return system.rhs(0.0, y, parameters if varied else None)
 
 
+def bulk_weights(task: StepTask) -> np.ndarray:
+    """All amounts count alike, so that traces, whose rates may be huge, hardly do."""
+    changes, is_temperature = task.error_weights > 0, np.array(task.species) == task.temperature
+    largest = largest_amount(task, task.peak * changes)
+    return changes / np.where(is_temperature, task.typical_size, largest)
+
+
 class RateCheck(nn.Module):
     """Until `calibrate`, it judges no step."""
 
@@ -50,10 +58,10 @@ class RateCheck(nn.Module):
     #: The longest step that it judges.
     longest: Tensor
 
-    def __init__(self, task: StepTask) -> None:
+    def __init__(self, task: StepTask, weights: np.ndarray) -> None:
         super().__init__()
         self.task = task
-        self.register_buffer("weights", torch.tensor(task.error_weights))
+        self.register_buffer("weights", torch.tensor(weights))
         self.register_buffer("slowest", torch.tensor(0.0, dtype=torch.float64))
         self.register_buffer("longest", torch.tensor(0.0, dtype=torch.float64))
         #: Not a tensor, so that an export can leave out a check that is off.

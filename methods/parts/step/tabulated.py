@@ -11,7 +11,7 @@ from torch import Tensor
 
 from methods.parts.conservation import conserving
 from methods.parts.flow.guarded_stepper import GuardedStepper, Reason
-from methods.parts.step.rate_check import RateCheck
+from methods.parts.step.rate_check import RateCheck, bulk_weights
 from methods.parts.step.table import IsatTable
 from problems.compiler.kernel import Columns, Kernel
 from problems.flows.cells import Cells
@@ -31,7 +31,7 @@ ADDING_SHARE = 0.1
 #: The table's own temperature is so near that these reach rounding.
 NEWTON_STEPS = 3
 #: A short step that changes a cell by less has a tolerance that is less in proportion.
-LARGE_CHANGE = 0.2
+LARGE_CHANGE = 0.02
 TINY = 1e-290
 
 
@@ -51,7 +51,8 @@ class Tabulated(GuardedStepper):
         self.register_buffer("credit", torch.tensor(0.0, dtype=torch.float64))
         self._slope_rtol = LOOSE_SLOPE_RTOL if len(scales) > MANY_INPUTS else LEAF_RTOL
         self.table = IsatTable(len(scales), len(species), most_bytes, most_tried)
-        self.rate_check = RateCheck(task)
+        # Its tolerance holds the traces already.
+        self.rate_check = RateCheck(task, bulk_weights(task))
 
     def load(self, weights: Mapping[str, Tensor]) -> None:
         super().load(self.rate_check.completed(weights))
