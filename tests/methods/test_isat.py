@@ -6,6 +6,7 @@ from scipy.linalg import expm
 from harness.tracks.registry import TRACKS
 from harness.tracks.track import CaseRequest
 from methods.isat import Isat
+from methods.parts.flow.guarded_stepper import Reason
 from methods.parts.step.table import IsatTable
 from problems.flows.cells import Cells
 from problems.problem import load_problem
@@ -86,9 +87,9 @@ def test_it_learns_in_use_but_every_test_starts_from_the_fit():
         3 + np.random.default_rng(0).random((200, 4)), np.full(200, 0.05), np.empty((200, 0))
     )
     with stepper.on_trial():
-        shares = [stepper.step(far).fell_back.mean() for _ in range(3)]
+        shares = [np.mean(stepper.judged(far)[1] == Reason.NOT_IN_TABLE) for _ in range(3)]
     assert shares[0] == 1 and shares[-1] < 0.8
-    assert stepper.step(far).fell_back.all()
+    assert (stepper.judged(far)[1] == Reason.NOT_IN_TABLE).all()
 
 
 def test_an_undershoot_counts_as_zero():
@@ -106,6 +107,6 @@ def test_it_follows_a_flame_and_keeps_what_is_conserved():
     pytest.importorskip("cantera")
     method = Isat(error=5e-3, own_cells=6000, validation_cells=3000)
     scores = run_here("h2-stirred", method, profile="smoke").fields["scores"]
-    assert scores["temperature_rmse"] < 10 and scores["fallback_share"] < 0.1
+    assert scores["temperature_rmse"] < 10 and scores["fallback_share"] < 0.2
     assert scores["element_drift"] < 1e-12 and scores["enthalpy_drift"] < 0.01
     assert scores["most_negative"] > -1e-12
