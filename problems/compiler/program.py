@@ -26,7 +26,6 @@ class Call(NamedTuple):
 
     parts: Sequence[ir.Function]
     variables: Sequence[range]
-    operations: int
 
 
 class Program:
@@ -34,7 +33,7 @@ class Program:
 
     def __init__(self, lanes: int) -> None:
         self.module, self.lanes, self.rows = ir.Module(), lanes, 0
-        self._compiled: dict[Formula, tuple[list[ir.Function], range, int]] = {}
+        self._compiled: dict[Formula, tuple[list[ir.Function], range]] = {}
         self.calls: list[Call] = []
 
     def variable(self, size: int) -> range:
@@ -50,12 +49,12 @@ class Program:
             assert [c.numel() for c in columns] == list(map(len, outputs))
             traced = casadi.Function("formula", symbols, columns, {"cse": True})
             scratch = self.variable(traced.sz_w())
-            self._compiled[formula] = self._parts(traced), scratch, traced.n_instructions()
-        parts, scratch, operations = self._compiled[formula]
-        self.call(parts, operations, *inputs, *outputs, scratch)
+            self._compiled[formula] = self._parts(traced), scratch
+        parts, scratch = self._compiled[formula]
+        self.call(parts, *inputs, *outputs, scratch)
 
-    def call(self, functions: Sequence[ir.Function], operations: int, *variables: range) -> None:
-        self.calls.append(Call(functions, variables, operations))
+    def call(self, functions: Sequence[ir.Function], *variables: range) -> None:
+        self.calls.append(Call(functions, variables))
 
     @cached_property
     def function(self) -> ir.Function:
@@ -66,7 +65,7 @@ class Program:
         """With several tables in a row, each takes a part while its code is still at hand."""
         function = new_function(self.module, [POINTER], name)
         b = ir.IRBuilder(function.append_basic_block())
-        for parts, variables, _ in calls:
+        for parts, variables in calls:
             starts = ([t * self.rows + v.start for v in variables] for t in range(tables))
             pointers = [
                 [b.gep(function.args[0], [INTEGER(row * self.lanes)]) for row in rows]

@@ -30,8 +30,6 @@ class BatchSolver(ABC):
 
     model: Model
     settings: SolverSettings
-    #: In all calls so far.
-    left_to_cvode = 0
 
     def __getstate__(self) -> dict[str, object]:
         return {field.name: getattr(self, field.name) for field in fields(self)}  # type: ignore[arg-type]
@@ -41,13 +39,6 @@ class BatchSolver(ABC):
         """None where CVODE does all the work."""
         rtol, atol = self.settings.rtol, self.settings.atol
         return None if self.settings.scheme == CVODE else generate_solver(self.model, rtol, atol)
-
-    @property
-    def work(self) -> float:
-        """The generated code's operations in all calls so far. Unlike a time, it never varies."""
-        if not self.code:
-            return 0.0
-        return self._runner.work + (0 if self.settings.has_error_control else self._careful.work)
 
     @cached_property
     def _runner(self) -> Runner:
@@ -68,7 +59,6 @@ class BatchSolver(ABC):
 
     def _by_cvode(self, *row: Any) -> np.ndarray:
         """It fails on the odd row, and a user would then tighten the tolerance."""
-        self.left_to_cvode += 1
         for share in (1, 0.1, 0.01):
             try:
                 return self._cvode_at(share)(*row)

@@ -9,7 +9,7 @@ from problems.flows.solver import CellSolver
 from problems.problem import load_problem
 from problems.solvers.batches import TrajectorySolver
 from problems.solvers.schemes import SCHEMES
-from problems.solvers.settings import CVODE, SolverSettings
+from problems.solvers.settings import SolverSettings
 
 
 def solved(model, times, scheme, rtol=1e3, **options):
@@ -80,7 +80,7 @@ species = { A = 1, B = 0 }
     np.testing.assert_allclose(states[:, 1], [0, 0, 1, 2], atol=1e-6)
 
 
-def test_fixed_steps_hand_a_growing_cell_over_and_that_counts_as_work(problem_from):
+def test_fixed_steps_hand_a_growing_cell_over(problem_from):
     model = problem_from(one_reaction('equation = "A + B -> 2 B", k = 1', "A = 1\nB = 0")).model
     cells = Cells(np.array([[1, 1e-16], [1e-3, 1]]), np.array([37.0, 1.0]), np.empty((2, 0)))
     fixed, careful = (
@@ -90,18 +90,4 @@ def test_fixed_steps_hand_a_growing_cell_over_and_that_counts_as_work(problem_fr
     after = fixed(cells)
     assert after[0, 1] == pytest.approx(1 / (1 + 1e16 * np.exp(-37)), rel=0.02)
     assert after[1, 0] == pytest.approx(1e-3 / 1.25**4, rel=2e-3)
-    careful(cells[:1])
-    assert fixed.work == careful.work + (1 + 4) * fixed.code.operations["euler"]
-
-
-def test_at_a_loose_tolerance_a_lower_order_is_less_work():
-    model = load_problem(CHAIN).model
-    cells = Cells(np.tile(model.initial, (5, 1)), np.full(5, 1e-6), np.empty((5, 0)))
-    solvers = [
-        CellSolver(model, (), SolverSettings(0.1, np.full(3, 0.1), scheme))
-        for scheme in ("rodas", "ros3", "euler", CVODE)
-    ]
-    for solver in solvers:
-        solver(cells)
-    assert solvers[0].work > solvers[1].work > solvers[2].work > solvers[3].work == 0
-    assert [solver.left_to_cvode for solver in solvers] == [0, 0, 0, 5]
+    assert after[0].tolist() == careful(cells[:1])[0].tolist()

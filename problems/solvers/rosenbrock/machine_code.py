@@ -15,7 +15,7 @@ from problems.kinetics.symbolic import Linearised
 from problems.kinetics.system import System
 from problems.solvers.rosenbrock.driver import Driver
 from problems.solvers.rosenbrock.sparse_lu import SparseLu
-from problems.solvers.rosenbrock.step import PIECE, PROGRESS, write_steps
+from problems.solvers.rosenbrock.step import write_steps
 from problems.solvers.schemes import SCHEMES
 from problems.solvers.settings import SolverSettings
 
@@ -46,9 +46,8 @@ class MachineCode:
         processor = f"{llvm.get_host_cpu_name()} {features.flatten()} {llvm.llvm_version_info}"
         key = f"machine code of {system.identity} for {processor}"
         stored = cached(key, np.array(shape), lambda: _compile(system, *shape))
-        layout, code = np.split(stored, [8 * (3 + len(SCHEMES))])
-        self.rows, self.first_tolerance, self.job_width, *counts = layout.view(np.int64).tolist()
-        self.operations = dict(zip(SCHEMES, counts, strict=True))
+        layout, code = np.split(stored, [3 * 8])
+        self.rows, self.first_tolerance, self.job_width = layout.view(np.int64).tolist()
         self._engine = linked(code.tobytes())
         self.steps = {
             (name, tables): self._engine.get_function_address(f"{name}{tables}")
@@ -62,7 +61,7 @@ class Runner:
 
     def __init__(self, code: MachineCode, settings: SolverSettings, parameters: np.ndarray) -> None:
         """These `parameters` hold where the jobs have no column for them."""
-        self.code, self._scheme, self.work = code, settings.scheme, 0.0
+        self.code, self._scheme = code, settings.scheme
         self._memory, species = (
             aligned_zeros(code.tables * code.rows * code.lanes),
             len(settings.atol),
@@ -70,7 +69,6 @@ class Runner:
         lanes = self._memory.reshape(code.tables, -1, code.lanes).swapaxes(1, 2)
         lanes[..., species : species + len(parameters)] = parameters
         lanes[..., code.first_tolerance :][..., : 1 + species] = [settings.rtol, *settings.atol]
-        self._steps_left = species + len(parameters) + (PIECE + PROGRESS).index("steps_left")
 
     def run(
         self,
@@ -79,17 +77,15 @@ class Runner:
         outputs: tuple[np.ndarray, np.ndarray, np.ndarray] | None = None,
     ) -> None:
         """See `Driver`. `outputs` are the cursors, the times, and the states to fill."""
-        count, steps_left = len(jobs), jobs[:, (places == self._steps_left).argmax()]
+        code, count = self.code, len(jobs)
         cursors, times, states = outputs or (np.zeros(count, np.int64), NO_OUTPUTS, jobs[:, :0])
         assert jobs.flags.c_contiguous and states.flags.c_contiguous
-        code, allowed = self.code, steps_left.sum()
         tables = code.tables if count >= FEWEST_ROUNDS * code.tables * code.lanes else 1
         code.drivers[states.dtype.char](
             *(code.steps[self._scheme, tables], self._memory.ctypes.data, tables * code.lanes),
             *(jobs.ctypes.data, count, places.ctypes.data, jobs.shape[1]),
             *(cursors.ctypes.data, times.ctypes.data, states.shape[1], states.ctypes.data),
         )
-        self.work += round(allowed - steps_left.sum()) * code.operations[self._scheme]
 
 
 def machine_code(system: System) -> MachineCode | None:
@@ -121,13 +117,12 @@ def _ordered(system: Linearised) -> SparseLu:
 
 
 def _compile(system: Linearised, lanes: int, tables: int) -> np.ndarray:
-    """As bytes: numbers that describe its memory and its steps, and then an object file."""
+    """As bytes: numbers that describe its memory, and then an object file."""
     program = Program(lanes)
     step = write_steps(program, system, _ordered(system))
     for name, count in product(SCHEMES, range(1, tables + 1)):
         program.function_of(step.calls[name], f"{name}{count}", count)
-    operations = (sum(call.operations for call in calls) for calls in step.calls.values())
     for name, output in OUTPUTS.items():
         Driver(program, step, name, output)
-    layout = [program.rows, step.rtol_and_atol.start, len(step.job), *operations]
+    layout = [program.rows, step.rtol_and_atol.start, len(step.job)]
     return np.frombuffer(np.array(layout, np.int64).tobytes() + object_file(program), np.uint8)

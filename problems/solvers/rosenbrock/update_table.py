@@ -27,12 +27,11 @@ class UpdateTable:
         ends = np.cumsum([0, *(len(update.pairs) for update in updates)])
         heads = np.column_stack([[(u.target, scale(u)) for u in updates], ends[:-1], ends[1:]])
         pairs = np.fromiter(chain.from_iterable(p for u in updates for p in u.pairs), np.int32)
-        self.operations = len(pairs) + len(updates)
         self.function = self._written(self._stored(heads), self._stored(pairs), len(updates))
 
     def apply(self, values: range, factors: range) -> None:
         variables = [values] if self.is_factorisation else [values, factors]
-        self.program.call([self.function], self.operations, *variables)
+        self.program.call([self.function], *variables)
 
     def _stored(self, numbers: np.ndarray) -> ir.Value:
         content, module = bytearray(numbers.astype(np.int32).tobytes()), self.program.module
