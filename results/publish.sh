@@ -20,13 +20,22 @@ pack() {
 }
 
 main() {
-  run --all --seeds 3
+  for track in solve learn emulate; do run --track $track --seeds 3; done
   $with_assimulo run --method assimulo-cvode --method assimulo-radau5 --seeds 3 --no-figures --out "$work"
   stiffbench leaderboard "$work" > /dev/null
   rm -rf $published/{runs.jsonl,problems,figures}
   stiffbench pack "$work" --out $published
   stiffbench report $published
   stiffbench leaderboard $published --paper --format markdown > $published/overview.md
+}
+
+speed() {
+  run --method elm-pinn
+  for track in emulate step; do run --track $track; done
+  stiffbench leaderboard "$work" > /dev/null
+  find "$work/figures" -name "*.png" ! -name "speed*" ! -name "*_speed.png" ! -name "*_step_*" -delete
+  pack
+  stiffbench report $published/speed
 }
 
 tuning() {
@@ -93,7 +102,7 @@ cases() {
 }
 
 long_flows() {
-  run --method step-net --method isat --param step.steps=10000
+  run --problem h2-stirred --problem ch4-stirred --method step-net --method isat --param step.steps=10000
   pack
 }
 
@@ -127,7 +136,7 @@ benchmarks() {
   cp results/local/benchmarks.md $published
 }
 
-all="main tuning causes weighting examples network-sizes paper-recipe cases long-flows work-precision stiffness settling benchmarks"
+all="main speed tuning causes weighting examples network-sizes paper-recipe cases long-flows work-precision stiffness settling benchmarks"
 for part in ${*:-$all}; do
   work=results/local/publishing/$part
   ${part//-/_}

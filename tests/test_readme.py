@@ -14,14 +14,12 @@ PROSE, TABLE = re.match(r"(.*?)\n(\| track .*?)\n\n", FINDINGS, re.DOTALL).group
 COLUMNS = ["rober", "pollu", "h2-ignition", "ch4-ignition"]
 
 
-@pytest.fixture(scope="module")
-def contests():
-    tables = make_tables(current_runs(load_runs(ROOT / "results" / "published")[0]))
+def contests_in(folder):
+    tables = make_tables(current_runs(load_runs(ROOT / "results" / folder)[0]))
     return {(table.problem, table.track): table.contests[0] for table in tables}
 
 
-@pytest.fixture(scope="module")
-def rows(contests):
+def rows_of(contests):
     """By method and problem: the row, and the score that it is ranked by."""
     found = {}
     for (problem, _), contest in contests.items():
@@ -29,6 +27,21 @@ def rows(contests):
             error = row.spread(contest.ranked_by).median
             found.setdefault(row.name, {})[problem] = row, error
     return found
+
+
+@pytest.fixture(scope="module")
+def raced():
+    return contests_in("published/speed")
+
+
+@pytest.fixture(scope="module")
+def contests(raced):
+    return raced | contests_in("published")
+
+
+@pytest.fixture(scope="module")
+def rows(contests):
+    return rows_of(contests)
 
 
 def written(error):
@@ -64,16 +77,19 @@ def test_the_table_has_each_winner(contests):
             assert next(row.name for row in contest.rows if row.rank) in listed
 
 
-def test_the_text_has_no_other_numbers_than_these(rows):
+def test_the_text_has_no_other_numbers_than_these(rows, raced):
     def error(method, problem):
         return written(rows[method][problem][1])
 
     def speedup(method, problem):
-        return rows[method][problem][0].median("speedup")
+        return rows_of(raced)[method][problem][0].median("speedup")
 
     slowdowns = [1 / speedup("elm-pinn", problem) for problem in rows["elm-pinn"]]
     emulators = ("aligned-net", "deeponet", "flow-map", "interpolation", "mlp")
     small = max(speedup(method, problem) for method in emulators for problem in ("rober", "pollu"))
+    in_flames = [
+        1 / speedup(m, f"{gas}-flame") for m in ("isat", "step-net") for gas in ("h2", "ch4")
+    ]
     claims = [
         f"on ROBER, to {error('stiff-pinn', 'rober')}",
         f"to {written(max(own for _, own in rows['marching-pinn'].values()))} or better",
@@ -82,7 +98,9 @@ def test_the_text_has_no_other_numbers_than_these(rows):
         f"{error('least-squares', 'inhibited-enzyme')}",
         f"at most {rounded(small)} times as fast",
         f"`aligned-net` is {rounded(speedup('aligned-net', 'ch4-ignition'))} times as fast",
-        f"`isat` is {rounded(speedup('isat', 'ch4-stirred'))} times as fast",
+        f"`step-net` is {rounded(speedup('step-net', 'ch4-stirred'))} times and the table `isat` "
+        f"{rounded(speedup('isat', 'ch4-stirred'))} times as fast",
+        f"{rounded(min(in_flames))} to {rounded(max(in_flames))} times as long",
     ]
     text = " ".join(re.sub(r"\]\(.*?\)", "]", PROSE).split())
     for claim in claims:

@@ -87,8 +87,7 @@ def _fault(row: Row) -> str:
     for score in SCORES.values():
         worst = max(run.record.scores.get(score.name, 0) for run in row.runs)
         if score.limit is not None and not worst <= score.limit:
-            value = score.written(worst)
-            return f"is not safe, as its {score.name} is {value}, over {score.limit:g}"
+            return f"is not safe, as its {score.name} is {worst:.3g}, over {score.limit:g}"
     return ""
 
 

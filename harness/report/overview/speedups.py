@@ -1,6 +1,5 @@
 """The figure of where surrogates begin to pay: their speed-ups against the mechanism's size."""
 
-import statistics
 import textwrap
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -8,7 +7,6 @@ from typing import Any, NamedTuple
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import NullLocator
 
 from harness.grouping import grouped
 from harness.report.cells import explained, marks_of
@@ -35,7 +33,8 @@ WIDTH, PANEL_HEIGHT = 10.0, 3.5
 
 class Point(NamedTuple):
     name: str
-    species: int
+    #: Of its problem, among those of the panel.
+    place: int
     speedup: float
     error: float
     #: Those of a speed-up that is not at equal error.
@@ -48,14 +47,17 @@ def against_size(tables: Sequence[Table]) -> bytes:
     height = 1 + PANEL_HEIGHT * len(by_track)
     figure = Figure(figsize=(WIDTH, height), dpi=DOTS_PER_INCH)
     figure.subplots_adjust(0.1, 1.1 / height, 0.76, 1 - 1.05 / height, hspace=0.5)
-    sizes = [table.species or 1 for table in tables]
     panels = figure.subplots(len(by_track), squeeze=False)[:, 0]
     for axes, (track, track_tables) in zip(panels, by_track.items(), strict=True):
-        axes.set(xscale="log", yscale="log", xlim=(min(sizes) / 1.3, max(sizes) * 1.3))
+        ordered = sorted(track_tables, key=lambda table: (table.species, table.problem))
+        axes.set(yscale="log", xlim=(-0.5, len(ordered) - 0.5))
         axes.set(title=f"track {track}", ylabel="speed-up")
-        _panel(axes, [point for table in track_tables for point in _points(table)])
-        _name_the_sizes(axes, track_tables)
-    panels[-1].set_xlabel("number of species (a temperature counts as one)")
+        _panel(axes, [p for place, table in enumerate(ordered) for p in _points(table, place)])
+        names = [literal(f"{table.problem:.18} ({table.species})") for table in ordered]
+        axes.set_xticks(
+            range(len(names)), names, rotation=25, ha="right", rotation_mode="anchor", size=8
+        )
+    panels[-1].set_xlabel("problems, by their number of species (a temperature counts as one)")
     plain: dict[str, Any] = {"marker": "o", "color": "0.3", "linestyle": ""}
     key = [Line2D([], [], label=text, **plain | look) for text, look in GRADES.values()]
     place = (0.5, 1 - 0.35 / height)
@@ -65,11 +67,11 @@ def against_size(tables: Sequence[Table]) -> bytes:
     return Style(TITLE, []).finish(figure, [])
 
 
-def _points(table: Table) -> list[Point]:
+def _points(table: Table, place: int = 0) -> list[Point]:
     return [
         Point(
             row.name,
-            table.species or 1,
+            place,
             speedup,
             row.spread(contest.ranked_by).median,
             marks_of(row, "speedup"),
@@ -84,21 +86,16 @@ def _panel(axes: Axes, points: Sequence[Point]) -> None:
     usable = sorted((p for p in points if p.error <= USABLE), key=lambda p: -p.speedup)
     by_name = grouped(usable, lambda point: point.name)
     style = Style(TITLE, list(by_name), with_markers=True)
-    for name, method_points in by_name.items():
-        by_size = sorted(grouped(method_points, lambda point: point.species).items())
-        medians = [statistics.median(point.speedup for point in same) for _, same in by_size]
-        colour = style.look(name)["color"]
-        axes.plot([size for size, _ in by_size], medians, color=colour, linewidth=1, alpha=0.5)
     for point in sorted(points, key=lambda point: point.speedup):
         grade = next(look for most, (_, look) in GRADES.items() if not point.error > most)
         look = style.look(point.name) if point.name in by_name else {}
-        axes.plot(point.species, point.speedup, linestyle="", **look | grade)
+        axes.plot(point.place, point.speedup, linestyle="", **look | grade)
         if point.marks:
-            place = (point.species, point.speedup)
+            place = (point.place, point.speedup)
             axes.annotate(point.marks, place, (5, -3), textcoords="offset points", size=8)
-    for fastest, *_ in grouped(usable, lambda point: point.species).values():
+    for fastest, *_ in grouped(usable, lambda point: point.place).values():
         if fastest.speedup > 1:
-            text, place = typeset(f"{fastest.error:.0e}"), (fastest.species, fastest.speedup)
+            text, place = typeset(f"{fastest.error:.0e}"), (fastest.place, fastest.speedup)
             axes.annotate(
                 f"error {text}", place, (0, 6), textcoords="offset points", ha="center", size=8
             )
@@ -114,11 +111,3 @@ def _panel(axes: Axes, points: Sequence[Point]) -> None:
     axes.legend(
         handles=handles, loc="upper left", bbox_to_anchor=(1, 1.04), frameon=False, fontsize=8
     )
-
-
-def _name_the_sizes(axes: Axes, tables: Sequence[Table]) -> None:
-    by_size = grouped(tables, lambda table: table.species or 1)
-    names = {size: ", ".join(table.problem for table in alike) for size, alike in by_size.items()}
-    texts = [literal(f"{name:.18} ({size})") for size, name in names.items()]
-    axes.set_xticks(list(names), texts, rotation=25, ha="right", rotation_mode="anchor", size=8)
-    axes.xaxis.set_minor_locator(NullLocator())
