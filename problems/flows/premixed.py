@@ -11,6 +11,7 @@ from problems.flows import fronts
 from problems.flows.flame import TIME_SCALES, Burners, Flame, Start
 from problems.flows.flow import Comparison
 from problems.flows.solver import CellSolver
+from problems.kinetics.gas.phases import open_gas
 from problems.solvers.settings import SolverSettings
 
 #: The row of cells is so many flame thicknesses long, with this share of it ahead of the front.
@@ -95,6 +96,7 @@ class PremixedFlame(Flame):
         """From burnt gas beside fresh gas, with long steps that follow the flame's thickness."""
         fresh, count = burners.streams, len(burners.streams)
         burnt = np.array(list(map(self.conserved.equilibrium, fresh[:, 0], burners.parameters)))
+        burnt[:, 1:] *= ~self._binds_nitrogen
         progress = expit(4 * THICKNESSES * (np.linspace(0, 1, COARSE_CELLS) - AHEAD))[:, None]
         mass = np.full(count, THICKNESSES * FIRST_THICKNESS / COARSE_CELLS)
         start = self._fitted(fresh + progress * (burnt[:, None] - fresh), mass, burners)
@@ -112,6 +114,12 @@ class PremixedFlame(Flame):
                 "rich, loses too much heat, or ignites by itself. Change that."
             )
         return self._fitted(start.profiles, start.mass, burners, self.particles)
+
+    @property
+    def _binds_nitrogen(self) -> np.ndarray:
+        """For each species. Gas leaves the row long before NO has reached its equilibrium."""
+        atoms = (species.composition for species in open_gas(self._gas.gas).species())
+        return np.array(["N" in elements and len(elements) > 1 for elements in atoms])
 
     def _round(self, start: Start, burners: Burners) -> np.ndarray:
         atol = np.full(len(self.model.species), RTOL * FLOOR)

@@ -108,3 +108,11 @@ def test_a_chemkin_mechanism_takes_its_transport_file(cli, problem_file, tmp_pat
 )
 def test_what_cannot_be_a_flame_is_refused(cli, problem_file, text, message):
     assert message in cli("inspect", problem_file(text)).refusal()
+
+
+def test_a_flame_starts_without_the_nitric_oxide_of_equilibrium():
+    flow = FlowSetup((problem := load_problem("ch4-flame")).model, problem.definition.step).flow
+    with mock.patch.object(type(flow), "_round", lambda self, start, burners: start.profiles):
+        cells, _ = next(flow.run(lambda cells: cells.states, np.random.default_rng(0), 1))
+    burnt = dict(zip(problem.model.species, cells.states[-1], strict=True))
+    assert burnt["NO"] == 0 and burnt["CO2"] > 0.05 and burnt["N2"] > 0.7
