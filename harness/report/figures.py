@@ -62,9 +62,8 @@ def write_figures(
         before = _read(index)
         earlier = [Path(name).name for name in before.get("files", [])]
         # A pack lacks the predictions, so what an earlier release drew from them must stay.
-        is_same = before.get("runs") in (
-            _digest(batch, version=v + 1) for v in range(FORMAT_VERSION)
-        )
+        digests = [_digest(batch, version=v + 1) for v in range(FORMAT_VERSION)]
+        is_same = before.get("runs") in digests
         kept = [n for n in earlier if is_same and n not in attempted and (folder / n).exists()]
         for name in set(earlier) - {*images, *kept}:
             remove_file(folder / name, FIGURE)

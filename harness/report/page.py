@@ -114,8 +114,8 @@ def _shade(error: float | None) -> float:
     return max((WORST - math.log10(max(error, 10.0**BEST))) / (WORST - BEST), 0)
 
 
-def _encoded(images: Mapping[str, bytes]) -> dict[str, str]:
-    return {Path(name).stem: base64.b64encode(image).decode() for name, image in images.items()}
+def _encoded(images: Mapping[str, bytes | None]) -> dict[str, str]:
+    return {Path(n).stem: base64.b64encode(image).decode() for n, image in images.items() if image}
 
 
 def _leading_number(text: str) -> str:

@@ -42,14 +42,18 @@ def surveyed(
     count, least = len(model.initial), LEAST * largest_start(model)
     if model.system.resolution:
         return solve(np.full(count, atol)), np.full(count, np.inf)
+    fault = None
     try:
         states = solve(np.full(count, atol))
         troughs = _troughs(model, times, states)
         is_lost = troughs < RESOLVED * atol
-    except SolverError:  # an error that took a trace below zero may have grown without bound
-        is_lost = np.ones(count, bool)
+    except SolverError as error:  # an error that took a trace below zero may have grown unbounded
+        fault, is_lost = error, np.ones(count, bool)
     if is_lost.any():
-        states = solve(np.where(is_lost, least / RESOLVED, atol))
+        try:
+            states = solve(np.where(is_lost, least / RESOLVED, atol))
+        except SolverError as error:
+            raise fault or error from None  # the first try may have left this one no budget
         troughs = _troughs(model, times, states)
         for index in np.flatnonzero(troughs < least):
             raise SolverError(f"{model.species[index]} grows from too small a trace")

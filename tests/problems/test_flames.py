@@ -1,5 +1,7 @@
 """Flames against Cantera's, and what they conserve."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from samples import one_reaction
@@ -111,7 +113,7 @@ def test_what_cannot_be_a_flame_is_refused(cli, problem_file, text, message):
 
 
 def test_a_flame_starts_without_the_nitric_oxide_of_equilibrium():
-    flow = FlowSetup((problem := load_problem("ch4-flame")).model, problem.definition.step).flow
+    flow = FlowSets(problem := load_problem("ch4-flame")).reactor
     with mock.patch.object(type(flow), "_round", lambda self, start, burners: start.profiles):
         cells, _ = next(flow.run(lambda cells: cells.states, np.random.default_rng(0), 1))
     burnt = dict(zip(problem.model.species, cells.states[-1], strict=True))
