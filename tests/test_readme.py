@@ -90,13 +90,13 @@ def test_the_text_has_no_other_numbers_than_these(rows, raced):
     in_flames = [
         1 / speedup(m, f"{gas}-flame") for m in ("isat", "step-net") for gas in ("h2", "ch4")
     ]
+    assert round(small) == 2 and "about twice" in PROSE
     claims = [
         f"on ROBER, to {error('stiff-pinn', 'rober')}",
         f"to {written(max(own for _, own in rows['marching-pinn'].values()))} or better",
         f"{rounded(min(slowdowns))} to {rounded(max(slowdowns))} times as long",
         f"{error('hybrid-node', 'inhibited-enzyme')}, where the best constant has "
         f"{error('least-squares', 'inhibited-enzyme')}",
-        f"at most {rounded(small)} times as fast",
         f"`aligned-net` is {rounded(speedup('aligned-net', 'ch4-ignition'))} times as fast",
         f"`step-net` is {rounded(speedup('step-net', 'ch4-stirred'))} times and the table `isat` "
         f"{rounded(speedup('isat', 'ch4-stirred'))} times as fast",
