@@ -189,7 +189,8 @@ class FlowSets:
             listed_major=tuple(self.problem.definition.major),
             train=train,
             validation=validation,
-            reactor=self.reactor,
+            # A copy, as a flow may remember the conditions and the starts of the test.
+            reactor=replace(self.reactor) if self.reactor else None,
         )
 
     def _examples(self, part: str) -> Labelled:

@@ -80,3 +80,9 @@ def test_the_users_cells_train_and_our_flame_tests(sets, cli, problem_file, tmp_
     assert 1 < run.flame_speed < 4 and run.temperature_worst_off_design < 0.1 and run.speedup > 0
     figures = {path.stem.rpartition("_")[2] for path in (tmp_path / "figures").iterdir()}
     assert {"profiles", "off-design"} <= figures
+
+
+def test_a_methods_flame_remembers_nothing_of_the_test(sets):
+    task = sets.task()
+    sets.true_flow(sets.test_flow), sets.true_flow(replace(sets.off_design_flow, steps=20))
+    assert not task.reactor._lit and "off_design" not in vars(task.reactor)
