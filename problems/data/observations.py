@@ -39,16 +39,19 @@ class Observations:
 
 def learn_task(problem: Problem) -> LearnTask:
     """For a surrogate that is fitted already, so it asks nothing of the file."""
-    return (_measured(problem) if problem.learn.is_measured else _sampled(problem)).task
+    if not problem.learn.is_measured:
+        return _sampled(problem).task
+    return _measured(problem, _all_readings(problem)).task
 
 
 def observe(problem: Problem) -> Observations:
     if not problem.learn.is_measured:
         return _sampled(problem)
+    task = _all_readings(problem)
     if not problem.learn.at_events:
         with located(f"{problem.source}: learn: data"):
-            require_none_at_events(_all_readings(problem))
-    return _measured(problem)
+            require_none_at_events(task)
+    return _measured(problem, task)
 
 
 def validation_split(problem: Problem) -> tuple[LearnTask, Answer]:
@@ -152,8 +155,7 @@ def _all_readings(problem: Problem) -> LearnTask:
     return _task(problem, experiments)
 
 
-def _measured(problem: Problem) -> Observations:
-    task = _all_readings(problem)
+def _measured(problem: Problem, task: LearnTask) -> Observations:
     with located(f"{problem.source}: learn: data"):
         if side := problem.learn.at_events:
             task = with_sides(task, side == "before")
