@@ -48,6 +48,8 @@ def _fake_clock(monkeypatch):
     monkeypatch.setattr(curve, "_code_version", lambda: version)
     monkeypatch.setattr(stopwatch, "read_clocks", lambda: (Clock.now, Clock.now, 0))
     monkeypatch.setattr(time, "perf_counter", lambda: Clock.now)
+    monkeypatch.setattr(time, "process_time", lambda: Clock.now)
+    monkeypatch.setattr("harness.runs.run.seconds_in_queue", lambda pid: 0.0)
     monkeypatch.setattr(stopwatch, "MOST_CALLS", 2)
     monkeypatch.setattr(stopwatch, "MOST_ROUNDS", 3)
     Clock.now = 0.0
