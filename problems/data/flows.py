@@ -9,6 +9,7 @@ import numpy as np
 
 from problems.cache import cached
 from problems.data.label_check import wrong_cell
+from problems.data.off_design import off_design
 from problems.data.own_cells import split_cells
 from problems.errors import InputError, located
 from problems.flows.cells import Cells, React
@@ -147,7 +148,7 @@ class FlowSets:
 
     @cached_property
     def off_design_flow(self) -> UnseenFlow | None:
-        flow = self.reactor.off_design if self.reactor else None
+        flow = off_design(self.reactor) if self.reactor else None
         return UnseenFlow(flow, *flow.extent("test", 0), "off design") if flow else None
 
     def true_flow(self, flow: UnseenFlow | None = None) -> Labelled:

@@ -4,7 +4,7 @@ All cells of a flame have the same mass and move with the gas, so there is no co
 """
 
 from abc import abstractmethod
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -21,12 +21,6 @@ from problems.schema.step import FlameTable, Stream
 TIME_SCALES, FEWEST_STEPS, MOST_STEPS = 3, 300, 3000
 #: Where conditions vary.
 TRAINING_FLAMES, SMOKE_FLAMES = 12, 2
-#: Off design: how far a condition lies beyond its range, as a share of its value; the share of
-#: the heat that is lost in a time scale; and the share of burnt gas in a diluted stream.
-BEYOND, HEAT_LOSS, DILUTION = 0.1, 0.02, 0.1
-OFF_DESIGN = ("below the range", "above the range", "with heat loss", "diluted")
-#: Burnt gas for that has cooled to this temperature in equilibrium, and so holds no radicals.
-QUENCHED = 1000.0
 #: Species whose peaks are scored, and a mass fraction that is no more than a solver's noise.
 PEAKS, NOISE = ("CO", "OH", "NO"), 1e-10
 
@@ -60,9 +54,6 @@ class Flame(Flow):
     """Each of its reactors is a flame, with as many cells as the table says, whatever is asked."""
 
     table: FlameTable
-    #: The flame that methods are trained for, if this one is off design.
-    design: "Flame | None" = None
-    judged_off_design = ("temperature_worst",)
     #: By the conditions, as a test runs the same flames with many chemistries.
     _lit: dict[bytes, tuple[Burners, Start]] = field(default_factory=dict, init=False, repr=False)
 
@@ -73,8 +64,6 @@ class Flame(Flow):
     def steps(self) -> int:
         if self.is_smoke:
             return SMOKE_STEPS
-        if self.design:
-            return self.design.steps
         wanted = TIME_SCALES * self._time_scale / self._mean_dt
         return round(min(max(wanted, FEWEST_STEPS), MOST_STEPS))
 
@@ -85,10 +74,6 @@ class Flame(Flow):
     @property
     def streams(self) -> dict[str, Stream]:
         return {"fresh gas": Stream()}
-
-    @cached_property
-    def off_design(self) -> "Flame":
-        return replace(self, design=self)
 
     def check(self) -> None:
         if not (gas := self.conserved.gas):
@@ -122,7 +107,7 @@ class Flame(Flow):
             steps = self.steps
         else:
             steps = max(self._steps_to_see_all, -(-count // (flames * self.particles)))
-        return Extent(steps, len(OFF_DESIGN) if self.design else flames, self.particles)
+        return Extent(steps, flames, self.particles)
 
     def scores(self, comparison: Comparison) -> dict[str, Any]:
         true, found = comparison.true, comparison.found
@@ -206,42 +191,25 @@ class Flame(Flow):
 
     def _light(self, conditions: np.ndarray) -> tuple[Burners, Start]:
         if (key := bytes(len(conditions)) + conditions.tobytes()) not in self._lit:
-            burners = self._burners(conditions)
-            start = self._start(burners)
-            if self.design:
-                is_cooled = np.array(OFF_DESIGN) == "with heat loss"
-                loss = burners.heat_loss + is_cooled * HEAT_LOSS / start.time_scale
-                burners = replace(burners, heat_loss=loss)
-            self._lit[key] = burners, start
+            self._lit[key] = self._prepared(self._burners(conditions))
         return self._lit[key]
+
+    def _prepared(self, burners: Burners) -> tuple[Burners, Start]:
+        return burners, self._start(burners)
 
     def _tested(self, comparison: Comparison) -> tuple[Burners, Start]:
         return self._light(self._conditions(comparison.events(), comparison.true.shape[1], False))
 
     def _titles(self, comparison: Comparison) -> list[str]:
         rows = self._conditions(comparison.events(), comparison.true.shape[1], False)
-        titles = [", ".join(map("{} = {:.3g}".format, self._names, row)) for row in rows]
-        if self.design:
-            return [f"{how}, {title}" for how, title in zip(OFF_DESIGN, titles, strict=True)]
-        return titles
+        return [", ".join(map("{} = {:.3g}".format, self._names, row)) for row in rows]
 
     def _burners(self, conditions: np.ndarray) -> Burners:
         parameters = self._parameters(conditions)
         streams = np.stack([self.states_of(s, conditions) for s in self.streams.values()], axis=1)
-        if self.design:
-            row = OFF_DESIGN.index("diluted")
-            burnt = self.conserved.equilibrium(streams[row].mean(axis=0), parameters[row], QUENCHED)
-            streams[row, 0, 1:] += DILUTION * (burnt[1:] - streams[row, 0, 1:])
         pressure = parameters[:, self._gas.held_index]
         loss = np.full(len(conditions), self.table.heat_loss)
         return Burners(streams, parameters, self._values(conditions), pressure, loss)
-
-    @property
-    def _names(self) -> tuple[str, ...]:
-        """Where nothing varies, flames off design have another phi or else temperature."""
-        if self.box or not self.design:
-            return super()._names
-        return ("phi" if "phi" in self._gas.parameter_names else "temperature",)
 
     @property
     def _middle(self) -> np.ndarray:
@@ -249,11 +217,3 @@ class Flame(Flow):
             return self.box.at(np.full((1, len(self._names)), 0.5))
         columns = list(map(self._gas.parameter_names.index, self._names))
         return self._gas.parameter_values[None, columns]
-
-    def _conditions(
-        self, random: np.random.Generator, reactors: int, to_the_edges: bool
-    ) -> np.ndarray:
-        if not self.design:
-            return super()._conditions(random, reactors, to_the_edges)
-        ends = self.ends if self.box else self._middle
-        return np.vstack([ends[0] * (1 - BEYOND), ends[-1] * (1 + BEYOND), *[self._middle] * 2])

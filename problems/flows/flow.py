@@ -75,7 +75,7 @@ class Flow(ABC):
     varied: tuple[str, ...]
     #: Whether it only has to show that things are wired.
     is_smoke: bool = False
-    #: Those of its scores that are also taken `off_design`.
+    #: Those of its scores that count where it is a flow off design.
     judged_off_design: ClassVar[tuple[str, ...]] = ()
 
     @property
@@ -136,11 +136,6 @@ class Flow(ABC):
     def notes(self) -> dict[str, str]:
         """What a reader of its scores should know."""
         return {}
-
-    @property
-    def off_design(self) -> "Flow | None":
-        """The same under conditions that no method is trained for."""
-        return None
 
     @property
     def conserved(self) -> Conserved:

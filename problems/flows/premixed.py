@@ -54,8 +54,6 @@ class PremixedFlame(Flame):
         return moved
 
     def scores(self, comparison: Comparison) -> dict[str, Any]:
-        if self.design:  # where a flame may have gone out
-            return super().scores(comparison)
         true = self._speeds(comparison, comparison.true_before, comparison.true)
         found = self._speeds(comparison, comparison.found_before, comparison.found)
         speeds = {"flame_speed": found.mean(), "flame_speed_error": np.abs(found / true - 1).max()}
@@ -104,8 +102,12 @@ class PremixedFlame(Flame):
             start = self._fitted(self._round(start, burners), start.mass, burners)
             if done >= ROUNDS and (start.profiles[:, -1, 0] < burnt[:, 0] + EXCESS).all():
                 break
-        is_out = np.isclose(start.mass * COARSE_CELLS, THICKNESSES * GONE_OUT)
-        for state in fresh[is_out & (not self.design), 0]:
+        return self._fitted(start.profiles, start.mass, burners, self.particles)
+
+    def _prepared(self, burners: Burners) -> tuple[Burners, Start]:
+        start = self._start(burners)
+        is_out = np.isclose(start.mass * self.particles, THICKNESSES * GONE_OUT)
+        for state in burners.streams[is_out, 0]:
             present = ", ".join(
                 f"{n} = {y:.3g}" for n, y in zip(self.model.species, state, strict=True) if y
             )
@@ -113,7 +115,7 @@ class PremixedFlame(Flame):
                 f"flame: no steady flame runs into the gas with {present}; it is too lean or "
                 "rich, loses too much heat, or ignites by itself. Change that."
             )
-        return self._fitted(start.profiles, start.mass, burners, self.particles)
+        return burners, start
 
     @property
     def _binds_nitrogen(self) -> np.ndarray:

@@ -85,4 +85,6 @@ def test_the_users_cells_train_and_our_flame_tests(sets, cli, problem_file, tmp_
 def test_a_methods_flame_remembers_nothing_of_the_test(sets):
     task = sets.task()
     sets.true_flow(sets.test_flow), sets.true_flow(replace(sets.off_design_flow, steps=20))
-    assert not task.reactor._lit and "off_design" not in vars(task.reactor)
+    assert not task.reactor._lit and not hasattr(task.reactor, "off_design")
+    assert type(task.reactor).__module__.startswith("problems.flows.")
+    assert type(sets.off_design_flow.reactor).__module__.startswith("problems.data.")
