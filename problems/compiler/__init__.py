@@ -1,1 +1,1 @@
-"""From formulas to machine code."""
+"""From formulas to machine code, or to C."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from llvmlite import ir
 
-from problems.compiler.arithmetic import INTEGER
+from problems.compiler.llvm_code import INTEGER, LlvmCode, new_function
 from problems.compiler.native import (
     OUTPUTS,
     aligned_zeros,
@@ -17,7 +17,7 @@ from problems.compiler.native import (
     object_file,
     vector_width,
 )
-from problems.compiler.program import Formula, Program, new_function
+from problems.compiler.program import Formula, Program
 
 #: Writes what happens to a table, given a pointer to it and one to the shared addresses.
 Work = Callable[[ir.IRBuilder, ir.Value, ir.Value], object]
@@ -35,15 +35,16 @@ class RowLoop:
 
     def __init__(
         self,
-        program: Program,
+        written: LlvmCode,
         work: Work,
         inputs: Sequence[Columns],
         outputs: Sequence[Columns],
         code: str = "d",
     ) -> None:
         self._inputs, self._outputs = inputs, outputs
-        _write_loop(program, work, OUTPUTS[code], [*inputs, *outputs], len(inputs))
-        self._engine, self._table_size = linked(object_file(program)), program.rows * program.lanes
+        _write_loop(written, work, OUTPUTS[code], [*inputs, *outputs], len(inputs))
+        self._engine = linked(object_file(written.module))
+        self._table_size = written.program.rows * written.lanes
         pointers = [ctypes.c_void_p] * (2 + len(inputs) + len(outputs))
         signature = ctypes.CFUNCTYPE(None, ctypes.c_int64, *pointers)
         self._run = signature(self._engine.get_function_address("rows"))
@@ -71,14 +72,14 @@ class Kernel(RowLoop):
     def __init__(
         self, formula: Formula, inputs: Sequence[Columns], outputs: Sequence[Columns]
     ) -> None:
-        program = Program(vector_width())
+        program = Program()
         given, found = (
             [program.variable(kind.width) for kind in side] for side in (inputs, outputs)
         )
         program.assign(found, formula, *given)
-        super().__init__(
-            program, lambda b, table, _: b.call(program.function, [table]), inputs, outputs
-        )
+        code = LlvmCode(program, vector_width())
+        function = code.function_of(program.calls)
+        super().__init__(code, lambda b, table, _: b.call(function, [table]), inputs, outputs)
 
 
 @contextmanager
@@ -96,12 +97,12 @@ def repeated(b: ir.IRBuilder, stop: ir.Value, step: int = 1) -> Iterator[ir.Valu
 
 
 def _write_loop(
-    program: Program, work: Work, kind: ir.Type, arrays: Sequence[Columns], input_count: int
+    code: LlvmCode, work: Work, kind: ir.Type, arrays: Sequence[Columns], input_count: int
 ) -> None:
     """`rows(count, table, shared addresses, *arrays)`. Lanes past the end repeat the last row."""
-    kinds, lanes = [OUTPUTS[kind.code] for kind in arrays], program.lanes
+    kinds, lanes = [OUTPUTS[kind.code] for kind in arrays], code.lanes
     pointees = [kind, kind.as_pointer(), *kinds]
-    function = new_function(program.module, [INTEGER, *(k.as_pointer() for k in pointees)], "rows")
+    function = new_function(code.module, [INTEGER, *(k.as_pointer() for k in pointees)], "rows")
     count, table, shared, *pointers = function.args
     starts = list(accumulate((kind.width for kind in arrays), initial=0))
     b = ir.IRBuilder(function.append_basic_block())

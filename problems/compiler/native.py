@@ -4,8 +4,6 @@ import llvmlite.binding as llvm
 import numpy as np
 from llvmlite import ir
 
-from problems.compiler.program import Program
-
 #: By NumPy's codes.
 OUTPUTS = {"d": ir.DoubleType(), "f": ir.FloatType()}
 CACHE_LINE = 64
@@ -22,8 +20,8 @@ def aligned_zeros(count: int) -> np.ndarray:
     return spare[-spare.ctypes.data % CACHE_LINE // 8 :][:count]
 
 
-def object_file(program: Program) -> bytes:
-    machine, module = _machine(), llvm.parse_assembly(str(program.module))
+def object_file(written: ir.Module) -> bytes:
+    machine, module = _machine(), llvm.parse_assembly(str(written))
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     module.verify()
     return machine.emit_object(module)

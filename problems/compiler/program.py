@@ -1,82 +1,100 @@
-"""Turns CasADi formulas into LLVM functions, which work on all lanes of a block of memory."""
+"""A program is a list of calls on one block of memory. A back end writes it out."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import cached_property
-from itertools import product
-from typing import Any, NamedTuple
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import casadi
-from llvmlite import ir
 
-from problems.compiler.arithmetic import DOUBLE, INTEGER, Arithmetic
+from problems.compiler.arithmetic import Arithmetic, Operand
 
-POINTER = DOUBLE.as_pointer()
-#: LLVM's time grows faster than a function's length, so long ones are cut into parts.
+#: A compiler's time grows faster than a function's length, so long ones are cut into parts.
 PART_LENGTH = 600
 #: The last bit of an operand can change these by one.
 JUMPS = {casadi.OP_FLOOR, casadi.OP_CEIL, casadi.OP_LT, casadi.OP_LE, casadi.OP_EQ, casadi.OP_NE}
 
 #: From a column of symbols per input to a column of expressions, or several.
 Formula = Callable[..., Any]
+#: What a back end knows one of its functions by.
+Part = TypeVar("Part")
+
+
+class Loop(ABC):
+    """What would be too long as a formula, and so is written by hand for each back end."""
+
+    @abstractmethod
+    def in_llvm(self, code: Any) -> Any:
+        """A function in this `LlvmCode`."""
+
+    @abstractmethod
+    def in_c(self, code: Any) -> str:
+        """The name of a function in this `CCode`."""
 
 
 class Call(NamedTuple):
-    """Of each part in turn, with a pointer to each variable."""
+    """With a pointer to each variable. A formula's are its inputs, its outputs and its scratch."""
 
-    parts: Sequence[ir.Function]
+    routine: casadi.Function | Loop
     variables: Sequence[range]
 
 
 class Program:
     """Memory is a table with a column per lane, and a variable is a range of its rows."""
 
-    def __init__(self, lanes: int) -> None:
-        self.module, self.lanes, self.rows = ir.Module(), lanes, 0
-        self._compiled: dict[Formula, tuple[list[ir.Function], range]] = {}
+    def __init__(self) -> None:
+        self.rows = 0
         self.calls: list[Call] = []
+        self._traced: dict[Formula, tuple[casadi.Function, range]] = {}
+        self._constants: dict[int, float] = {}
 
-    def variable(self, size: int) -> range:
+    def variable(self, size: int, constants: Mapping[int, float] | None = None) -> range:
+        """`constants` stand in the formulas for some of its rows, which are then never read."""
+        self._constants |= {self.rows + row: value for row, value in (constants or {}).items()}
         self.rows += size
         return range(self.rows - size, self.rows)
 
     def assign(self, outputs: Sequence[range], formula: Formula, *inputs: range) -> None:
         """No output may be an input. A formula that is used again shares its code."""
-        if formula not in self._compiled:
+        if formula not in self._traced:
             symbols = [casadi.SX.sym("x", len(variable)) for variable in inputs]
-            results = formula(*symbols)
+            results = formula(*map(self._with_constants, symbols, inputs))
             columns = [casadi.densify(c) for c in (results if len(outputs) > 1 else [results])]
             assert [c.numel() for c in columns] == list(map(len, outputs))
             traced = casadi.Function("formula", symbols, columns, {"cse": True})
-            scratch = self.variable(traced.sz_w())
-            self._compiled[formula] = self._parts(traced), scratch
-        parts, scratch = self._compiled[formula]
-        self.call(parts, *inputs, *outputs, scratch)
+            self._traced[formula] = traced, self.variable(traced.sz_w())
+        traced, scratch = self._traced[formula]
+        self.call(traced, *inputs, *outputs, scratch)
 
-    def call(self, functions: Sequence[ir.Function], *variables: range) -> None:
-        self.calls.append(Call(functions, variables))
+    def call(self, routine: casadi.Function | Loop, *variables: range) -> None:
+        self.calls.append(Call(routine, variables))
 
-    @cached_property
-    def function(self) -> ir.Function:
-        """All of the calls, as a function of the memory."""
-        return self.function_of(self.calls)
+    def _with_constants(self, symbols: Any, variable: range) -> Any:
+        if self._constants.keys().isdisjoint(variable):
+            return symbols
+        return casadi.SX(casadi.vcat(list(map(self._constants.get, variable, symbols.nonzeros()))))
 
-    def function_of(self, calls: Sequence[Call], name: str = "", tables: int = 1) -> ir.Function:
-        """With several tables in a row, each takes a part while its code is still at hand."""
-        function = new_function(self.module, [POINTER], name)
-        b = ir.IRBuilder(function.append_basic_block())
-        for parts, variables in calls:
-            starts = ([t * self.rows + v.start for v in variables] for t in range(tables))
-            pointers = [
-                [b.gep(function.args[0], [INTEGER(row * self.lanes)]) for row in rows]
-                for rows in starts
-            ]
-            for part, arguments in product(parts, pointers):
-                b.call(part, arguments)
-        b.ret_void()
-        return function
 
-    def _parts(self, traced: casadi.Function) -> list[ir.Function]:
+class BackEnd(ABC, Generic[Part]):
+    def __init__(self) -> None:
+        #: By identity, with the routine kept alive.
+        self._written: dict[int, tuple[object, list[Part]]] = {}
+
+    @abstractmethod
+    def new_part(self, arguments: int) -> AbstractContextManager[tuple[Part, Arithmetic]]: ...
+
+    @abstractmethod
+    def loop(self, loop: Loop) -> Part: ...
+
+    def parts(self, routine: casadi.Function | Loop) -> list[Part]:
+        """To be called in turn. They are written once."""
+        if id(routine) not in self._written:
+            parts = [self.loop(routine)] if isinstance(routine, Loop) else self._of_formula(routine)
+            self._written[id(routine)] = routine, parts
+        return self._written[id(routine)][1]
+
+    def _of_formula(self, traced: casadi.Function) -> list[Part]:
         """Each takes the inputs, the outputs, and scratch rows for what a later part needs."""
         count = traced.n_instructions()
         codes = list(map(traced.instruction_id, range(count)))
@@ -99,90 +117,46 @@ class Program:
             if codes[index] in JUMPS or index in before_jumps:
                 before_jumps.update(operands[index])
 
-        def part(indices: range) -> ir.Function:
-            function = new_function(self.module, [POINTER] * (traced.n_in() + traced.n_out() + 1))
-            builder = ir.IRBuilder(function.append_basic_block())
-            arithmetic, values = Arithmetic(builder, self.lanes), dict[int, ir.Value]()
-            starts = [builder.bitcast(arg, arithmetic.vector.as_pointer()) for arg in function.args]
+        scratch = traced.n_in() + traced.n_out()
 
-            def address(argument: int, row: int) -> ir.Value:
-                return builder.gep(starts[argument], [INTEGER(row)])
+        def write(arithmetic: Arithmetic, indices: range) -> None:
+            values: dict[int, Operand] = {}
+            divisors = Counter(operands[i][1] for i in indices if codes[i] == casadi.OP_DIV)
 
-            def fetch(index: int) -> ir.Value:
+            def fetch(index: int) -> Operand:
                 if codes[index] == casadi.OP_CONST:
-                    return arithmetic.value(traced.instruction_constant(index))
+                    return traced.instruction_constant(index)
                 if index not in values:
                     is_input = codes[index] == casadi.OP_INPUT
                     place = (
                         traced.instruction_input(index)
                         if is_input
-                        else (-1, *traced.instruction_output(index))
+                        else (scratch, *traced.instruction_output(index))
                     )
-                    values[index] = builder.load(address(*place), align=8)
+                    values[index] = arithmetic.load(*place)
                 return values[index]
+
+            def needs_true_division(index: int) -> bool:
+                """Or would gain nothing by a reciprocal."""
+                divisor = operands[index][1]
+                is_reused = codes[divisor] == casadi.OP_CONST or divisors[divisor] > 1
+                return index in before_jumps or not is_reused
 
             for index in indices:
                 given = list(map(fetch, operands[index]))
                 if codes[index] == casadi.OP_OUTPUT:
                     output, row = traced.instruction_output(index)
-                    builder.store(given[0], address(traced.n_in() + output, row), align=8)
+                    arithmetic.store(given[0], traced.n_in() + output, row)
                 elif given:
-                    is_exact = codes[index] == casadi.OP_DIV and index in before_jumps
+                    is_exact = codes[index] == casadi.OP_DIV and needs_true_division(index)
                     apply = arithmetic.true_div if is_exact else arithmetic.by_code[codes[index]]
                     values[index] = apply(*given)
                     if last_use[index] >= indices.stop:
-                        slot = address(-1, *traced.instruction_output(index))
-                        builder.store(values[index], slot, align=8)
-            builder.ret_void()
-            function.finish()
-            return function
+                        arithmetic.store(values[index], scratch, *traced.instruction_output(index))
 
-        return [part(range(count)[i : i + PART_LENGTH]) for i in range(0, count, PART_LENGTH)]
-
-
-class Function(ir.Function):
-    blocks: list[ir.Block]
-    _body = ""
-
-    def finish(self) -> None:
-        """Keeps its text alone, as llvmlite's objects take a kilobyte for each instruction."""
-        lines: list[str] = []
-        self.descr_body(lines)
-        self._body, self.blocks, self.scope = "".join(lines), [self.blocks[0]], None
-        self.blocks[0].instructions = []
-
-    def descr_body(self, lines: list[str]) -> None:
-        if self._body:
-            lines.append(self._body)
-        else:
-            super().descr_body(lines)
-
-
-def new_function(module: ir.Module, arguments: Sequence[ir.Type], name: str = "") -> Function:
-    """Only one with a name can be called from outside."""
-    signature = ir.FunctionType(ir.VoidType(), arguments)
-    function = Function(module, signature, name or module.get_unique_name("part"))
-    function.linkage = "" if name else "internal"
-    for argument in function.args:
-        if isinstance(argument.type, ir.PointerType):
-            argument.add_attribute("noalias")
-    return function
-
-
-@contextmanager
-def counting(
-    b: ir.IRBuilder, first: ir.Value, goes_on: Callable[[ir.Value], ir.Value]
-) -> Iterator[ir.Value]:
-    """A loop up from `first`. Afterwards the index is the first that did not go on."""
-    before = b.block
-    test, body, after = (b.append_basic_block() for _ in range(3))
-    b.branch(test)
-    b.position_at_end(test)
-    index = b.phi(INTEGER)
-    index.add_incoming(first, before)
-    b.cbranch(goes_on(index), body, after)
-    b.position_at_end(body)
-    yield index
-    index.add_incoming(b.add(index, INTEGER(1)), b.block)
-    b.branch(test)
-    b.position_at_end(after)
+        parts = []
+        for first in range(0, count, PART_LENGTH):
+            with self.new_part(scratch + 1) as (part, arithmetic):
+                write(arithmetic, range(count)[first : first + PART_LENGTH])
+            parts.append(part)
+        return parts

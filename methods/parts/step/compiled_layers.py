@@ -10,8 +10,8 @@ import torch
 from llvmlite import ir
 from torch import nn
 
-from problems.compiler.arithmetic import FLAGS, INTEGER
 from problems.compiler.kernel import Columns, RowLoop, repeated
+from problems.compiler.llvm_code import FLAGS, INTEGER, LlvmCode
 from problems.compiler.native import vector_width
 from problems.compiler.program import Program
 
@@ -30,12 +30,12 @@ class CompiledLayers(RowLoop):
         assert all(isinstance(activation, nn.Hardswish) for activation in list(network)[1::2])
         self._weights = list(network.parameters())
         *hidden, last = (len(bias) for bias in self._weights[1::2])
-        program = Program(4 * vector_width())
+        code = LlvmCode(program := Program(), 4 * vector_width())
         inputs, outputs = program.variable(sum(widths)), program.variable(last)
         self._layers = list(pairwise([inputs, *map(program.variable, hidden), outputs]))
-        self._vector = ir.VectorType(FLOAT, program.lanes)
+        self._vector = ir.VectorType(FLOAT, code.lanes)
         given = [Columns(width, "f") for width in widths]
-        super().__init__(program, self._write, given, [Columns(last, "f")], "f")
+        super().__init__(code, self._write, given, [Columns(last, "f")], "f")
 
     def shared_addresses(self) -> list[int]:
         assert all(w.is_contiguous() and w.dtype is torch.float32 for w in self._weights)

@@ -12,8 +12,15 @@ from contextlib import contextmanager
 
 from llvmlite import ir
 
-from problems.compiler.arithmetic import DOUBLE, FLAGS, INTEGER
-from problems.compiler.program import POINTER, Program, counting, new_function
+from problems.compiler.llvm_code import (
+    DOUBLE,
+    FLAGS,
+    INTEGER,
+    POINTER,
+    LlvmCode,
+    counting,
+    new_function,
+)
 from problems.solvers.rosenbrock.step import RUNNING, StepLayout
 
 #: An output is written this many species at a time.
@@ -29,12 +36,12 @@ class Driver:
     each job's next place in `times`, which end with infinity. `out` has `length` times per job.
     """
 
-    def __init__(self, program: Program, step: StepLayout, name: str, output: ir.Type) -> None:
-        self.program, self.step, self.output = program, step, output
+    def __init__(self, code: LlvmCode, step: StepLayout, name: str, output: ir.Type) -> None:
+        self.code, self.step, self.output = code, step, output
         whole, of_memory = INTEGER.as_pointer(), ir.FunctionType(ir.VoidType(), [POINTER])
         of_jobs = [of_memory.as_pointer(), POINTER, INTEGER, POINTER, INTEGER, whole, INTEGER]
         of_outputs = [whole, POINTER, INTEGER, output.as_pointer()]
-        function = new_function(program.module, of_jobs + of_outputs, name)
+        function = new_function(code.module, of_jobs + of_outputs, name)
         self.take_step, self.memory, self.lanes, self.jobs, self.count = function.args[:5]
         self.places, self.width, self.cursors = function.args[5:8]
         self.times, self.row_length, self.outputs = function.args[8:]
@@ -42,7 +49,7 @@ class Driver:
         self._write()
 
     def _write(self) -> None:
-        b, lanes, in_a_table = self.b, self.lanes, INTEGER(self.program.lanes)
+        b, lanes, in_a_table = self.b, self.lanes, INTEGER(self.code.lanes)
         held, following, busy = b.alloca(INTEGER, lanes), b.alloca(INTEGER), b.alloca(INTEGER)
         b.store(INTEGER(0), following)
         b.store(INTEGER(0), busy)
@@ -51,7 +58,7 @@ class Driver:
 
         def is_work_left(_: ir.Value) -> ir.Value:
             with self._each(INTEGER(0), lanes) as number:
-                table = b.mul(b.sdiv(number, in_a_table), INTEGER(self.program.rows))
+                table = b.mul(b.sdiv(number, in_a_table), INTEGER(self.code.program.rows))
                 lane = b.add(b.mul(table, in_a_table), b.srem(number, in_a_table))
                 slot = b.gep(held, [number])
                 with b.if_then(b.icmp_signed("!=", job := b.load(slot), IDLE)):
@@ -78,7 +85,7 @@ class Driver:
         with self._each(INTEGER(0), self.width) as column:
             in_table = b.gep(self.jobs, [b.add(b.mul(job, self.width), column)])
             place = b.load(b.gep(self.places, [column]))
-            in_lane = self._cell(0, b.add(b.mul(place, INTEGER(self.program.lanes)), lane))
+            in_lane = self._cell(0, b.add(b.mul(place, INTEGER(self.code.lanes)), lane))
             source, target = (in_table, in_lane) if into_lane else (in_lane, in_table)
             b.store(b.load(source), target)
 
@@ -120,7 +127,7 @@ class Driver:
 
     def _cell(self, row: int, lane: ir.Value) -> ir.Value:
         """A lane is known by its place in `memory` in a first row."""
-        return self.b.gep(self.memory, [self.b.add(INTEGER(row * self.program.lanes), lane)])
+        return self.b.gep(self.memory, [self.b.add(INTEGER(row * self.code.lanes), lane)])
 
     def _vector(self, numbers: list[ir.Value]) -> ir.Value:
         vector = ir.VectorType(DOUBLE, len(numbers))(ir.Undefined)

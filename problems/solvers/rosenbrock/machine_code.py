@@ -9,6 +9,7 @@ import llvmlite.binding as llvm
 import numpy as np
 
 from problems.cache import cached
+from problems.compiler.llvm_code import LlvmCode
 from problems.compiler.native import OUTPUTS, aligned_zeros, linked, object_file, vector_width
 from problems.compiler.program import Program
 from problems.kinetics.symbolic import Linearised
@@ -96,7 +97,7 @@ def machine_code(system: System) -> MachineCode | None:
 
 
 def is_too_large(system: System) -> bool:
-    """For machine code. It only traces the formulas."""
+    """For generated code. It only traces the formulas."""
     return _is_too_large(Linearised(system))
 
 
@@ -118,11 +119,11 @@ def _ordered(system: Linearised) -> SparseLu:
 
 def _compile(system: Linearised, lanes: int, tables: int) -> np.ndarray:
     """As bytes: numbers that describe its memory, and then an object file."""
-    program = Program(lanes)
+    code = LlvmCode(program := Program(), lanes)
     step = write_steps(program, system, _ordered(system))
     for name, count in product(SCHEMES, range(1, tables + 1)):
-        program.function_of(step.calls[name], f"{name}{count}", count)
+        code.function_of(step.calls[name], f"{name}{count}", count)
     for name, output in OUTPUTS.items():
-        Driver(program, step, name, output)
+        Driver(code, step, name, output)
     layout = [program.rows, step.rtol_and_atol.start, len(step.job)]
-    return np.frombuffer(np.array(layout, np.int64).tobytes() + object_file(program), np.uint8)
+    return np.frombuffer(np.array(layout, np.int64).tobytes() + object_file(code.module), np.uint8)

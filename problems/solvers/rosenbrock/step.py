@@ -1,5 +1,6 @@
 """One step of each Rosenbrock scheme. They share the code of the rates and of the LU."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from itertools import zip_longest
@@ -50,17 +51,25 @@ class StepLayout:
     calls: dict[str, list[Call]]
 
 
-def write_steps(program: Program, system: Linearised, lu: SparseLu) -> StepLayout:
+def write_steps(
+    program: Program,
+    system: Linearised,
+    lu: SparseLu,
+    schemes: Mapping[str, Scheme] = SCHEMES,
+    fixed: Mapping[int, float] | None = None,
+) -> StepLayout:
+    """`fixed` has the parameters, by position, whose values become part of the code."""
     n, new = system.species, program.variable
-    y, p, piece, progress = map(new, (n, system.parameters, len(PIECE), len(PROGRESS)))
+    y, p = new(n), new(system.parameters, fixed)
+    piece, progress = new(len(PIECE)), new(len(PROGRESS))
     bounds, dense = new(2 * system.watched), new(2 + 4 * n)
     tolerances, t, shift, argument, f, drift, side = map(new, (1 + n, 1, 1, n, n, n, n))
     # A stage is solved for in place, with room for the shared quantities behind it.
-    solved = [new(system.size) for _ in range(max(len(s.nodes) for s in SCHEMES.values()))]
+    solved = [new(system.size) for _ in range(max(len(s.nodes) for s in schemes.values()))]
     k, is_unrolled = [stage[:n] for stage in solved], lu.operations <= MOST_UNROLLED
     factors, new_y, new_progress = map(new, (len(lu.entries), n, len(PROGRESS)))
-    factorisation = None if is_unrolled else UpdateTable(program, lu.factorisation(), True)
-    substitution = None if is_unrolled else UpdateTable(program, lu.substitution(), False)
+    factorisation = None if is_unrolled else UpdateTable(lu.factorisation(), True)
+    substitution = None if is_unrolled else UpdateTable(lu.substitution(), False)
 
     def factor(t: Any, y: Any, p: Any, shift: Any) -> tuple[Any, ...]:
         rates, by_time, jacobian = system.with_jacobian(t, y, p)
@@ -82,7 +91,7 @@ def write_steps(program: Program, system: Linearised, lu: SparseLu) -> StepLayou
             program.assign([t, shift], partial(_outset, scheme), piece, progress)
             program.assign([factors, f, drift], factor, t, y, p, shift)
             if factorisation:
-                factorisation.apply(factors, factors)
+                program.call(factorisation, factors)
         elif scheme.a[i] != scheme.a[i - 1]:
             program.assign([t, argument], partial(_argument, scheme, i), y, piece, progress, *k[:i])
             program.assign([f], system.rates, t, argument, p)
@@ -91,10 +100,10 @@ def write_steps(program: Program, system: Linearised, lu: SparseLu) -> StepLayou
             program.assign([side], formula, f, drift, progress, *k[:i])
         program.assign([solved[i]], solve, factors, side if is_mixed else f)
         if substitution:
-            substitution.apply(solved[i], factors)
+            program.call(substitution, solved[i], factors)
 
     watch, calls = partial(_watch, system), dict[str, list[Call]]()
-    for name, scheme in SCHEMES.items():
+    for name, scheme in schemes.items():
         calls[name] = program.calls = []
         for i in range(stages := len(scheme.nodes)):
             write_stage(scheme, i)

@@ -6,8 +6,16 @@ from itertools import chain
 import numpy as np
 from llvmlite import ir
 
-from problems.compiler.arithmetic import INTEGER, Arithmetic
-from problems.compiler.program import POINTER, Program, counting, new_function
+from problems.compiler.c_code import CCode
+from problems.compiler.llvm_code import (
+    INTEGER,
+    POINTER,
+    LlvmArithmetic,
+    LlvmCode,
+    counting,
+    new_function,
+)
+from problems.compiler.program import Loop
 from problems.solvers.rosenbrock.sparse_lu import Update
 
 INDEX = ir.IntType(32)
@@ -15,37 +23,42 @@ INDEX = ir.IntType(32)
 UNSCALED, RECIPROCAL = -1, -2
 
 
-class UpdateTable:
-    def __init__(self, program: Program, updates: Sequence[Update], is_factorisation: bool) -> None:
+class UpdateTable(Loop):
+    """It takes the values, and for a substitution the factors too."""
+
+    def __init__(self, updates: Sequence[Update], is_factorisation: bool) -> None:
         def scale(update: Update) -> int:
             if update.scale is None:
                 return UNSCALED
             is_pivot = is_factorisation and update.scale == update.target
             return RECIPROCAL if is_pivot else update.scale
 
-        self.program, self.is_factorisation = program, is_factorisation
+        self.is_factorisation = is_factorisation
         ends = np.cumsum([0, *(len(update.pairs) for update in updates)])
-        heads = np.column_stack([[(u.target, scale(u)) for u in updates], ends[:-1], ends[1:]])
-        pairs = np.fromiter(chain.from_iterable(p for u in updates for p in u.pairs), np.int32)
-        self.function = self._written(self._stored(heads), self._stored(pairs), len(updates))
+        self.heads = np.column_stack([[(u.target, scale(u)) for u in updates], ends[:-1], ends[1:]])
+        self.pairs = np.fromiter(chain.from_iterable(p for u in updates for p in u.pairs), np.int32)
 
-    def apply(self, values: range, factors: range) -> None:
-        variables = [values] if self.is_factorisation else [values, factors]
-        self.program.call([self.function], *variables)
+    def in_c(self, code: CCode) -> str:
+        heads, pairs = code.array("int", self.heads), code.array("int", self.pairs)
+        factors = "x" if self.is_factorisation else "factors"
+        return code.function(
+            "V *x" if self.is_factorisation else "V *restrict x, V *restrict factors",
+            f"""for (const int *u = {heads}; u < {heads} + {self.heads.size}; u += 4) {{
+  V sum = x[u[0]];
+  for (const int *pair = {pairs} + 2 * u[2]; pair < {pairs} + 2 * u[3]; pair += 2)
+    sum -= {factors}[pair[0]] * x[pair[1]];
+  x[u[0]] = u[1] == {UNSCALED} ? sum : u[1] == {RECIPROCAL} ? 1 / sum : sum * {factors}[u[1]];
+}}""",
+        )
 
-    def _stored(self, numbers: np.ndarray) -> ir.Value:
-        content, module = bytearray(numbers.astype(np.int32).tobytes()), self.program.module
-        kind = ir.ArrayType(ir.IntType(8), len(content))
-        table = ir.GlobalVariable(module, kind, module.get_unique_name("table"))
-        table.initializer, table.global_constant = kind(content), True
-        table.linkage, table.align = "internal", 4
-        return table.bitcast(INDEX.as_pointer())
-
-    def _written(self, heads: ir.Value, pairs: ir.Value, count: int) -> ir.Function:
-        function = new_function(self.program.module, [POINTER] * (2 - self.is_factorisation))
+    def in_llvm(self, code: LlvmCode) -> ir.Function:
+        heads, pairs = (
+            code.array(numbers.astype(np.int32), INDEX) for numbers in (self.heads, self.pairs)
+        )
+        function = new_function(code.module, [POINTER] * (2 - self.is_factorisation))
         b = ir.IRBuilder(function.append_basic_block())
-        a = Arithmetic(b, self.program.lanes)
-        values, factors = (b.bitcast(function.args[i], a.vector.as_pointer()) for i in (0, -1))
+        a = LlvmArithmetic(b, code.lanes)
+        values, factors, count = a.starts[0], a.starts[-1], len(self.heads)
 
         def row(table: ir.Value, index: ir.Value, width: int) -> list[ir.Value]:
             start = b.gep(table, [b.mul(index, INTEGER(width))])
