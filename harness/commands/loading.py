@@ -15,11 +15,15 @@ from harness.runs.code_hash import code_hash
 from harness.store import run_folders
 from harness.text import message
 from harness.tracks.registry import TRACKS
+from harness.tracks.step.single_steps import Caller
 from harness.tracks.track import Track
 from methods.contract import DivergedError, Method, OutOfBudgetError, Surrogate
+from methods.parts.flow.cell_stepper import CellStepper
+from methods.parts.flow.guarded_stepper import GuardedStepper
 from methods.plugins import Plugin
 from methods.registry import find_method, is_built_in
 from problems.errors import InputError, located
+from problems.flows.cells import Cells
 from problems.problem import Problem, load_problem
 from problems.schema.values import Conditions
 
@@ -40,6 +44,22 @@ class Loaded:
             return self.track.trajectories(self.surrogate, times, each, extrapolate)
         except (DivergedError, OutOfBudgetError) as error:
             raise InputError(f"no prediction: {error}.") from None
+
+    @property
+    def stepper(self) -> CellStepper:
+        if not isinstance(self.surrogate, CellStepper):
+            raise InputError(f"a run on the {self.track.name} track takes no cells.")
+        return self.surrogate
+
+    def require_guard(self, options: str) -> None:
+        if not isinstance(self.surrogate, GuardedStepper):
+            raise InputError(f"this run has no guard; leave out {options}.")
+
+    def stepped(self, cells: Cells, strictness: float) -> tuple[np.ndarray, np.ndarray]:
+        """The next states, and not 0 where a solver gave one. A guard gives its `Reason`."""
+        if isinstance(self.surrogate, GuardedStepper):
+            return self.surrogate.judged(cells, strictness)
+        return Caller(self.stepper).step(cells)
 
 
 def load_surrogate(folder: Path, plugins: Sequence[Plugin]) -> Loaded:

@@ -10,6 +10,7 @@ import numpy as np
 
 from harness.text import message
 from harness.tracks.emulate.ignition import IGNITION_RISE, delay_and_rise
+from problems.data.own_cells import cells_in
 from problems.errors import InputError, located
 from problems.kinetics.parameters import Parameters
 from problems.problem import Problem, load_problem
@@ -89,7 +90,7 @@ def prediction_sheet(
         return _joined(sheets, listed, as_delays)
 
     wanted = problem.grid if times is None else np.array(times)
-    _check_times(problem, wanted, extrapolate)
+    check_times(problem, wanted, extrapolate)
     _check_size(problem, wanted, each)
     sheets, (ordered, position) = [], np.unique(wanted, return_inverse=True)
     for row, y in zip(each.values(), loaded.trajectories(ordered, each, extrapolate), strict=True):
@@ -103,15 +104,15 @@ def next_states_sheet(
 ) -> Sheet:
     """`predict --cells`: one chemistry step of each."""
     from harness.commands.loading import load_surrogate
-    from methods.parts.flow.guarded_stepper import GuardedStepper, Reason
+    from methods.parts.flow.guarded_stepper import Reason
 
     loaded, rows = load_surrogate(folder, plugins), []
-    if (why or strictness > 1) and not isinstance(loaded.surrogate, GuardedStepper):
-        raise InputError(f"{folder} has no guard; leave out --why and --strictness.")
-    header = [*loaded.problem.model.species, "fell_back", *["reason"] * why]
+    if why or strictness > 1:
+        loaded.require_guard("--why and --strictness")
+    header = [*loaded.stepper.task.species, "fell_back", *["reason"] * why]
     with located(cells):
-        steps = loaded.track.next_states(loaded.problem, loaded.surrogate, cells, strictness)
-        for states, reasons in steps:
+        for block in cells_in(cells, loaded.problem, random=None):
+            states, reasons = loaded.stepped(block, strictness)
             for y, reason in zip(states.tolist(), reasons.tolist(), strict=True):
                 rows.append([*y, int(reason > 0), *[Reason(reason).name.lower()] * why])
             if len(rows) * len(header) > MOST_NUMBERS:
@@ -181,7 +182,7 @@ def _check_size(problem: Problem, times: np.ndarray, each: Sized) -> None:
         raise InputError(f"that is over {MOST_NUMBERS:,} numbers; ask for fewer --times or rows.")
 
 
-def _check_times(problem: Problem, times: np.ndarray, extrapolate: bool) -> None:
+def check_times(problem: Problem, times: np.ndarray, extrapolate: bool) -> None:
     start, end = problem.model.t_start, problem.model.t_end
     if times.min() < start:
         raise InputError(f"t = {times.min():g} is before the start, {start:g}.")

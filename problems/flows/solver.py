@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from threading import Lock
 
 import numpy as np
 
@@ -19,6 +20,8 @@ from problems.solvers.work import SolverError, steps_allowed
 #: Cells in one table of jobs, which then stays in the processor's cache.
 PER_CALL = 1024
 TAIL = PIECE + PROGRESS
+#: The solvers of all threads share Cantera's gas.
+_ONE_CVODE_AT_A_TIME = Lock()
 
 
 @dataclass(eq=False)
@@ -37,7 +40,7 @@ class CellSolver(BatchSolver):
             cell, after[row] = cells[row : row + 1], np.nan
             if np.isfinite(cell.states).all():
                 parameters = cell.parameters(self.model, self.varied)[0]
-                with suppress(SolverError):
+                with suppress(SolverError), _ONE_CVODE_AT_A_TIME:
                     after[row] = self._by_cvode(cell.states[0], parameters, float(cell.dt[0]))
         return after
 
