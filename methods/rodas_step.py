@@ -5,6 +5,8 @@ from pydantic import Field, PositiveFloat
 
 from methods.contract import Method
 from methods.parts.flow.cell_stepper import FLOOR, CellStepper, Reacted, generate_solvers
+from problems.exports.c_library import CStep
+from problems.exports.c_solver import CSolver
 from problems.flows.cells import Cells
 from problems.flows.solver import CellSolver
 from problems.solvers.rosenbrock.machine_code import TOO_LARGE, is_too_large
@@ -21,6 +23,10 @@ class SolvesEachCell(CellStepper):
         settings = self.settings
         self._solve = self._solve or self.solver(settings.rtol, settings.floor, settings.first_step)
         return Reacted(self._solve(cells), np.zeros(len(cells), bool))
+
+    def in_c(self) -> CStep:
+        floors = self.settings.floor * self.typical_size.numpy()
+        return CStep(CSolver(floors, self.settings.first_step))
 
 
 class RodasStep(Method):

@@ -22,7 +22,7 @@ ORDER = [
     ),
     *(f"problems.{name}" for name in ("cubics", "major")),
     *(f"problems.{name}" for name in ("readers", "solvers", "answer", "box", "flows")),
-    *(f"problems.{name}" for name in ("tasks", "qssa")),
+    *(f"problems.{name}" for name in ("tasks", "exports", "qssa")),
     *(f"problems.{name}" for name in ("problem", "data", "inspection")),
     *("methods", "harness", "stiffbench"),
 ]

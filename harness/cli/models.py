@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from typer import Option
+from typer import Argument, Option
 
 from harness.cli.arguments import (
     Changes,
@@ -103,12 +103,42 @@ def predict(
 
 
 def export(
-    run_folder: RunFolder,
-    onnx: Annotated[Path, Option(metavar="FILE", help="The file to write.")],
+    source: Annotated[
+        str, Argument(help="A folder under runs/; for --c also a catalog name or a problem file.")
+    ],
+    c: Annotated[
+        Path | None, Option("--c", metavar="DIR", help="Write a chemistry step as C.")
+    ] = None,
+    vary: Annotated[
+        list[str] | None,
+        Option(metavar="NAME[,NAME...]", help="With --c: the parameters that each cell brings."),
+    ] = None,
+    changes: Changes = None,
+    t_end: End = None,
+    onnx: Annotated[Path | None, Option(metavar="FILE", help="Write a network as ONNX.")] = None,
     why: Why = False,
     plugins: Plugins = None,
 ) -> None:
-    """Write a stored neural emulator as one ONNX file, in physical units."""
-    from harness.commands.exporting import export_onnx
+    """Write a problem's solver or a stored surrogate for your own program, as C or ONNX."""
+    from harness.runs.options import single_conditions
+    from problems.problem import in_catalog
 
-    export_onnx(run_folder, onnx, read_plugins(plugins), why)
+    is_stored = bool(onnx) or (Path(source).is_dir() and not in_catalog(source))
+    names = [name.strip() for text in vary or [] for name in text.split(",")]
+    if (c is None) == (onnx is None):
+        raise typer.BadParameter("give one of them.", param_hint="--c or --onnx")
+    if (names and onnx) or (why and c):
+        raise typer.BadParameter("--vary belongs to --c, and --why to --onnx.")
+    if is_stored and with_end(changes, t_end):
+        raise typer.BadParameter("a run keeps its problem.", param_hint="--param and --t-end")
+    if onnx:
+        from harness.commands.exporting import export_onnx
+
+        export_onnx(Path(source), onnx, read_plugins(plugins), why)
+    elif c:
+        from harness.commands.exporting_c import export_run, export_solver
+
+        if is_stored:
+            export_run(Path(source), read_plugins(plugins), names, c)
+        else:
+            export_solver(source, single_conditions(with_end(changes, t_end)), names, c)

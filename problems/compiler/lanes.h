@@ -13,6 +13,7 @@
 
 #include <math.h>
 #include <stdint.h>
+#include <stdlib.h>
 #ifdef __SSE2__
 #include <immintrin.h>
 #endif
@@ -31,7 +32,7 @@
 #define v_sqrt(x) by_lane1(sqrt, x)
 #endif
 
-typedef double V __attribute__((vector_size(8 * LANES), may_alias));
+typedef double V __attribute__((vector_size(8 * LANES)));
 typedef uint64_t Bits __attribute__((vector_size(8 * LANES)));
 
 #define INLINE static inline __attribute__((always_inline, unused))
@@ -55,3 +56,18 @@ APART V by_lane2(double (*function)(double, double), V x, V y) {
 INLINE V v_fabs(V x) { return (V)((Bits)x & ~(Bits)ALL(-0.0)); }
 INLINE V v_fmin(V a, V b) { V less = WHERE(a < b, a, b); return WHERE(b == b, less, a); }
 INLINE V v_fmax(V a, V b) { V more = WHERE(a > b, a, b); return WHERE(b == b, more, a); }
+
+/* On the heap, as a large mechanism would overflow a thread's stack. Free `*block` afterwards. */
+INLINE V *new_rows(void **block, size_t count) {
+  char *start = *block = malloc((count + 1) * sizeof(V));
+  return start ? (V *)(start + sizeof(V) - (uintptr_t)start % sizeof(V)) : NULL;
+}
+
+/* Between a cell's row of an array and its lane's column of a table. */
+INLINE void put(double *restrict column, const double *restrict row, int count) {
+  for (int i = 0; i < count; i++) column[i * LANES] = row[i];
+}
+
+INLINE void get(double *restrict row, const double *restrict column, int count) {
+  for (int i = 0; i < count; i++) row[i] = column[i * LANES];
+}

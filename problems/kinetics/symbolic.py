@@ -129,3 +129,11 @@ def _sparse_jacobian(rows: Any, columns: Any) -> Any:
     forward = casadi.jacobian(rows[plain], columns, {"allow_reverse": False})
     reverse = casadi.jacobian(rows[hubs], columns, {"allow_forward": False})
     return casadi.vertcat(forward, reverse)[np.argsort(plain + hubs).tolist(), :]
+
+
+def rate_parameters(system: System) -> tuple[str, ...]:
+    """All that the rates depend on. The others only decide initial values."""
+    names = system.parameter_names
+    t, y, p = (casadi.SX.sym("x", size) for size in (1, len(system.species), len(names)))
+    used = casadi.which_depends(system.symbolic_rhs(t, y, p), p, 1, False)
+    return tuple(name for name, is_used in zip(names, used, strict=True) if is_used)

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 MAX_STEPS = 200_000
+STEPS_FACTOR, STEPS_POWER = 300, -0.3
 
 State = TypeVar("State")
 
@@ -57,7 +58,7 @@ def capped(rhs: Callable[[Any, State], State], cap: int) -> Callable[[Any, State
 
 def steps_allowed(rtol: float) -> float:
     """Generous, and yet a stall at a loose tolerance shows early."""
-    return 300 * rtol**-0.3
+    return STEPS_FACTOR * rtol**STEPS_POWER
 
 
 def step_cap(times: np.ndarray, rtol: float, max_step: float) -> int:

@@ -63,7 +63,7 @@ class Driver:
                 slot = b.gep(held, [number])
                 with b.if_then(b.icmp_signed("!=", job := b.load(slot), IDLE)):
                     self._write_outputs(lane, job)
-                    status = b.load(self._cell(self.step.status, lane))
+                    status = b.load(self._cell(self.step.rows["status"], lane))
                     with b.if_then(b.fcmp_unordered("!=", status, DOUBLE(RUNNING))):
                         self._copy_job(lane, job, into_lane=False)
                         b.store(IDLE, slot)
@@ -90,8 +90,8 @@ class Driver:
             b.store(b.load(source), target)
 
     def _write_outputs(self, lane: ir.Value, job: ir.Value) -> None:
-        b, step, species = self.b, self.step, len(self.step.cubic) // 4
-        rows = step.start, step.since, step.began, step.inverse_h
+        b, step, species = self.b, self.step, len(self.step.y)
+        rows = step.rows["start"], step.rows["since"], *step.dense[:2]
         start, since, began, inverse_h = (b.load(self._cell(row, lane)) for row in rows)
         first = b.load(cursor := b.gep(self.cursors, [job]))
 
@@ -106,7 +106,10 @@ class Driver:
                 block = range(low, min(low + BLOCK, species))
                 cubic = [
                     self._vector(
-                        [b.load(self._cell(step.cubic[power * species + i], lane)) for i in block]
+                        [
+                            b.load(self._cell(step.dense[2 + power * species + i], lane))
+                            for i in block
+                        ]
                     )
                     for power in range(4)
                 ]

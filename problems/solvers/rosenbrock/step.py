@@ -35,20 +35,24 @@ RUNNING, FINISHED, FAILED, TRIGGERED = 0.0, 1.0, 2.0, 3.0
 
 @dataclass(frozen=True)
 class StepLayout:
-    """The rows of memory that the driver needs. A job's come first."""
+    """The rows of memory that a driver needs. A job's come first."""
 
     job: range
-    rtol_and_atol: range
-    since: int
-    status: int
-    start: int
+    y: range
+    p: range
+    piece: range
+    progress: range
+    bounds: range
     #: Of the last step: where it began, one over its length, and its cubic, by power of x. After
     #: a rejected step, `since` has not moved, so that no output is due.
-    began: int
-    inverse_h: int
-    cubic: range
+    dense: range
+    rtol_and_atol: range
     #: What each scheme's step consists of.
     calls: dict[str, list[Call]]
+
+    @property
+    def rows(self) -> dict[str, int]:
+        return dict(zip(PIECE + PROGRESS, [*self.piece, *self.progress], strict=True))
 
 
 def write_steps(
@@ -113,11 +117,8 @@ def write_steps(
         program.assign([y, progress], _copies, new_y, new_progress)
         if system.watched:
             program.assign([progress], watch, p, piece, new_progress, bounds, dense)
-    since, status = (progress[PROGRESS.index(name)] for name in ("since", "status"))
     job = range(y.start, (dense if system.watched else progress).stop)
-    return StepLayout(
-        job, tolerances, since, status, piece[0], dense[0], dense[1], dense[2:], calls
-    )
+    return StepLayout(job, y, p, piece, progress, bounds, dense, tolerances, calls)
 
 
 def _copies(*values: Any) -> tuple[Any, ...]:

@@ -1,0 +1,1 @@
+"""A chemistry step as source code for a user's own program."""
