@@ -102,6 +102,10 @@ class Arithmetic(ABC):
     def lane_by_lane(self, name: str, *operands: Operand) -> Value:
         """By the C library."""
 
+    @abstractmethod
+    def entry(self, array: Any, row: Operand) -> Value:
+        """Of an array that the back end has stored. Each lane's `row` lies within it."""
+
     # A call of the C library for each lane would take most of a gas's time.
     def exp(self, x: Operand) -> Value:
         """2^n exp(r), with |r| at most half of log 2. It is zero below the normal doubles."""

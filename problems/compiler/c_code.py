@@ -58,6 +58,9 @@ class CCode(BackEnd[str]):
     def loop(self, loop: Loop) -> str:
         return loop.in_c(self)
 
+    def doubles(self, numbers: np.ndarray) -> str:
+        return self.array("double", numbers)
+
     def _next_name(self, kind: str) -> str:
         return f"{kind}{len(self._pieces)}"
 
@@ -101,6 +104,9 @@ class CArithmetic(Arithmetic):
 
     def lane_by_lane(self, name: str, *operands: Operand) -> str:
         return self._named(f"by_lane{len(operands)}({name},{','.join(map(_vector, operands))})")
+
+    def entry(self, array: str, row: Operand) -> str:
+        return self._named(f"v_entry({array},{_vector(row)})")
 
     def exp(self, x: Operand) -> str:
         return self.built_in("exp", x)

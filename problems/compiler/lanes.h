@@ -53,6 +53,11 @@ APART V by_lane2(double (*function)(double, double), V x, V y) {
   return x;
 }
 
+APART V v_entry(const double *array, V row) {
+  for (int lane = 0; lane < LANES; lane++) row[lane] = array[(long)row[lane]];
+  return row;
+}
+
 INLINE V v_fabs(V x) { return (V)((Bits)x & ~(Bits)ALL(-0.0)); }
 INLINE V v_fmin(V a, V b) { V less = WHERE(a < b, a, b); return WHERE(b == b, less, a); }
 INLINE V v_fmax(V a, V b) { V more = WHERE(a > b, a, b); return WHERE(b == b, more, a); }

@@ -47,6 +47,9 @@ class LlvmCode(BackEnd[ir.Function]):
     def loop(self, loop: Loop) -> ir.Function:
         return loop.in_llvm(self)
 
+    def doubles(self, numbers: np.ndarray) -> ir.Value:
+        return self.array(numbers, DOUBLE)
+
     def array(self, numbers: np.ndarray, kind: ir.Type) -> ir.Value:
         """A pointer to a constant copy."""
         content = bytearray(numbers.tobytes())
@@ -112,6 +115,13 @@ class LlvmArithmetic(Arithmetic):
         for lane in map(INTEGER, range(self.lanes)):
             numbers = [builder.extract_element(self.value(x), lane) for x in operands]
             result = builder.insert_element(result, builder.call(function, numbers), lane)
+        return result
+
+    def entry(self, array: ir.Value, row: Operand) -> ir.Value:
+        builder, result = self.builder, self.value(0.0)
+        for lane in map(INTEGER, range(self.lanes)):
+            place = builder.fptosi(builder.extract_element(self.value(row), lane), INTEGER)
+            result = builder.insert_element(result, builder.load(builder.gep(array, [place])), lane)
         return result
 
     def _declared(self, name: str, kind: ir.Type, count: int) -> ir.Function:

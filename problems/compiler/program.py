@@ -7,8 +7,10 @@ from contextlib import AbstractContextManager
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import casadi
+import numpy as np
 
 from problems.compiler.arithmetic import Arithmetic, Operand
+from problems.compiler.lookup import arrays_read
 
 #: A compiler's time grows faster than a function's length, so long ones are cut into parts.
 PART_LENGTH = 600
@@ -80,12 +82,17 @@ class BackEnd(ABC, Generic[Part]):
     def __init__(self) -> None:
         #: By identity, with the routine kept alive.
         self._written: dict[int, tuple[object, list[Part]]] = {}
+        self._arrays: dict[bytes, Any] = {}
 
     @abstractmethod
     def new_part(self, arguments: int) -> AbstractContextManager[tuple[Part, Arithmetic]]: ...
 
     @abstractmethod
     def loop(self, loop: Loop) -> Part: ...
+
+    @abstractmethod
+    def doubles(self, numbers: np.ndarray) -> Any:
+        """Stores a constant array, for `Arithmetic.entry`."""
 
     def parts(self, routine: casadi.Function | Loop) -> list[Part]:
         """To be called in turn. They are written once."""
@@ -117,7 +124,15 @@ class BackEnd(ABC, Generic[Part]):
             if codes[index] in JUMPS or index in before_jumps:
                 before_jumps.update(operands[index])
 
-        scratch = traced.n_in() + traced.n_out()
+        scratch, arrays = traced.n_in() + traced.n_out(), arrays_read(traced)
+        for numbers in arrays.values():
+            if (key := numbers.tobytes()) not in self._arrays:
+                self._arrays[key] = self.doubles(numbers)
+
+        def look_up(arithmetic: Arithmetic, numbers: np.ndarray, row: Operand) -> Operand:
+            within = arithmetic.built_in("fmax", row, 0.0)  # a lane that has failed may hold NaN
+            within = arithmetic.built_in("fmin", within, len(numbers) - 1.0)
+            return arithmetic.entry(self._arrays[numbers.tobytes()], within)
 
         def write(arithmetic: Arithmetic, indices: range) -> None:
             values: dict[int, Operand] = {}
@@ -148,9 +163,12 @@ class BackEnd(ABC, Generic[Part]):
                     output, row = traced.instruction_output(index)
                     arithmetic.store(given[0], traced.n_in() + output, row)
                 elif given:
-                    is_exact = codes[index] == casadi.OP_DIV and needs_true_division(index)
-                    apply = arithmetic.true_div if is_exact else arithmetic.by_code[codes[index]]
-                    values[index] = apply(*given)
+                    if index in arrays:
+                        values[index] = look_up(arithmetic, arrays[index], *given)
+                    elif codes[index] == casadi.OP_DIV and needs_true_division(index):
+                        values[index] = arithmetic.true_div(*given)
+                    else:
+                        values[index] = arithmetic.by_code[codes[index]](*given)
                     if last_use[index] >= indices.stop:
                         arithmetic.store(values[index], scratch, *traced.instruction_output(index))
 

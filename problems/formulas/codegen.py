@@ -1,6 +1,7 @@
 """Generates NumPy, torch or CasADi code from SymPy expressions."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import sympy
 from problems.formulas.functions import SMOOTH
 from problems.formulas.libraries import library
 from problems.formulas.quotients import with_quotients
+from problems.formulas.tabulated import Numbers, with_lookups
 
 #: From SymPy's name for a function to a `Library`'s.
 _NAMES = {name: name for name in (*SMOOTH, "exp", "sqrt")} | {
@@ -19,6 +21,8 @@ _NAMES = {name: name for name in (*SMOOTH, "exp", "sqrt")} | {
     "Where": "where_positive",
     "Factorial": "factorial",
     "Quotient": "divide",
+    "Row": "row_at",
+    "Entry": "entry",
 }
 
 
@@ -26,13 +30,16 @@ def generate(
     expressions: Sequence[sympy.Expr], inputs: Sequence[sympy.Symbol], library_name: str
 ) -> Callable[..., list[Any]]:
     """A function from one array per input to one array per expression."""
+    expressions = [with_lookups(with_quotients(expression)) for expression in expressions]
+    arrays = sorted(set[Numbers]().union(*(e.atoms(Numbers) for e in expressions)), key=str)
     # Renaming keeps every character of the user's text out of the generated code.
-    safe = {symbol: sympy.Symbol(f"v{index}") for index, symbol in enumerate(inputs)}
+    safe = {symbol: sympy.Symbol(f"v{index}") for index, symbol in enumerate([*arrays, *inputs])}
     functions = {ours: getattr(library(library_name), name) for ours, name in _NAMES.items()}
-    return sympy.lambdify(
+    function = sympy.lambdify(
         list(safe.values()),
-        [with_quotients(expression).xreplace(safe) for expression in expressions],
+        [expression.xreplace(safe) for expression in expressions],
         modules=[functions | {"Undefined": lambda x: x * np.nan}],
         cse=True,
         docstring_limit=0,
     )
+    return partial(function, *(array.array for array in arrays))

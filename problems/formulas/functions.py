@@ -6,6 +6,8 @@ import numpy as np
 import sympy
 from scipy import special
 
+from problems.formulas.tabulated import Tabulated
+
 TIME = sympy.Symbol("t")
 #: SymPy, NumPy and torch all have these, under the same names.
 SMOOTH = (
@@ -117,6 +119,8 @@ def gated(factors: Sequence[sympy.Expr]) -> list[sympy.Expr]:
 
 def drifts_in_time(expression: sympy.Basic, species: Collection[sympy.Symbol]) -> bool:
     """Whether time acts on it otherwise than through jumps that no species moves."""
+    if isinstance(expression, Tabulated):
+        return not expression.is_held
     parts = expression.args
     if isinstance(expression, Step | Floor | Where) and not parts[0].has(*species):
         parts = parts[1:]

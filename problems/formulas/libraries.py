@@ -40,6 +40,13 @@ class _NumPy(Library):
     def factorial(self, x: Any) -> Any:
         return special.gamma(np.floor(x) + 1)
 
+    def row_at(self, times: np.ndarray, t: Any) -> Any:
+        """The last one that is not later than `t`, or else the first."""
+        return times[1:].searchsorted(t, side="right")
+
+    def entry(self, values: np.ndarray, row: Any) -> Any:
+        return values[row]
+
 
 class _Torch(Library):
     name = "torch"
@@ -71,6 +78,13 @@ class _Torch(Library):
     def factorial(self, x: Any) -> Any:
         return (x.floor() + 1).lgamma().exp()
 
+    def row_at(self, times: np.ndarray, t: Any) -> Any:
+        later = self.as_tensor(times[1:], device=t.device)
+        return self.searchsorted(later, t.detach().contiguous(), right=True)
+
+    def entry(self, values: np.ndarray, row: Any) -> Any:
+        return self.as_tensor(values, device=row.device).take(row)
+
     def hstack(self, parts: Any) -> Any:
         return self.cat(parts, dim=1)
 
@@ -100,6 +114,25 @@ class _CasADi(Library):
 
     def factorial(self, x: Any) -> Any:
         return math.prod(self.where(x >= n, n, 1) for n in range(2, 171))
+
+    def row_at(self, times: np.ndarray, t: Any) -> Any:
+        """Even stretches of time narrow it down to a few rows, and bisection does the rest."""
+        count = len(times)
+        width = (times[-1] - times[0]) / count
+        stretch = self.floor(self.fmin(self.fmax((t - times[0]) / width, 0), count - 1))
+        # They overlap a little, as rounding may put a time in its neighbour.
+        starts = times[0] + width * np.arange(count)
+        first, last = (library("numpy").row_at(times, starts + x * width) for x in (-0.01, 1.01))
+        row, bits = self.entry(first, stretch), int((last - first).max()).bit_length()
+        padded = np.append(times, np.full(2**bits, times[-1]))
+        for stride in (2**bit for bit in reversed(range(bits))):
+            row += stride * (self.entry(padded, row + stride) <= t)
+        return self.fmin(row, count - 1)
+
+    def entry(self, values: np.ndarray, row: Any) -> Any:
+        from problems.compiler.lookup import entry  # here, as it imports CasADi
+
+        return entry(values, row)
 
     def blend(self, is_first: np.ndarray, first: Any, second: Any) -> Any:
         return self.hstack([(first if is_so else second)[i] for i, is_so in enumerate(is_first)])

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 import sympy
 
 from problems.formulas.functions import Exp, Floor, Larger, Step, Undefined, Where, number, size
+from problems.formulas.tabulated import Tabulated
 
 #: Keeps a fractional power real, and its slope finite.
 TINY = number(1e-150)
@@ -172,6 +173,8 @@ def is_never_negative(node: sympy.Expr, symbols: Collection[sympy.Symbol]) -> bo
         return bool(node >= 0) if node.is_Number else node in symbols
     if isinstance(node, Step | Exp):
         return True
+    if isinstance(node, Tabulated):
+        return bool(node.values.min() >= 0)
     parts = [is_never_negative(part, symbols) for part in node.args]
     if node.is_Pow:
         return parts[0] or bool(node.exp.is_even)

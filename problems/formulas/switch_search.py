@@ -16,6 +16,7 @@ import sympy
 from problems.errors import InputError
 from problems.formulas.codegen import generate
 from problems.formulas.functions import TIME, Factorial, Floor, Larger, Step, Where, drifts_in_time
+from problems.formulas.tabulated import Tabulated
 
 #: Where rates depend on time, a solver takes at least this many steps over the span.
 FEWEST_FORCED_STEPS = 500
@@ -61,6 +62,9 @@ class SwitchSearch:
         self.parts = {part for factors in rates for part in _searched_parts(factors)}
         #: Whether time acts otherwise than through jumps.
         self.drifts = any(drifts_in_time(f, moving) for factors in rates for f in factors)
+        self._tables = set[Tabulated]().union(*(part.atoms(Tabulated) for part in self.parts))
+        #: Whether time acts only through tables, by smooth formulas.
+        self.follows_tables = bool(self.parts) and all(map(_follows_tables, self.parts))
         used = {symbol for part in self.parts for symbol in part.free_symbols}
         self.needed = [index for index, symbol in enumerate(parameters) if symbol in used]
         self.needed_species = [i for i, s in enumerate(species) if s in used and s not in moving]
@@ -73,6 +77,8 @@ class SwitchSearch:
             return _NONE
         values = np.append(parameters[self.needed], y[self.needed_species])
         if (key := (start, end, values.tobytes())) != self._latest[0]:
+            for table in self._tables:
+                table.require_to_cover(start, end)
             known = dict(zip(self.symbols, values, strict=True))
             scan = _Scan(start, end, known, (end - start) / FEWEST_FORCED_STEPS)
             with np.errstate(all="ignore"):
@@ -108,6 +114,10 @@ class _Scan:
 
     def _stops(self, node: sympy.Expr) -> np.ndarray:
         parts = _timed_parts(node)
+        if isinstance(node, Tabulated):
+            return node.corners
+        if _follows_tables(node) and self._is_gentle(node):
+            return _union(table.corners for table in node.atoms(Tabulated))
         if isinstance(node, Step | Floor | Factorial):
             if self._is_known(node):
                 return self._once(self._jumps, node)[::2]
@@ -124,6 +134,20 @@ class _Scan:
         if node.is_Atom or node.is_Add or node.is_Mul or not parts:
             return inner
         return _union([inner, self._pulses(node, inner)])
+
+    def _is_gentle(self, node: sympy.Expr) -> bool:
+        """Whether its parts change too little from one row of its tables to the next to pulse."""
+        if _is_stepwise(node) or isinstance(node, Tabulated):
+            return True
+        if not all(map(self._is_gentle, parts := _timed_parts(node))):
+            return False
+        for part in () if node.is_Add or node.is_Mul else parts:
+            values = self._curve(part)(_union(table.times for table in part.atoms(Tabulated)))
+            is_relative = node.func == sympy.log or (node.is_Pow and part == node.base)
+            most = np.abs(values[1:]) / 2 if is_relative else 1
+            if not (np.abs(np.diff(values)) <= most).all():
+                return False
+        return True
 
     def _gated(self, gates: list[sympy.Expr], parts: list[sympy.Expr]) -> np.ndarray:
         """The stops of stepwise `gates`, and those of `parts` where no gate is zero."""
@@ -242,7 +266,17 @@ def _searched_parts(factors: Sequence[sympy.Expr]) -> Iterator[sympy.Expr]:
 def _is_stepwise(node: sympy.Expr) -> bool:
     if isinstance(node, Step | Floor | Factorial):
         return True
+    if isinstance(node, Tabulated):
+        return node.is_held
     return node != TIME and all(map(_is_stepwise, _timed_parts(node)))
+
+
+@lru_cache(maxsize=2**16)
+def _follows_tables(node: sympy.Expr) -> bool:
+    if isinstance(node, Tabulated):
+        return True
+    is_smooth = node != TIME and not isinstance(node, Step | Floor | Factorial | Larger | Where)
+    return is_smooth and all(map(_follows_tables, _timed_parts(node)))
 
 
 @lru_cache(maxsize=2**16)

@@ -12,9 +12,11 @@ from problems.errors import InputError, located, require_known
 from problems.formulas.codegen import generate
 from problems.formulas.expressions import parse_expression
 from problems.formulas.functions import TIME, number
+from problems.formulas.tabulated import Tabulated
 from problems.kinetics.start_rules import StartRules
 from problems.schema.definition import Definition
 from problems.schema.learn import Settings
+from problems.schema.series import Series
 
 #: Parameters defined by other parameters can double an expression at every level.
 MAX_EXPANDED_SIZE = 20_000
@@ -33,7 +35,10 @@ class Parameters:
         parsed = {}
         for name, text in texts.items():
             with located(f"parameters: {name}"):
-                value = parse_expression(text, self.symbols)
+                if isinstance(text, Series):
+                    value = _tabulated(text, definition.t_start, definition.t_end)
+                else:
+                    value = parse_expression(text, self.symbols)
             if value.is_number:
                 self.constants[name] = float(value)
             else:
@@ -67,6 +72,8 @@ class Parameters:
         inputs: dict[str, Any] = dict(zip(self.species, states.T, strict=True)) | dict(given or {})
         inputs = {name: np.float64(value) for name, value in self.constants.items()} | inputs
         formulas = [self._expand(self.symbols[name]) for name in names]
+        for table in set[Tabulated]().union(*(formula.atoms(Tabulated) for formula in formulas)):
+            table.require_to_cover(times.min(), times.max())
         function = generate(formulas, [TIME, *map(sympy.Symbol, inputs)], "numpy")
         with np.errstate(all="ignore"):
             columns = [np.broadcast_to(c, times.shape) for c in function(times, *inputs.values())]
@@ -111,6 +118,16 @@ class Parameters:
         if expanded.has(sympy.zoo, sympy.nan, sympy.I):
             raise InputError("written out, the expression is not a finite real number.")
         return expanded
+
+
+def _tabulated(series: Series, start: float, end: float) -> Tabulated:
+    times, values = np.array(series.times), np.array(series.values)
+    if series.hold:  # so that 24 hourly means cover a day
+        times = np.append(times, times[-1] + np.diff(times).max())
+        values = np.append(values, values[-1])
+    table = Tabulated.of(TIME, times, values, series.hold)
+    table.require_to_cover(start, end)
+    return table
 
 
 def in_order_of_need(formulas: Mapping[sympy.Symbol, sympy.Expr]) -> list[sympy.Symbol]:

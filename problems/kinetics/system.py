@@ -23,6 +23,8 @@ Array = TypeVar("Array", np.ndarray, "torch.Tensor")
 
 #: Over the span.
 FEWEST_WATCHED_STEPS = 32
+#: Between two switches. A single step could see a pulse's two ends, and nothing of the pulse.
+FEWEST_STEPS = 8
 
 
 class System(ABC):
@@ -166,6 +168,12 @@ class Model:
         """Where steps are exact, they would grow too long to see a species pass a mark twice."""
         watched = self.span / FEWEST_WATCHED_STEPS if self.system.watched else np.inf
         return min(watched, self.max_step or np.inf)
+
+    @property
+    def fewest_steps(self) -> int:
+        """Between two switches. Between two rows of a table, no pulse can hide."""
+        is_plain = self.system.switches.follows_tables and not self.system.watched
+        return 1 if is_plain else FEWEST_STEPS
 
     def switches_until(self, end: float) -> np.ndarray:
         """With the events' given times, but as if no event moved a switch."""

@@ -14,6 +14,7 @@ from problems.readers.petab.translation import petab_table
 from problems.readers.petab.wrapping import wrapped_learn
 from problems.readers.sbml.translation import sbml_table
 from problems.readers.tables.measurements import read_measurements
+from problems.readers.tables.series import read_series
 from problems.readers.tables.units import Units
 from problems.readers.toml import read_table
 from problems.schema.definition import END, Definition
@@ -36,8 +37,8 @@ def read_definition(path: Path, t_end: float | None = None) -> Definition:
         refuse_bare_mechanism(path)
         table = _with_mechanism(read_table(path), path.parent)
     table = {"name": path.stem} | table | ({} if t_end is None else {END: t_end})
-    definition = with_cell_file(Definition.model_validate(table), path.parent)
-    return _with_measurements(definition, path.parent)
+    definition = _with_series(Definition.model_validate(table), path.parent)
+    return _with_measurements(with_cell_file(definition, path.parent), path.parent)
 
 
 def _with_mechanism(table: dict[str, Any], folder: Path) -> dict[str, Any]:
@@ -99,6 +100,15 @@ def _overridden(base: dict[str, Any], table: dict[str, Any]) -> dict[str, Any]:
     if "columns" in base and "columns" not in table:
         merged["columns"] = list(dict.fromkeys([*base["columns"], *merged["species"]]))
     return merged
+
+
+def _with_series(definition: Definition, folder: Path) -> Definition:
+    read = {}
+    for name, series in definition.tabulated.items():
+        if series.table:
+            with located(f"parameters: {name}: {series.table}"):
+                read[name] = read_series(folder / series.table, name, series, definition)
+    return definition.model_copy(update={"parameters": definition.parameters | read})
 
 
 def _with_measurements(definition: Definition, folder: Path) -> Definition:

@@ -13,6 +13,7 @@ from problems.schema.emulate import TRAIN, Emulate
 from problems.schema.events import MAX_EVENTS, EventEntry
 from problems.schema.gas import Gas
 from problems.schema.learn import Learn
+from problems.schema.series import Parameter, Series
 from problems.schema.solve import HINTS, Solve
 from problems.schema.step import StepTable
 from problems.schema.values import (
@@ -87,7 +88,7 @@ class Definition(Table):
     cantera: Gas | None = None
     reactions: list[ReactionEntry] = Field(max_length=MAX_REACTIONS)
     species: dict[Name, Number] = Field(max_length=MAX_SPECIES)
-    parameters: dict[Name, Expression] = Field({}, max_length=MAX_PARAMETERS)
+    parameters: dict[Name, Parameter] = Field({}, max_length=MAX_PARAMETERS)
     at_start: dict[str, Expression] = {}
     events: list[EventEntry] = Field([], max_length=MAX_EVENTS)
     solve: Solve = Solve()
@@ -102,6 +103,10 @@ class Definition(Table):
         unknown = self.learn.unknown if self.learn else {}
         lacking = [n for n in unknown if n not in self.parameters and n not in self.species]
         return {name: unknown[name].settled().guess for name in lacking}
+
+    @property
+    def tabulated(self) -> dict[str, Series]:
+        return {name: one for name, one in self.parameters.items() if isinstance(one, Series)}
 
     @property
     def changeable(self) -> list[str]:
@@ -176,6 +181,8 @@ class Definition(Table):
                 if given.cantera and event.set.keys() != {given.temperature}:
                     raise InputError("in a gas, an event can set the temperature only.")
                 for name in sorted(event.set.keys() & given.parameters.keys()):
+                    if name in given.tabulated:
+                        raise InputError(f"{name} is a table; give it a number.")
                     try:
                         moved[name] = as_number(given.parameters[name])
                     except InputError:

@@ -33,7 +33,7 @@ def as_number(value: Any) -> Any:
     return value
 
 
-def _number_or_text(value: Any) -> float | str:
+def number_or_text(value: Any) -> float | str:
     if isinstance(value, str):
         return value
     if type(value) not in (int, float) or not abs(value) < 1e308:
@@ -59,7 +59,7 @@ def _distinct(names: list[str]) -> list[str]:
 
 Number = Annotated[float, BeforeValidator(as_number), Field(allow_inf_nan=False)]
 Positive = Annotated[Number, Field(gt=0)]
-Expression = Annotated[float | str, PlainValidator(_number_or_text)]
+Expression = Annotated[float | str, PlainValidator(number_or_text)]
 Name = Annotated[str, AfterValidator(_usable_name)]
 Names = Annotated[list[str], AfterValidator(_distinct)]
 Count = Annotated[int, Field(ge=2, le=MAX_POINTS)]

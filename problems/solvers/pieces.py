@@ -9,12 +9,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from problems.formulas.switch_search import hair
-from problems.kinetics.system import Model
+from problems.kinetics.system import FEWEST_STEPS, Model
 from problems.solvers.event_walk import EventWalk
 from problems.solvers.work import Tolerances
-
-#: Between two switches. A single step could see a pulse's two ends, and nothing of the pulse.
-FEWEST_STEPS = 8
 
 State = TypeVar("State")
 
@@ -75,19 +72,26 @@ class Stop:
 Solve = Callable[[Piece, np.ndarray], np.ndarray | Stop]
 
 
-def cut(start: float, times: np.ndarray, switches: np.ndarray, max_step: float) -> Iterator[Piece]:
+def cut(
+    start: float,
+    times: np.ndarray,
+    switches: np.ndarray,
+    max_step: float,
+    steps: int = FEWEST_STEPS,
+) -> Iterator[Piece]:
     """The pieces from `start` to the last of the increasing `times`."""
     if (end := float(times[-1])) <= start:
         return
     inside = np.unique(switches[(start < switches) & (switches < end)]).tolist()
     for first, last in pairwise([start, *inside, end]):
-        yield _piece(first, last, times, max_step, len(switches) > 0)
+        yield _piece(first, last, times, max_step, steps if len(switches) else 1)
 
 
-def _piece(start: float, end: float, times: np.ndarray, max_step: float, is_cut: bool) -> Piece:
+def _piece(start: float, end: float, times: np.ndarray, max_step: float, steps: int) -> Piece:
+    """A solver takes at least so many `steps` over it."""
     inside = times[slice(*np.searchsorted(times, [start, end], side="right"))]
     since, places = np.unique(np.append(inside, end) - start, return_inverse=True)
-    longest = min(max_step, (end - start) / FEWEST_STEPS) if is_cut else max_step
+    longest = min(max_step, (end - start) / steps) if steps > 1 else max_step
     return Piece(start, end, since, places[:-1], longest)
 
 
@@ -113,7 +117,8 @@ def follow(
     """The states at increasing times from the model's start on, through its events too."""
     start, values = model.t_start, model.system.parameter_values
     if not model.has_stops:
-        pieces = cut(start, times, model.switches_until(times[-1]), model.step_bound)
+        switches = model.switches_until(times[-1])
+        pieces = cut(start, times, switches, model.step_bound, model.fewest_steps)
         at_start = np.tile(model.initial, (int(np.sum(times <= start)), 1))
         return np.concatenate([at_start, *walk(pieces, model.initial, solve)])
 
@@ -126,7 +131,8 @@ def follow(
         if done == len(times):
             break
         now, end = events.now[0], events.next_stops()[0]
-        piece = _piece(now, end, times[done:], model.step_bound, model.system.can_pulse)
+        steps = model.fewest_steps if model.system.can_pulse else 1
+        piece = _piece(now, end, times[done:], model.step_bound, steps)
         if model.system.watched:
             piece = replace(piece, watch=partial(_has_turned, events, piece))
         found = solve(piece, events.states[0].copy())

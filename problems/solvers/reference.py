@@ -1,5 +1,6 @@
 """Reference solutions: solved once, confirmed by an independent solver, and cached."""
 
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -50,7 +51,12 @@ SMALL = 12
 PER_SWITCH = 3000
 #: Beyond these, SciPy would take longer than generating a solver does. A gas has longer rates.
 MOST_SPECIES, MOST_IN_A_SMALL_GAS, MOST_SWITCHES, MOST_TURNS = 30, 100, 4, 30
+#: Beyond so many, CVODE spends its time on starting again at each.
+MOST_RESTARTS = 1000
 GENERATED = "the generated solver"
+
+#: By the name of the solver.
+Solutions = dict[str, np.ndarray]
 
 
 class NoReferenceError(InputError):
@@ -86,6 +92,9 @@ def checked_solution(model: Model, times: np.ndarray) -> np.ndarray:
         return np.empty((len(times), 0))
     switches, own_solver = len(model.switches_until(times[-1])), model.system.own_solver
     turns = _turns(model, times[-1])
+    if switches > MOST_RESTARTS and not model.system.is_sharp:
+        with suppress(SolverError):
+            return _Compiled(model, times, has_many_stops=True).for_many_switches()
     if len(model.species) > (MOST_IN_A_SMALL_GAS if own_solver else MOST_SPECIES) or (
         switches > MOST_SWITCHES and not model.system.is_sharp
     ):
@@ -221,23 +230,37 @@ class _Compiled:
         check = integrate(self.model, self.survey, "LSODA", *tolerances)
         return self._confirmed({GENERATED: states, "LSODA": check})
 
+    def for_many_switches(self) -> np.ndarray:
+        """A one-step method loses nothing by starting again."""
+        states = self._generated(CHECK_RTOL, self._atol(SHALLOW))
+        return self._checked({GENERATED: states}, lambda *limits: {"CVODE": self._cvode(*limits)})
+
     def quickly(self, smoke_budget: Budget | None = None) -> np.ndarray:
         """By CVODE. With a budget, LSODA checks it, and no solver is generated."""
         model, is_gas = self.model, self.model.system.own_solver is not None
         states = self._cvode(CHECK_RTOL, self._atol(DEEP_COMPILED))
-        for rtol, depth in [SMOKE_CHECK] if smoke_budget and not is_gas else QUICK_CHECKS[is_gas:]:
-            tolerances = rtol, self._atol(depth)
+
+        def check(rtol: float, atol: np.ndarray) -> Solutions:
+            if smoke_budget:
+                return {"LSODA": _counted(model, smoke_budget, "LSODA", self.survey, rtol, atol)}
+            # A gas's code takes longer to generate than LSODA's dense LU does to run.
+            if not is_gas and _solver(model, self.survey, rtol, atol).code:
+                return {GENERATED: self._generated(rtol, atol)}
+            return {"LSODA": integrate(model, self.survey, "LSODA", rtol, atol)}
+
+        levels = [SMOKE_CHECK] if smoke_budget and not is_gas else QUICK_CHECKS[is_gas:]
+        return self._checked({"CVODE": states}, check, levels)
+
+    def _checked(
+        self,
+        solution: Solutions,
+        check: Callable[[float, np.ndarray], Solutions],
+        levels: Sequence[tuple[float, float]] = QUICK_CHECKS,
+    ) -> np.ndarray:
+        """At one level of tolerances after the other, until they agree."""
+        for rtol, depth in levels:
             try:
-                if smoke_budget:
-                    check = {
-                        "LSODA": _counted(model, smoke_budget, "LSODA", self.survey, *tolerances)
-                    }
-                # A gas's code takes longer to generate than LSODA's dense LU does to run.
-                elif not is_gas and _solver(model, self.survey, *tolerances).code:
-                    check = {GENERATED: self._generated(*tolerances)}
-                else:
-                    check = {"LSODA": integrate(model, self.survey, "LSODA", *tolerances)}
-                return self._confirmed({"CVODE": states} | check)
+                return self._confirmed(solution | check(rtol, self._atol(depth)))
             except SolverError as error:
                 fault = error
         raise fault
@@ -255,7 +278,7 @@ class _Compiled:
             raise SolverError(f"{GENERATED} gave up too")
         return states[0]
 
-    def _confirmed(self, pair: dict[str, np.ndarray]) -> np.ndarray:
+    def _confirmed(self, pair: Solutions) -> np.ndarray:
         # Two solvers would agree if both missed a growth from below their tolerances.
         reached = np.abs(next(iter(pair.values()))).max(axis=0)
         is_clear = self.rough_peak > self.rough_atol / SHALLOW
@@ -274,7 +297,7 @@ def _peak(model: Model, rough: np.ndarray) -> np.ndarray:
 def _confirmed(
     model: Model,
     times: np.ndarray,
-    pair: dict[str, np.ndarray],
+    pair: Solutions,
     peak: np.ndarray,
     depth: float,
     rough_atol: float,

@@ -20,6 +20,8 @@ FLOOR = 1e-14
 MOST_EVALUATIONS, PER_SWITCH = 100_000, 300
 #: Letting one species below zero can take the next one there.
 MOST_ROUNDS = 5
+#: With more, the generated solver has finished before SciPy would.
+MOST_SWITCHES = 300
 
 
 def with_true_signs(model: Model, end: float, key: str, cases: Sequence[Conditions]) -> Model:
@@ -43,16 +45,25 @@ def survey_times(model: Model, end: float) -> np.ndarray:
     return np.union1d(times, switches[switches < end])
 
 
+def _by_generated_solver(model: Model, times: np.ndarray, atol: float) -> np.ndarray:
+    from problems.solvers.batches import solve_one  # here, as CasADi is slow to import
+
+    return solve_one(model, times, RTOL, np.full(len(model.initial), atol))
+
+
 def _goes_negative(model: Model, end: float, key: str) -> np.ndarray:
     atol = FLOOR * np.abs(model.initial[model.initial != 0]).min(initial=1.0)
     model = model.softened(RTOL, atol)
 
     def search() -> np.ndarray:
-        cap = MOST_EVALUATIONS + PER_SWITCH * len(model.switches_until(end))
-        for solver in ("LSODA", "BDF"):
+        switches, times = len(model.switches_until(end)), survey_times(model, end)
+        for solver in ("LSODA", "BDF") if switches <= MOST_SWITCHES else (None,):
             with suppress(SolverError):
-                rhs = capped(model.system.rhs, cap)
-                states = integrate(model, survey_times(model, end), solver, RTOL, atol, rhs)
+                if solver:
+                    rhs = capped(model.system.rhs, MOST_EVALUATIONS + PER_SWITCH * switches)
+                    states = integrate(model, times, solver, RTOL, atol, rhs)
+                else:
+                    states = _by_generated_solver(model, times, atol)
                 noise = np.maximum(
                     CLEARLY_NEGATIVE * np.abs(states).max(axis=0), 10 * RAMP_ATOLS * atol
                 )

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import casadi
 import sympy
 
+from problems.compiler.lookup import arrays_read
 from problems.formulas.codegen import generate
 from problems.formulas.functions import SMOOTH, TIME
 from problems.kinetics.system import System
@@ -81,6 +82,7 @@ def program(results: Mapping[str, Any]) -> str:
     sources, names = _sources(function), list(results)
     uses = Counter(source for operands in sources for source in operands)
     terms, lines = dict[int, Term](), []
+    arrays = arrays_read(function)
     for index, operands in enumerate(sources):
         operation = function.instruction_id(index)
         if operation == casadi.OP_INPUT:
@@ -92,7 +94,11 @@ def program(results: Mapping[str, Any]) -> str:
             name = names[function.instruction_output(index)[1]]
             lines.append(f"{name} = {terms[operands[0]].text}")
         else:
-            terms[index] = _applied(OPERATIONS[operation], [terms[source] for source in operands])
+            given = [terms[source] for source in operands]
+            if index in arrays:
+                terms[index] = Term(f"entry({arrays[index].tolist()}, {given[0].text})")
+            else:
+                terms[index] = _applied(OPERATIONS[operation], given)
             if uses[index] > 1 or len(terms[index].text) > LONGEST_PART:
                 name = f"v{len(lines)}"
                 lines.append(f"{name} = {terms[index].text}")

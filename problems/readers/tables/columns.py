@@ -36,7 +36,7 @@ class Sorted(NamedTuple):
 
 
 def sort_columns(grid: Grid, headers: Headers) -> Sorted:
-    _require_time(grid, headers)
+    require_time(grid, headers)
     others = {
         index: Remark(text, carried_down(cells, DITTO))
         for index, (text, cells) in enumerate(grid.columns)
@@ -80,7 +80,7 @@ def _holds_a_number(cell: str) -> bool:
     return bool(NUMBER.fullmatch(_PLUS_MINUS.split(cell)[0].removesuffix("%").strip()))
 
 
-def _require_time(grid: Grid, headers: Headers) -> None:
+def require_time(grid: Grid, headers: Headers) -> None:
     if "t" not in headers.valid or "t" in headers.recognised([text for text, _ in grid.columns]):
         return
     if headers.time_column:
@@ -92,7 +92,7 @@ def _require_time(grid: Grid, headers: Headers) -> None:
         if any(NUMBER.fullmatch(cell) or CLOCK.fullmatch(cell) for cell in cells.values())
     ]
     raise InputError(
-        "it has no time column. Head one t or time, or name it under [learn], as in "
+        "it has no time column. Head one t or time, or name it beside the file's name, as in "
         f'time_column = "{[*unknown, "Age"][0]:.60}".'
     )
 

@@ -42,7 +42,7 @@ def read_measurements(
     grid = read_grid(path, headers, sheet)
     columns, is_long, remarks = sort_columns(grid, headers)
     source = f"{path.name}, sheet {sheet}" if sheet else path.name
-    times = _times([column for column in columns if column.heading.name == "t"], units, source)
+    times = read_times([column for column in columns if column.heading.name == "t"], units, source)
     pairs, means = with_spreads(
         [column for column in columns if column.heading.name != "t"], headers
     )
@@ -69,8 +69,8 @@ def read_conditions(path: Path, definition: Definition) -> dict[int, dict[str, f
     rows = defaultdict[int, dict[str, float]](dict)
     for column in columns:
         name = column.heading.name
-        _require_one([other for other in columns if other.heading.name == name])
-        for line, value in _converted(column, units, path.name).items():
+        require_one([other for other in columns if other.heading.name == name])
+        for line, value in converted(column, units, path.name).items():
             if math.isnan(value):
                 raise InputError(f"line {line} has no value for {name}; add it.")
             rows[line][name] = value
@@ -80,7 +80,7 @@ def read_conditions(path: Path, definition: Definition) -> dict[int, dict[str, f
     return dict(rows)
 
 
-def _require_one(columns: Sequence[Column]) -> None:
+def require_one(columns: Sequence[Column]) -> None:
     if len(columns) > 1:
         first, second = (column.heading for column in columns[:2])
         raise InputError(
@@ -88,7 +88,7 @@ def _require_one(columns: Sequence[Column]) -> None:
         )
 
 
-def _converted(
+def converted(
     column: Column, units: Units, source: str, is_reading: bool = False
 ) -> dict[int, float]:
     heading, by_unit = column.heading, defaultdict[str, dict[int, str]](dict)
@@ -96,23 +96,23 @@ def _converted(
         unit = column.unit_at(line)
         # A spreadsheet shows per cents with their sign.
         by_unit[unit][line] = cell.removesuffix("%").strip() if unit == "%" else cell
-    place, converted = f"'{heading.text}' in {source}", dict[int, float]()
+    place, found = f"'{heading.text}' in {source}", dict[int, float]()
     for unit, cells in by_unit.items():
         values = numbers(cells, heading.text, may_be_censored=is_reading)
         values = units.converted(values, heading.name, unit, place, heading.role in SPREADS)
-        converted.update(zip(cells, values, strict=True))
-    return dict(sorted(converted.items()))
+        found.update(zip(cells, values, strict=True))
+    return dict(sorted(found.items()))
 
 
-def _times(columns: Sequence[Column], units: Units, source: str) -> dict[int, float]:
-    _require_one(columns)
+def read_times(columns: Sequence[Column], units: Units, source: str) -> dict[int, float]:
+    require_one(columns)
     heading, cells, stated = columns[0]
     if not any(map(CLOCK.fullmatch, cells.values())):
         if ":" in heading.unit:
             raise InputError(f"'{heading.text}' heads plain numbers; give their unit in its place.")
         steady = {line: math.inf for line, cell in cells.items() if cell.lower() == "inf"}
         finite = {line: cell for line, cell in cells.items() if line not in steady}
-        return _converted(Column(heading, finite, stated), units, source) | steady
+        return converted(Column(heading, finite, stated), units, source) | steady
     if not units.definition.time_unit:
         raise InputError(
             f"'{heading.text}' holds clock times. State what the rates are per, above the first "
@@ -128,8 +128,8 @@ def _times(columns: Sequence[Column], units: Units, source: str) -> dict[int, fl
 def _readings(
     values: Column, spreads: Column | None, units: Units, source: str
 ) -> Iterator[_Reading]:
-    read = _converted(values, units, source, is_reading=True)
-    sigmas = _converted(spreads, units, source, is_reading=True) if spreads else {}
+    read = converted(values, units, source, is_reading=True)
+    sigmas = converted(spreads, units, source, is_reading=True) if spreads else {}
     name, learn = values.heading.name, units.definition.learn
     may_lack = all(map(math.isnan, sigmas.values())) or (learn and name in learn.sigma)
     for line, value in read.items():

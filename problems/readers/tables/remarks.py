@@ -106,7 +106,7 @@ def pass_over(
         and column.heading.role not in SPREADS
     }
     for line, unit in _mentioned_units(grid, remarks):
-        for name in sorted(bare & {"t", *problem.species}):
+        for name in sorted(bare & {"t", *problem.species, *problem.tabulated}):
             if would_rescale(unit, name, problem):
                 raise InputError(
                     f"line {line} mentions {unit}, and may mean {name}, which has no unit. Give "

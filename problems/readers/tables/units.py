@@ -144,13 +144,21 @@ class Units:
             return "amounts", amount, "the problem's unit" if amount else fix
         if name == "pressure" and definition.cantera:
             return "pressure", "Pa", "the unit of pressures"
-        return f"column {name}", self._derived(unit), "Convert one of them."
+        derived = self._derived(unit)
+        is_input = name in definition.tabulated
+        if is_input and not derived and is_unit(amount, *AMOUNTS) and _holds_an_amount(unit):
+            return "amounts", amount, "the problem's unit"
+        return f"column {name}", derived, "Convert one of them."
 
     def _derived(self, unit: str) -> str:
         """For a rate or a constant: the same quantity in the problem's amounts and time, if any."""
         time_unit, amount = _of_time(self.definition.time_unit), self.definition.unit
-        is_ratio = not amount or _conversion(amount, "%")  # any power of it is a ratio too
-        for a, b in product([0] if is_ratio else range(-2, 3), (-1, 0, 1) if time_unit else [0]):
+        orders: Sequence[int] = range(-2, 3) if amount else [0]
+        if amount and _conversion(amount, "%"):  # any power of it is a ratio too
+            orders = [_order_in_ratios(unit)]
+        elif amount and _order_in_ratios(unit):
+            return ""
+        for a, b in product(orders, (-1, 0, 1) if time_unit else [0]):
             powers = [(_parsed(text), n) for text, n in ((amount, a), (time_unit, b)) if n]
             if powers and all(base is not None for base, _ in powers):
                 derived = math.prod((base**n for base, n in powers[1:]), start=pow(*powers[0]))
@@ -171,6 +179,18 @@ class Units:
                     f"{name} would be converted to {middle * scale + offset:g}, but the problem "
                     f"has {name} = {stated:g}. Write the problem in K, or drop the heading's unit."
                 )
+
+
+def _order_in_ratios(unit: str) -> int:
+    """The power of ppm, ppb and ppt in it."""
+    parts = [] if _parsed(unit) is None else (1 * _parsed(unit)).unit_items()
+    return round(sum(power for name, power in parts if name.startswith("pp")))
+
+
+def _holds_an_amount(unit: str) -> bool:
+    """Or one per time. A per cent is more likely a humidity."""
+    per_time = [f"{amount}/s" for amount in AMOUNTS if amount != "%"]
+    return bool(_order_in_ratios(unit)) or is_unit(unit, *AMOUNTS[:-1], *per_time)
 
 
 def _of_time(unit: str) -> str:

@@ -8,7 +8,7 @@ from problems.compiler.kernel import Columns, Kernel
 from problems.kinetics.symbolic import Linearised
 from problems.kinetics.system import Model
 from problems.solvers.event_walk import EventWalk
-from problems.solvers.pieces import FEWEST_STEPS, interior
+from problems.solvers.pieces import interior
 from problems.solvers.rosenbrock.machine_code import Runner
 from problems.solvers.rosenbrock.step import (
     FAILED,
@@ -78,10 +78,12 @@ class Jobs:
     ) -> np.ndarray:
         """`PIECE` and `PROGRESS`, along a new last axis."""
         length, zero = end - start, np.zeros_like(start)
-        longest = np.minimum(self.max_step, length / FEWEST_STEPS if is_cut else length + np.inf)
+        fewest = self.model.fewest_steps
+        longest = np.minimum(self.max_step, length / fewest if is_cut else length + np.inf)
         settings, stops = self.settings, np.searchsorted(self.times, end, side="right")
         if settings.has_error_control:
-            first_step, growth = settings.first_step or FIRST_STEP, zero + MOST_GROWTH
+            usual = 1.0 if is_cut and fewest == 1 else FIRST_STEP  # as from row to row of a table
+            first_step, growth = settings.first_step or usual, zero + MOST_GROWTH
             h = np.min([self.times[cursors] - start, first_step * length, longest], axis=0)
         else:
             # Steps grow by one factor, such that half of them come before the middle output.
