@@ -51,7 +51,7 @@ def inspect_problem(problem: Problem) -> dict[str, Any]:
 def _of_a_flow(problem: Problem) -> dict[str, Any]:
     """Its initial values are only an inflow, so some of its cells stand in for a trajectory."""
     sets = FlowSets(problem)
-    pilot, model = sets.pilot, problem.model
+    pilot, model = sets.pilot, sets.model
     states = pilot.after[:: -(-len(pilot.after) // SHOWN_CELLS)]
     lives = lifetimes(model.system, np.zeros(len(states)), states)
     return _of_species(problem, pilot.major(model, problem.definition.major), pilot.peak, lives) | {

@@ -2,6 +2,7 @@
 
 import logging
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache, cached_property
 from itertools import islice, product
 from pathlib import Path
@@ -93,7 +94,8 @@ class Problem:
                 self._check_emulate(definition.emulate)
         if definition.step:
             with located("step"):
-                FlowSetup(self.declared, definition.step).check(definition)
+                self._declared_flow = FlowSetup.of(self.declared, definition)
+                self._declared_flow.check()
 
     def __getstate__(self) -> dict[str, Any]:
         """The model is settled before it goes to the workers, or each would tell the user."""
@@ -107,13 +109,22 @@ class Problem:
         cases: list[Conditions] = [{}]
         if (learn := self.definition.learn) and not learn.is_measured:
             cases += [*self.true_conditions, learn.unseen]
-        if (step := self.definition.step) and (flow := FlowSetup(self.declared, step).flow):
+        if self.definition.step and (flow := self._declared_flow.flow):
             cases += [stream.conditions for stream in flow.streams.values() if stream.conditions]
         if table := self.definition.emulate:
             corners = list(islice(product(*(r.range for r in table.vary.values())), MOST_CORNERS))
             corners.append(tuple(r.range[1] for r in table.vary.values()))
             cases += [dict(zip(table.vary, corner, strict=True)) for corner in corners]
         return self._with_true_signs(self.declared, self.definition.t_end, cases)
+
+    def flow_setup(self, is_smoke: bool = False) -> FlowSetup:
+        """A new one, as its flow may remember what it has run."""
+        if self.definition.step is None:
+            raise InputError(f"{self.name} has no [step] table.")
+        model = self._declared_flow.model
+        if found := self.model.signed[len(model.signed) :]:
+            model = model.with_signed(found)
+        return replace(self._declared_flow, model=model, is_smoke=is_smoke)
 
     def changed(self, values: Conditions) -> "Problem":
         if not values:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
+from itertools import product
 
 import numpy as np
 from matplotlib.colors import LogNorm
@@ -23,6 +24,27 @@ def flow_figures(style: Style, runs: Mapping[str, dict]) -> Iterator[Drawing]:
     for kind in ("profiles", "off_design"):
         if shown := {name: arrays for name, arrays in runs.items() if f"{kind}_true" in arrays}:
             yield kind.replace("_", "-"), partial(_profiles, style, shown, kind)
+    if parcels := {name: arrays for name, arrays in runs.items() if "profiles_days" in arrays}:
+        yield "days", partial(_over_days, style, parcels)
+
+
+def _over_days(style: Style, runs: Mapping[str, dict]) -> bytes:
+    """A column per species. The test is above, and the parcels off design below."""
+    species = list(next(iter(runs.values()))["profiles_species"])
+    figure, panels = style.page(2 * len(species), list(runs), 2.6, columns=len(species))
+    kinds = {"profiles": "in the test", "off_design": "off design"}
+    for axes, (kind, name) in zip(panels, product(kinds, species), strict=True):
+        for row, arrays in runs.items():
+            if name in (shown := list(arrays.get(f"{kind}_species", ()))):
+                errors = arrays[f"{kind}_errors"][:, shown.index(name)]
+                errors = np.where(errors > 0, errors, np.nan)
+                axes.plot(arrays[f"{kind}_days"], errors, **style.look(row))
+        if any(np.isfinite(line.get_ydata()).any() for line in axes.lines):
+            axes.set_yscale("log")
+        axes.set_title(f"{literal(str(name))}, {kinds[kind]}", fontsize="medium")
+        axes.set_xlabel("days" if kind == "off_design" else "")
+        axes.set_ylabel("RMSE over RMS value" if name == species[0] else "")
+    return replace(style, title=f"{style.title}: the error over time").finish(figure, list(runs))
 
 
 def _profiles(style: Style, runs: Mapping[str, dict], kind: str) -> bytes:

@@ -129,18 +129,24 @@ def leaderboard_rows(tables: Sequence[Table], columns: Sequence[str] = ()) -> Sh
 
 
 def run_rows(runs: Sequence[StoredRun], relative_to: Path | None) -> Sheet:
-    species = list(dict.fromkeys(name for run in runs for name in run.record.species_rmse))
+    by_species = [_by_species(run.record) for run in runs]
+    columns = list(dict.fromkeys(name for errors in by_species for name in errors))
     header = ["run", "problem", "parameters", "track", "method", "settings", "seed", "status"]
     header += ["reason", "notes", *SCORES, "solver_scheme", "solver_accuracy", *COSTS, *SETUP]
     lines: list[list[object]] = [
         [
             _folder(run.folder, relative_to),
             *_fields(run.record),
-            *map(run.record.species_rmse.get, species),
+            *map(errors.get, columns),
         ]
-        for run in runs
+        for run, errors in zip(runs, by_species, strict=True)
     ]
-    return [*header, *(f"rmse_{name}" for name in species)], lines
+    return [*header, *columns], lines
+
+
+def _by_species(record: Record) -> dict[str, float]:
+    kinds = {"rmse": record.species_rmse, "flow_error": record.species_flow_error}
+    return {f"{kind}_{name}": x for kind, errors in kinds.items() for name, x in errors.items()}
 
 
 def _folder(folder: Path, results: Path | None) -> str:

@@ -166,7 +166,7 @@ def score(case: Case, fit: FinishedFit, outcome: Outcome) -> None:
         for part in case.track.scores(case, fit):
             scores |= part
     finally:
-        outcome.fields["race"] = fit.race
+        outcome.fields |= {"race": fit.race, "species_flow_error": fit.species_flow_error}
         np.savez_compressed(buffer := io.BytesIO(), **fit.arrays)
         outcome.files[run_folders.PREDICTIONS] = buffer.getvalue()
 

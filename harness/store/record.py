@@ -70,6 +70,7 @@ class Record(BaseModel):
     notes: dict[str, str] = {}
     scores: dict[str, float] = {}
     species_rmse: dict[str, float] = {}
+    species_flow_error: dict[str, float] = {}
     race: RaceRecord = RaceRecord()
 
     train_seconds: float | None = None

@@ -89,6 +89,8 @@ class FinishedFit:
     arrays: Arrays
     #: A race fills it in.
     race: RaceRecord = field(default_factory=RaceRecord)
+    #: So does a flow.
+    species_flow_error: Scores = field(default_factory=dict)
 
 
 class NotFiniteError(ArithmeticError):

@@ -14,7 +14,6 @@ from problems.data.own_cells import split_cells
 from problems.errors import InputError, located
 from problems.flows.cells import Cells, React
 from problems.flows.flow import SMOKE_STEPS, BlowUpError, Flow, Steps
-from problems.flows.setup import FlowSetup
 from problems.flows.solver import CellSolver
 from problems.kinetics.system import Model
 from problems.kinetics.time_scales import fastest_rates
@@ -108,15 +107,12 @@ class UnseenFlow:
 
 class FlowSets:
     def __init__(self, problem: Problem, is_smoke: bool = False) -> None:
-        if problem.definition.step is None:
-            raise InputError(f"{problem.name} has no [step] table.")
-        self.problem, self.is_smoke, self.table = problem, is_smoke, problem.definition.step
-        self.setup = FlowSetup(problem.model, self.table, is_smoke)
-        self.reactor = self.setup.flow
+        self.problem, self.is_smoke, self.setup = problem, is_smoke, problem.flow_setup(is_smoke)
+        self.model, self.table, self.reactor = self.setup.model, self.setup.table, self.setup.flow
         # The length of the test flow changes neither its beginning nor the training.
         untimed = {"step": self.table.model_copy(update={"steps": None})}
         self.key = f"{problem.definition.model_copy(update=untimed).hash_on('step')} {is_smoke}"
-        if 2 * self.table.train * len(problem.model.species) > MOST_NUMBERS:
+        if 2 * self.table.train * len(self.model.species) > MOST_NUMBERS:
             raise InputError(
                 f"{problem.source}: step: its cells would hold over {MOST_NUMBERS:,} numbers; "
                 "lower train."
@@ -127,7 +123,7 @@ class FlowSets:
 
     def stored_task(self) -> StepTask:
         """It needs no flow to be run, and does without the user's file."""
-        model, count = self.problem.model, 2
+        model, count = self.model, 2
         names, usual = model.system.parameter_names, model.system.parameter_values
         values = np.tile(usual[list(map(names.index, self.setup.varied))], (count, 1))
         cells = Cells(np.tile(model.initial, (count, 1)), np.array(self.table.dt), values)
@@ -178,14 +174,15 @@ class FlowSets:
     def stiffness(self, cells: Labelled) -> float:
         """The longest step in units of the fastest time scale among some of these."""
         states = _sample(cells, STIFFNESS_SAMPLES).after
-        rates = fastest_rates(self.problem.model.system, np.zeros(len(states)), states)
+        rates = fastest_rates(self.model.system, np.zeros(len(states)), states)
         return float(rates.max() * self.table.dt[1])
 
     def _task(self, train: Labelled, validation: Labelled) -> StepTask:
         return StepTask(
-            **vars(self.problem.model),
+            **vars(self.model),
             dt=self.table.dt,
             varied=self.setup.varied,
+            forcing=self.setup.forcing,
             rate_parameters=self.setup.rate_parameters,
             listed_major=tuple(self.problem.definition.major),
             train=train,
@@ -213,7 +210,7 @@ class FlowSets:
         return {"train": train, "validation": round(VALIDATION_SHARE * train), "test": test}
 
     def _file_examples(self, part: str, rtol: float, sizes: np.ndarray | None = None) -> Labelled:
-        sizes = cell_sizes(self.problem.model, self.pilot.peak) if sizes is None else sizes
+        sizes = cell_sizes(self.model, self.pilot.peak) if sizes is None else sizes
         return self._cached(
             f"{part} of the file",
             lambda solver: _solved(self._file_cells[part], solver),
@@ -249,17 +246,17 @@ class FlowSets:
 
     @property
     def _flow_sizes(self) -> np.ndarray:
-        return cell_sizes(self.problem.model, self._pilot_flow.peak)
+        return cell_sizes(self.model, self._pilot_flow.peak)
 
     @property
     def _rough_sizes(self) -> np.ndarray:
         """The largest amount, for all species."""
-        model = self.problem.model
+        model = self.model
         return np.full(len(model.species), largest_amount(model, self.setup.inflow_peak))
 
     def _confirmed(self, make: Make, rtol: float, sizes: np.ndarray, is_file: bool) -> Labelled:
         """With the least effort at which an independent solver agrees. The check is not timed."""
-        model = self.problem.model
+        model = self.model
         efforts = (
             SolverSettings(share * rtol, share * rtol * floor * sizes, first_step=first)
             for share, floor, first in EFFORTS
@@ -294,7 +291,7 @@ class FlowSets:
 
         with located(f"{self.problem.source}: step"):
             table = cached(f"{self.key} {what}", np.empty(0), as_table)
-        ends = np.cumsum([1, 1, len(self.setup.varied), len(self.problem.model.species)])
+        ends = np.cumsum([1, 1, len(self.setup.varied), len(self.model.species)])
         share, dt, values, states, after = map(np.ascontiguousarray, np.hsplit(table, ends))
         return Labelled(Cells(states, dt[:, 0], values), after, float(share.sum()))
 

@@ -7,7 +7,6 @@ import numpy as np
 
 from problems.errors import InputError, located
 from problems.flows.cells import Cells
-from problems.flows.setup import FlowSetup
 from problems.problem import Problem
 from problems.readers.flow_cells.columns import DT
 from problems.readers.flow_cells.reading import checked_cells, require_unchanged
@@ -19,12 +18,12 @@ SAME_VALUE = 1e-4
 
 def cells_in(path: Path, problem: Problem, random: np.random.Generator | None) -> Iterator[Cells]:
     """In blocks. A cell without a dt has one at `random`, or else the longest."""
-    model, step = problem.model, problem.definition.step
-    assert step is not None
+    setup = problem.flow_setup()
+    model, varied, (low, high) = setup.model, setup.varied, setup.table.dt
     usual = dict(zip(model.system.parameter_names, model.system.parameter_values, strict=True))
-    setup, (low, high) = FlowSetup(model, step), step.dt
-    varied = setup.varied
-    for columns in checked_cells(path, problem.definition, model):
+    for columns in checked_cells(path, setup.definition, model):
+        if missing := [n for n in varied if n in setup.forcing.names and n not in columns]:
+            raise InputError(f"it has no column for {', '.join(missing):.100}; add it.")
         for name in columns.keys() & {*setup.rate_parameters} - {*varied}:
             if not np.allclose(columns[name], usual[name], SAME_VALUE, 0):
                 raise InputError(f"{name} was {usual[name]:g} in all of the training; keep that.")

@@ -48,8 +48,11 @@ class Comparison:
     true_before: np.ndarray
     found_before: np.ndarray
     dt: np.ndarray
-    #: The places among those steps that are evenly spaced.
+    #: The number of each of those steps, from 1, and the places of those that are evenly spaced.
+    steps: np.ndarray
     scored: np.ndarray
+    #: For each species, whether it is a major one.
+    major: np.ndarray
     #: Gives the generator that both began with.
     events: Callable[[], np.random.Generator]
     #: The same flow's states with yet another chemistry.
@@ -129,7 +132,7 @@ class Flow(ABC):
         return found
 
     def profiles(self, comparison: Comparison, fell_back: np.ndarray) -> dict[str, np.ndarray]:
-        """For a figure, if its cells have places. `fell_back` has a share for each of them."""
+        """For a figure of its own kind. `fell_back` has a share for each particle."""
         return {}
 
     @property

@@ -1,34 +1,60 @@
 """From a [step] table to its flow, and to the parameters that differ between cells."""
 
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from problems.box import Box
 from problems.errors import InputError, located, require_known
 from problems.flows.flow import Flow
+from problems.flows.forcing import Forcing, held_still
 from problems.flows.mixing_layer import MixingLayer
+from problems.flows.parcels import Parcels
 from problems.flows.premixed import PremixedFlame
 from problems.flows.stirred import StirredReactor
+from problems.kinetics.assembly import assemble
 from problems.kinetics.system import Model
+from problems.readers.tables.units import Units
 from problems.schema.definition import Definition
 from problems.schema.step import StepTable
+
+SECONDS_A_DAY = 86400.0
 
 
 @dataclass(frozen=True)
 class FlowSetup:
+    """Its model and its definition have no time in their rates."""
+
     model: Model
-    table: StepTable
+    definition: Definition
+    forcing: Forcing
     is_smoke: bool = False
 
-    def check(self, definition: Definition) -> None:
+    @classmethod
+    def of(cls, model: Model, definition: Definition) -> Self:
+        if not model.system.depends_on_time:
+            return cls(model, definition, Forcing())
+        held, forcing = held_still(definition)
+        return cls(replace(model, system=assemble(held).system), held, forcing)
+
+    @property
+    def table(self) -> StepTable:
+        assert self.definition.step is not None
+        return self.definition.step
+
+    def check(self) -> None:
         """Raises `InputError` for what makes no sense in a flow."""
+        definition = self.definition
         if self.model.events:
             raise InputError("a cell has no history, so there may be no events; remove them.")
-        if self.model.system.depends_on_time:
-            raise InputError("a cell has no clock, so no rate may depend on time; remove that.")
-        numbers = {*self.model.species, *self.model.system.parameter_names}
+        if self.forcing.names and not self.table.parcels:
+            raise InputError(
+                "outside parcels, no rate may depend on time; remove it, or use those."
+            )
+        numbers = {*self.model.species, *self._parameters} - {*self.forcing.names}
         valid = [name for name in definition.changeable if name in numbers]
         with located("vary"):
             require_known("species or numeric parameter", self.table.vary, valid)
@@ -62,7 +88,7 @@ class FlowSetup:
     @cached_property
     def varied(self) -> tuple[str, ...]:
         """The names of the columns of `Cells.values`."""
-        names = set(self.table.states.parameters if self.table.states else ())
+        names = {*self.forcing.names, *(self.table.states.parameters if self.table.states else ())}
         if box := self._box:
             # From a corner along each edge, as two conditions could cancel on the diagonal.
             corners = np.where(np.eye(len(box.low) + 1, len(box.low)), box.high, box.low)
@@ -76,6 +102,8 @@ class FlowSetup:
         shared = self.model, self.table.dt, self._box, self.varied, self.is_smoke
         if flame := self.table.flame:
             return (MixingLayer if flame.against else PremixedFlame)(flame, *shared)
+        if parcels := self.table.parcels:
+            return Parcels(parcels, *shared, forcing=self.forcing, day=self._day)
         return StirredReactor(self.table.stirred, *shared) if self.table.stirred else None
 
     @property
@@ -84,6 +112,14 @@ class FlowSetup:
             return np.abs(self.model.initial)
         states = [flow.states_of(stream, flow.ends) for stream in flow.streams.values()]
         return np.abs(states).max(axis=(0, 1))
+
+    @property
+    def _day(self) -> float:
+        """In the problem's unit of time, which is the second unless it names another."""
+        if self.definition.time_unit not in ("", "s"):
+            with suppress(InputError):
+                return Units(self.definition).converted([1.0], "t", "day", "parcels")[0]
+        return SECONDS_A_DAY
 
     @property
     def _box(self) -> Box | None:

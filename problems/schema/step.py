@@ -15,7 +15,9 @@ TABLE_KEYS = ("dt", "train", "holdout", "steps")
 FLOW_KEYS = {
     "stirred": ("particles", "residence", "mixing", "pairing"),
     "flame": ("cells", "heat_loss"),
+    "parcels": ("duration", "dilution", "count", "spread"),
 }
+FLOWS = "stirred, flame or parcels"
 
 
 class Stream(Table):
@@ -59,6 +61,16 @@ class FlameTable(Table):
     against: Stream | None = None
 
 
+class ParcelsTable(Table):
+    duration: Positive
+    #: The time in which a parcel's air gives way to the background's. Without one, it never does.
+    dilution: Positive | None = None
+    background: Stream = Stream()
+    count: Annotated[int, Field(ge=1, le=MAX_PARTICLES)] = 40
+    #: Of the times at which parcels start. Without one, it is a day.
+    spread: Annotated[Number, Field(ge=0)] | None = None
+
+
 class CellFile(Table):
     """The user's cells stay in their file. The reader fills in what a stored run needs of it."""
 
@@ -85,6 +97,7 @@ class StepTable(Table):
     states: Annotated[CellFile, _as_table("file")] | None = None
     stirred: Stirred | None = None
     flame: FlameTable | None = None
+    parcels: ParcelsTable | None = None
     vary: dict[str, Annotated[Range, _as_table("range")]] = Field({}, max_length=MAX_VARIED)
     steps: Annotated[int, Field(ge=10, le=MAX_FLOW_STEPS)] | None = None
     train: Annotated[int, Field(ge=100, le=MAX_TRAINING_CELLS)] = 80_000
@@ -95,14 +108,14 @@ class StepTable(Table):
         if self.dt[0] > self.dt[1]:
             raise InputError("dt: write [shortest, longest], with the lower value first.")
         if not (self.states or self.kind):
-            raise InputError(
-                'give your own cells, as states = "FILE", or a flow: stirred or flame.'
-            )
+            raise InputError(f'give your own cells, as states = "FILE", or a flow: {FLOWS}.')
         if len(kinds := [key for key in FLOW_KEYS if getattr(self, key)]) > 1:
             raise InputError(f"it has one flow; remove {' or '.join(kinds)}.")
         if not self.kind and (self.vary or self.steps):
             key = "vary" if self.vary else "steps"
-            raise InputError(f"{key} belongs to a flow; add stirred or flame, or remove {key}.")
+            raise InputError(f"{key} belongs to a flow; add {FLOWS}, or remove {key}.")
+        if self.parcels and self.steps:
+            raise InputError("parcels last for their duration; set that, and remove steps.")
         return self
 
     @property
@@ -112,7 +125,7 @@ class StepTable(Table):
 
     @property
     def settable(self) -> list[str]:
-        unused = ("holdout",) * (not self.states) + ("steps",) * (not self.kind)
+        unused = ("holdout",) * (not self.states) + ("steps",) * (self.kind in ("", "parcels"))
         keys = TABLE_KEYS + FLOW_KEYS.get(self.kind, ())
         return [f"step.{key}" for key in keys if key not in unused]
 

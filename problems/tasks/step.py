@@ -9,9 +9,11 @@ import numpy as np
 from problems.flows.cells import Cells
 from problems.flows.conserved import Conserved
 from problems.flows.flow import Flow
+from problems.flows.forcing import Forcing
 from problems.flows.solver import CellSolver
 from problems.kinetics.system import Model
 from problems.major import error_weights, major_species
+from problems.schema.values import Conditions
 from problems.solvers.settings import SolverSettings
 
 
@@ -46,6 +48,8 @@ class StepTask(Model):
     dt: tuple[float, float]
     #: The parameters that differ between cells: the columns of `Cells.values`.
     varied: tuple[str, ...]
+    #: Gives those that follow the time. The rates themselves never depend on it.
+    forcing: Forcing
     #: All that the rates depend on. The others only decide initial values.
     rate_parameters: tuple[str, ...]
     listed_major: tuple[str, ...]
@@ -79,6 +83,16 @@ class StepTask(Model):
     def solver(self, rtol: float, atol: np.ndarray, first_step: float = 1.0) -> CellSolver:
         """A good `atol` is rtol times a hundredth of `typical_size`."""
         return CellSolver(self, self.varied, SolverSettings(rtol, atol, first_step=first_step))
+
+    def values_at(self, times: np.ndarray, conditions: Conditions | None = None) -> np.ndarray:
+        """As in `Cells`, with a row for each time. A condition holds at all times."""
+        system = self.under(conditions).system
+        values = dict(zip(system.parameter_names, system.parameter_values, strict=True))
+        values |= self.forcing.at(times, values) | dict(conditions or {})
+        rows = np.empty((len(times), len(self.varied)))
+        for column, name in enumerate(self.varied):
+            rows[:, column] = values[name]
+        return rows
 
     def parameters_of(self, cells: Cells) -> np.ndarray:
         """All of the system's, with a row per cell."""

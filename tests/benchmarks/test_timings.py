@@ -35,7 +35,8 @@ def test_right_hand_side(timed, name, case):
 
 
 @pytest.mark.parametrize(
-    "name", [n for n in catalog_names() if not n.endswith(("-noisy", "-stirred", "-flame"))]
+    "name",
+    [n for n in catalog_names() if not n.endswith(("-noisy", "-stirred", "-flame", "-parcels"))],
 )
 def test_reference_solve(timed, name):
     problem = problem_named(name)

@@ -21,7 +21,6 @@ from methods.parts.flow.own_flows import extent_for
 from methods.parts.step.rate_check import RateCheck
 from problems.data.flows import FlowSets
 from problems.flows.cells import Cells
-from problems.flows.setup import FlowSetup
 from problems.problem import load_problem
 from problems.tasks import Labelled
 
@@ -152,7 +151,7 @@ def test_the_export_is_tightened_refuses_another_parameter_and_says_why(cli, run
 def test_a_flame_of_its_own_has_about_the_cells_that_a_method_asks_for():
     pytest.importorskip("cantera")
     problem = load_problem("h2-flame")
-    flame = FlowSetup(problem.model, problem.definition.step, False).flow
+    flame = problem.flow_setup().flow
     for cells in (10_000, 400_000):
         extent = extent_for(flame, cells)
         assert extent.particles == 160 and cells <= np.prod(extent) <= 3 * cells

@@ -28,8 +28,8 @@ STIRRED = DATA / "stirred.toml"
 FAULTY = Path(__file__).with_name("faulty_methods.py")
 TROUBLED = Path(__file__).with_name("troubled_methods.py")
 INTERMEDIATE = DATA / "intermediate.toml"
-#: Methane's solver, flames, and a reference for each of many experiments take too long for these.
-SLOW_TO_SET_UP = ("ch4", "h2-flame", "inhibited-enzyme", "rober-series")
+#: Large solvers, flames, and a reference for each of many experiments take too long for these.
+SLOW_TO_SET_UP = ("cb5", "ch4", "h2-flame", "inhibited-enzyme", "rober-series")
 SMALL_PROBLEMS = [name for name in catalog_names() if not name.startswith(SLOW_TO_SET_UP)]
 
 

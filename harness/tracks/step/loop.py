@@ -122,6 +122,16 @@ class Loop:
         of_its_kind = truth.flow.reactor.scores(self._comparison)
         return found | {name: float(value) for name, value in of_its_kind.items()}
 
+    def species_errors(self) -> Scores:
+        """The RMSE of each species that is there and may change, over its root mean square."""
+        scored = self.truth.flow.scored
+        errors, sizes = (rms(y[scored], axis=(0, 1)) for y in (self.errors, self.truth.states))
+        return {
+            name: float(error / size)
+            for name, error, size in zip(self.task.species, errors, sizes, strict=True)
+            if size and name not in self.task.fixed
+        }
+
     def curves(self) -> Arrays:
         truth, scored, (clock, times) = self.truth, self.truth.flow.scored, self.truth.time_axis
         true, errors, shown = truth.states[scored], self.errors[scored], truth.plane.columns[0]
@@ -161,7 +171,9 @@ class Loop:
             true_before,
             found_before,
             truth.cells.dt[:: flow.particles].reshape(-1, flow.reactors),
+            flow.kept + 1,
             flow.scored,
+            truth.major,
             flow.events,
             lambda react: flow.by_reactor(Loop(truth, react, self.keep_alive).states),
         )

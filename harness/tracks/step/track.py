@@ -29,6 +29,7 @@ from problems.data.flows import FlowSets, UnseenFlow
 from problems.data.own_cells import cells_in
 from problems.errors import located
 from problems.problem import Problem
+from problems.schema.step import FLOWS
 from problems.tasks import StepTask
 
 if TYPE_CHECKING:
@@ -53,7 +54,7 @@ class StepTrack(Track[StepCase]):
     name = "step"
     description = "The chemistry step of a flow solver"
     ranking = ("nrmse_flow", "nrmse_change")
-    too_little_tested = "single steps cannot show what adds up in a flow; add stirred or flame"
+    too_little_tested = f"single steps cannot show what adds up in a flow; add {FLOWS}"
     comparisons = ("speed", "curve")
     figures = ("flow",)
     unit = ("cell", "cells")
@@ -163,6 +164,7 @@ class StepTrack(Track[StepCase]):
                 if loop.fault:
                     yield {"nrmse_flow": np.inf}
                     raise NotFiniteError(loop.fault)
+                fit.species_flow_error.update(loop.species_errors())
                 yield loop.scores()
             else:
                 caller(case.answer.cells)

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -79,18 +80,19 @@ class CellStepper(Surrogate):
     def predict(self, times: np.ndarray, conditions: Conditions | None = None) -> np.ndarray:
         """One unmixed cell from the initial values on. The solver adds any part of a step."""
         model, dt = self.task.under(conditions), self.task.dt[1]
-        names = model.system.parameter_names
-        values = model.system.parameter_values[None, list(map(names.index, self.task.varied))]
         steps = (times - model.t_start) / dt
         whole = np.floor(steps + ROUNDING)
         if whole[-1] > MOST_STEPS:
             raise InputError(f"t = {times[-1]:g} takes over {MOST_STEPS:,} steps; end earlier.")
         state, found = model.initial[None], np.empty((len(times), len(model.initial)))
+        middles = model.t_start + dt * (np.arange(whole[-1]) + 0.5)
+        course = iter(self.task.values_at(middles, conditions)[:, None])
         for row, count in enumerate(np.diff(whole, prepend=0).astype(int)):
-            for _ in range(count):
+            for values in islice(course, count):
                 state = self.step(Cells(np.array(state, float), np.array([dt]), values)).states
             found[row] = state[0]
         if (rows := np.flatnonzero(steps - whole > ROUNDING)).size:
-            rest = Cells(found[rows], (steps - whole)[rows] * dt, values.repeat(len(rows), axis=0))
+            left = (steps - whole)[rows] * dt
+            rest = Cells(found[rows], left, self.task.values_at(times[rows] - left / 2, conditions))
             found[rows] = self.solver(REMAINDER_RTOL)(rest)
         return found
