@@ -32,7 +32,7 @@ class CCode(BackEnd[str]):
         """Of `(V *memory, int tables)`. Each table takes a part while its code is still at hand."""
         each = f"for (V *m = memory; m < memory + tables * {program.rows}; m += {program.rows})"
         lines = [
-            f"{each} {part}({', '.join(f'm + {variable.start}' for variable in variables)});"
+            f"{each} {part}({', '.join(f'm + {v.start}' if v else 'NULL' for v in variables)});"
             for routine, variables in calls
             for part in self.parts(routine)
         ]

@@ -27,6 +27,7 @@ from problems.solvers.rosenbrock.step import (
 from problems.solvers.schemes import SCHEMES
 from problems.solvers.settings import SolverSettings
 from problems.solvers.work import MAX_STEPS, STEPS_FACTOR, STEPS_POWER
+from problems.tasks.standalone import LOOSEST_SAFE_RTOL
 
 #: For a cell that has failed once. The first step is a share of dt.
 CAREFUL_RTOL, CAREFUL_FIRST_STEP = 1e-6, 1e-6
@@ -84,7 +85,7 @@ class CSolver:
             "lowest_state": np.where(is_temperature & bool(gas), 0.0, -np.inf),
             "lowest_parameters": lowest + [model.t_start - OVERRUN * model.span] * len(clock),
             "lifted_to": np.where(model.is_signed, -np.inf, 0.0),
-            "loosest": SWITCHING_RTOL if system.has_ramps or system.marks else None,
+            "loosest": SWITCHING_RTOL if system.has_ramps or system.marks else LOOSEST_SAFE_RTOL,
             "longest_share": 1 / FEWEST_WATCHED_STEPS if system.marks else np.inf,
             "first_step": self.first_step,
             **(_gaps(model, varied) if clock else {}),

@@ -17,6 +17,8 @@ from problems.tasks.sizes import nearest_power_of_ten, stated_sizes, typical_siz
 FLOOR = 1e-6
 #: From this tolerance up, three stages are cheaper than six.
 LOOSE_RTOL, LOOSE_SCHEME, TIGHT_SCHEME = 1e-3, "ros3", "rodas"
+#: A looser tolerance counts as this, or an ignition could end hundreds of kelvin off.
+LOOSEST_SAFE_RTOL = 1e-2
 #: As a share of dt.
 FIRST_STEP = 1.0
 #: The second is a share of the smallest initial value.
@@ -24,6 +26,7 @@ SURVEY_RTOL, SURVEY_ATOL = 1e-5, 1e-14
 
 
 def cell_settings(rtol: float, floors: np.ndarray) -> SolverSettings:
+    rtol = min(rtol, LOOSEST_SAFE_RTOL)
     scheme = LOOSE_SCHEME if rtol >= LOOSE_RTOL else TIGHT_SCHEME
     return SolverSettings(rtol, rtol * floors, scheme, first_step=FIRST_STEP)
 

@@ -17,7 +17,7 @@ def run(*command, **options):
     if not shutil.which(command[0]):
         pytest.skip(f"needs {command[0]}")
     done = subprocess.run(command, capture_output=True, text=True, timeout=600, **options)
-    assert done.returncode == 0, done.stdout + done.stderr
+    assert done.returncode == 0, (done.stdout + done.stderr)[:2000]
     return done.stdout
 
 
