@@ -14,7 +14,6 @@ from problems.flows.conserved import Conserved
 from problems.formulas.switch_search import COINCIDENT, INSTANT
 from problems.kinetics.symbolic import Linearised
 from problems.kinetics.system import FEWEST_WATCHED_STEPS, Model
-from problems.solvers.pieces import FEWEST_STEPS
 from problems.solvers.rosenbrock.machine_code import FEWEST_ROUNDS, TOO_LARGE, is_too_large
 from problems.solvers.rosenbrock.retreat import with_retreat
 from problems.solvers.rosenbrock.sparse_lu import SparseLu
@@ -117,6 +116,6 @@ def _gaps(model: Model, varied: Sequence[str]) -> dict[str, np.ndarray]:
             )
     switches = model.switches_until(model.t_end)
     edges = np.array([model.t_start, *switches, model.t_end + OVERRUN * model.span])
-    longest = np.diff(edges) / FEWEST_STEPS if len(switches) else np.array([np.inf])
+    longest = np.diff(edges) / model.fewest_steps if len(switches) else np.array([np.inf])
     bound = model.step_bound if search.drifts else model.watched_step
     return {"edges": edges, "longest_steps": longest.clip(max=bound)}
