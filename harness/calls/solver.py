@@ -8,7 +8,6 @@ from os import PathLike
 from threading import Lock
 from typing import Any
 
-import casadi
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -17,6 +16,7 @@ from harness.calls.threads import share_out, thread_count
 from problems.errors import InputError, located, require_known
 from problems.flows.cells import Cells
 from problems.flows.solver import CellSolver
+from problems.kinetics.symbolic import rate_parameters
 from problems.kinetics.system import Model
 from problems.problem import Problem, load_problem
 from problems.solvers.batches import TrajectorySolver, generate_solver
@@ -70,11 +70,7 @@ class Solver:
     @cached_property
     def parameters(self) -> list[str]:
         """Those that the rates depend on. The others only decide initial values."""
-        system = self._model.system
-        sizes = {"t": 1, "y": len(self.species), "p": len(system.parameter_names)}
-        t, y, p = (casadi.SX.sym(name, size) for name, size in sizes.items())
-        used = casadi.which_depends(system.symbolic_rhs(t, y, p), p, 1, False)
-        return [name for name, is_used in zip(system.parameter_names, used, strict=True) if is_used]
+        return list(rate_parameters(self._model.system))
 
     def step(
         self, /, states: ArrayLike, dt: ArrayLike, *, t: ArrayLike | None = None, **parameters: Any
