@@ -99,9 +99,13 @@ class WorkCurve:
         return sorted(found, key=lambda match: (match.is_less_accurate, match.seconds))
 
     def points(self, matches: Sequence[Match]) -> list[CurvePoint]:
-        """A point to a decade of each scheme, whatever the target, and those of the matches."""
-        ladders = () if self.stopwatch.is_smoke else self._ladders(self.job.variants[:1])
-        settings = [s for first in ladders for s in (first[:6] if first[0].steps else first[3::4])]
+        """Those of the matches, and a few of each scheme, until it has passed the target."""
+        settings = []
+        for ladder in () if self.stopwatch.is_smoke else self._ladders(self.job.variants[:1]):
+            for setting in ladder[:4:3] if ladder[0].steps else ladder[3::8]:
+                settings.append(setting)
+                if self._error(setting, WILD) <= self.job.target:
+                    break
         return [
             CurvePoint(setting.scheme, self.seconds(setting), error)
             for setting in dict.fromkeys([*settings, *(match.setting for match in matches)])

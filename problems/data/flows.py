@@ -13,6 +13,7 @@ from problems.data.off_design import off_design
 from problems.data.own_cells import split_cells
 from problems.errors import InputError, located
 from problems.flows.cells import Cells, React
+from problems.flows.flame import Flame
 from problems.flows.flow import SMOKE_STEPS, BlowUpError, Flow, Steps
 from problems.flows.solver import CellSolver
 from problems.kinetics.system import Model
@@ -34,7 +35,8 @@ STREAMS = {
 #: What scores are taken against is solved more tightly than what a method must pay for.
 SCORED_RTOL, TRAINING_RTOL = 1e-5, 1e-4
 #: As a share of dt. A whole step often passes its test with a small bias, which a flow adds up.
-FIRST_STEP = 0.1
+#: From this one a quiet cell needs just one more step.
+FIRST_STEP = 0.15
 #: Tolerances are absolute below a species' peak. For the pilot, which finds the peaks, they are
 #: below this share of the largest amount.
 PILOT_FLOOR = 1e-6
@@ -46,7 +48,9 @@ MOST_SCREENED = 30_000
 VALIDATION_SHARE = 0.1
 MOST_TEST_CELLS = 10_000
 #: Of the test flow, at most about so many states are kept, from evenly spaced steps.
-MOST_KEPT, MOST_RACED = 120_000, 40_000
+MOST_KEPT = 120_000
+#: And all of its first steps, with so many cells: the slowest solver is judged on those.
+OPENING_CELLS = 40_000
 STIFFNESS_SAMPLES = 50
 #: Of a file's cells for the pilot, and of any for a smoke run.
 PILOT_CELLS, SMOKE_CELLS = 1440, 200
@@ -70,12 +74,18 @@ class UnseenFlow:
         steps = steps or self.steps
         return self.reactor.run(react, self.events(), steps, self.reactors, self.particles)
 
+    def run_raced(self, react: React, steps: int) -> Steps:
+        """Its first `raced_size` cells."""
+        if isinstance(self.reactor, Flame):
+            return self.reactor.run_first(react, self.events(), steps, self.reactors)
+        return self.run(react, steps)
+
     def events(self) -> np.random.Generator:
         return np.random.default_rng(STREAMS[self.stream])
 
     def by_reactor(self, states: np.ndarray) -> np.ndarray:
         """From the shape (..., size, species) to (..., reactors, particles, species)."""
-        return states.reshape(*states.shape[:-2], self.reactors, self.particles, -1)
+        return states.reshape(*states.shape[:-2], -1, self.particles, states.shape[-1])
 
     def aligned(self, found: np.ndarray, true: np.ndarray) -> np.ndarray:
         return self.reactor.aligned(*map(self.by_reactor, (found, true))).reshape(true.shape)
@@ -86,13 +96,30 @@ class UnseenFlow:
 
     @property
     def raced(self) -> int:
-        """So many steps at its beginning decide which tolerance matches a method's error."""
-        return min(max(MOST_RACED // self.size, SMOKE_STEPS), self.steps, self.reactor.steps)
+        """So many steps decide which tolerance matches a method's error.
+
+        Errors take long to add up, so that is all of its usual length, if that can be afforded.
+        """
+        steps = min(self.steps, self.reactor.steps)
+        if isinstance(self.reactor, Flame):
+            return steps
+        return min(steps, max(MOST_KEPT // self.size, SMOKE_STEPS))
+
+    @property
+    def raced_size(self) -> int:
+        """Of flames, the first stands for all."""
+        return self.particles if isinstance(self.reactor, Flame) else self.size
+
+    def weights(self, steps: int) -> np.ndarray:
+        """For those `kept` among so many steps: the share of them that each stands for."""
+        gaps = np.diff(self.kept[self.kept < steps], prepend=-1)
+        return gaps / gaps.sum()
 
     @cached_property
     def kept(self) -> np.ndarray:
         """The steps whose states are kept, counted from 0."""
-        return np.union1d(np.arange(self.raced), self._scored_steps)
+        opening = min(max(OPENING_CELLS // self.size, SMOKE_STEPS), self.raced)
+        return np.union1d(np.arange(opening), self._scored_steps)
 
     @cached_property
     def scored(self) -> np.ndarray:

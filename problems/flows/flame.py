@@ -4,9 +4,9 @@ All cells of a flame have the same mass and move with the gas, so there is no co
 """
 
 from abc import abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -47,6 +47,13 @@ class Start:
     mass: np.ndarray
     #: In which a flame renews itself.
     time_scale: np.ndarray
+
+
+PerFlame = TypeVar("PerFlame", Burners, Start)
+
+
+def _first(arrays: PerFlame) -> PerFlame:
+    return replace(arrays, **{name: array[:1] for name, array in vars(arrays).items()})
 
 
 @dataclass(frozen=True)
@@ -91,12 +98,15 @@ class Flame(Flow):
         particles: int | None = None,
         to_the_edges: bool = False,
     ) -> Steps:
-        burners, start = self._light(self._conditions(random, reactors, to_the_edges))
-        profiles = start.profiles
-        for step in range(1, (steps or self.steps) + 1):
-            dt = self._drawn_dt(random, reactors)
-            cells, profiles = self._step(react, burners, profiles, start.mass, dt, step)
-            yield cells, profiles.reshape(cells.states.shape).copy()
+        lit = self._light(self._conditions(random, reactors, to_the_edges))
+        return self._burn(react, random, steps or self.steps, reactors, *lit)
+
+    def run_first(
+        self, react: React, random: np.random.Generator, steps: int, reactors: int
+    ) -> Steps:
+        """The first of the flames that `run` gives, at the cost of one."""
+        burners, start = self._light(self._conditions(random, reactors, False))
+        return self._burn(react, random, steps, reactors, _first(burners), _first(start))
 
     def extent(self, part: str, count: int) -> Extent:
         flames = (TRAINING_FLAMES if part == "train" else TEST_REACTORS) if self.box else 1
@@ -166,6 +176,22 @@ class Flame(Flow):
     @cached_property
     def _diffusion(self) -> Diffusion:
         return Diffusion.of(self._gas)
+
+    def _burn(
+        self,
+        react: React,
+        random: np.random.Generator,
+        steps: int,
+        reactors: int,
+        burners: Burners,
+        start: Start,
+    ) -> Steps:
+        """Steps are drawn for all `reactors`, however many of them burn."""
+        profiles = start.profiles
+        for step in range(1, steps + 1):
+            dt = self._drawn_dt(random, reactors)[: len(profiles)]
+            cells, profiles = self._step(react, burners, profiles, start.mass, dt, step)
+            yield cells, profiles.reshape(cells.states.shape).copy()
 
     def _step(
         self,

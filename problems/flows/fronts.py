@@ -19,11 +19,12 @@ def position(profiles: np.ndarray) -> np.ndarray:
 
 def resampled(profiles: np.ndarray, places: np.ndarray) -> np.ndarray:
     """At `places` with shape (..., count), by cubics. Beyond its ends a profile is level."""
-    last = profiles.shape[-2] - 1
-    cell, share = np.divmod(np.nan_to_num(places).clip(0, last)[..., None], 1)
-    found, nodes = np.zeros(()), (-1, 0, 1, 2)
+    *shape, count, species = profiles.shape
+    cell, share = np.divmod(np.nan_to_num(places).clip(0, count - 1), 1)
+    firsts = count * np.arange(np.prod(shape, dtype=int)).reshape(*shape, 1)
+    found, nodes, in_a_row = np.zeros(()), (-1, 0, 1, 2), profiles.reshape(-1, species)
     for node in nodes:
         weight = np.prod([(share - k) / (node - k) for k in nodes if k != node], axis=0)
-        rows = (cell.astype(int) + node).clip(0, last)
-        found = found + weight * np.take_along_axis(profiles, rows, axis=-2)
+        rows = firsts + (cell.astype(int) + node).clip(0, count - 1)
+        found = found + weight[..., None] * in_a_row[rows]
     return found

@@ -30,8 +30,8 @@ ROUNDS, SMOKE_ROUNDS, ROUND_STEPS, COARSE_CELLS = 10, 2, 40, 64
 MOST_ROUNDS, EXCESS = 50, 3
 #: Its solver's tolerance, and the mass fraction below which that is absolute.
 RTOL, FLOOR = 1e-2, 1e-3
-#: With fewer steps in a time scale, their splitting slows a flame by over 3%.
-RESOLVING_STEPS = 40
+#: With fewer steps in a time scale, their splitting may slow a flame by over 3%.
+RESOLVING_STEPS = 60
 
 
 @dataclass(frozen=True)

@@ -43,6 +43,25 @@ def test_a_faster_chemistry_shows_in_the_speed_and_profiles_are_aligned(sets):
     assert scores["temperature_worst"] < 6 < np.abs(loop.states - loop.truth.states).max() / 5
 
 
+def test_the_race_sees_an_error_that_comes_late_in_a_flame():
+    changes = {"step.cells": 100, "step.steps": 200, "step.train": 100, "step.dt": 2e-6}
+    sets, calls = FlowSets(load_problem("h2-flame", changes)), []
+    flow = sets.test_flow
+
+    def late(solve, cells):
+        calls.append(len(cells))
+        return solve(replace(cells, dt=cells.dt * (1.05 if len(calls) > 120 else 1)))
+
+    loop = loop_with(sets, flow, late)
+    solver = loop.task.solver(1e-4, 1e-6 * loop.task.typical_size, 0.1)
+    calls.clear()
+    error = loop.truth.error_of(lambda cells: late(solver, cells), flow.raced, 1, lambda: None)
+    assert calls == [100] * 200, "one flame, for all of its length"
+    assert error == pytest.approx(loop.nrmse_until(flow.raced), rel=1e-6)
+    assert error == pytest.approx(loop.scores()["nrmse_flow"], rel=0.5)
+    assert error > 100 * loop.nrmse_until(120)
+
+
 def test_flames_off_design_catch_what_the_test_flames_pass(sets):
     fresh, oxygen = sets.problem.model.initial, sets.problem.model.species.index("O2")
 

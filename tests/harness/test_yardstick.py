@@ -320,7 +320,7 @@ def test_a_stepper_is_timed_per_cell_against_a_solver_as_accurate(monkeypatch, f
     true, size = case.task.solver(1e-7, 1e-9 * case.task.typical_size), case.truth.flow.size
 
     def reacted(cells, error):
-        return true(cells) * (1 + error) if len(cells) <= size else cells.states
+        return (true(cells) if len(cells) <= size else cells.states) * (1 + error)
 
     def make(model, varied, settings):
         def solve(cells):
@@ -354,7 +354,7 @@ def test_a_stepper_is_timed_per_cell_against_a_solver_as_accurate(monkeypatch, f
     assert (scores.seconds_per_cell, scores.speedup) == pytest.approx((ours, 3.75e-5 / ours))
     own_point, *points = scores.curve
     assert (own_point.scheme, own_point.seconds) == ("", pytest.approx(ours))
-    assert sorted(points) == sorted(points, key=lambda point: -point.error) and len(points) > 3
+    assert sorted(points) == sorted(points, key=lambda point: -point.error) and len(points) > 2
 
 
 def test_a_solver_that_is_far_off_is_judged_by_its_hardest_rows_alone(case):

@@ -51,20 +51,25 @@ class TrueFlow:
         label = f"time ({self.time_unit})" if self.time_unit else "time"
         return (label, steps * low) if low == high else ("steps", steps)
 
+    def mean_squares(self, errors: np.ndarray) -> np.ndarray:
+        """Over the particles, of each major species' error as a share of its peak."""
+        return rms(errors[..., self.major] / self.peak[self.major], axis=-2) ** 2
+
     def error_of(
         self, react: React, steps: int, target: float, keep_alive: Callable[[], None]
     ) -> float:
         """As `Loop.nrmse_until`, or a lower bound, once that is above the target."""
-        squares, error = np.zeros(self.major.sum()), 0.0
+        flow, squares, error = self.flow, np.zeros(self.major.sum()), 0.0
+        weights = flow.weights(steps)
+        places = {step: place for place, step in enumerate(flow.kept[: len(weights)].tolist())}
         try:
-            for step, (_, after) in enumerate(self.flow.run(react, steps)):
+            for step, (_, after) in enumerate(flow.run_raced(react, max(places) + 1)):
                 keep_alive()
-                true = self.states[step]
-                shares = (self.flow.aligned(after, true) - true)[:, self.major] / self.peak[
-                    self.major
-                ]
-                squares += rms(shares, axis=0) ** 2
-                error = float(np.sqrt(squares.max() / steps))
+                if step in places:
+                    true = self.states[places[step], : len(after)]
+                    errors = flow.aligned(after, true) - true
+                    squares += weights[places[step]] * self.mean_squares(errors)
+                    error = float(np.sqrt(squares.max()))
                 if error > target and step >= FEWEST_STEPS:
                     break
         except BlowUpError:
@@ -103,14 +108,15 @@ class Loop:
 
     def nrmse(self, places: np.ndarray | slice) -> float:
         """Over these of the kept steps."""
-        major = self.truth.major
-        errors = self.errors[places][..., major]
-        worst = (rms(errors, axis=(0, 1)) / self.truth.peak[major]).max()
+        worst = np.sqrt(self.truth.mean_squares(self.errors[places]).mean(axis=0).max())
         return float(np.nan_to_num(worst, nan=np.inf))
 
     def nrmse_until(self, steps: int) -> float:
-        """At most the flow's `raced` steps, which are all kept."""
-        return self.nrmse(slice(steps))
+        """Of the cells that are raced."""
+        flow = self.truth.flow
+        weights = flow.weights(steps)
+        squares = weights @ self.truth.mean_squares(self.errors[: len(weights), : flow.raced_size])
+        return float(np.nan_to_num(np.sqrt(squares.max()), nan=np.inf))
 
     def scores(self) -> Scores:
         truth, scored = self.truth, self.truth.flow.scored

@@ -43,9 +43,17 @@ def speed_scores(
     fit: FinishedFit,
     investment: float | None,
 ) -> Scores:
-    def in_loop(loop: Loop, steps: int) -> Measure:
+    def in_loop(loop: Loop, steps: int, probes: int) -> Measure:
+        """Many tolerances take the very same steps, which the `probes` show. One runs for all."""
+        probe = _drawn(answer.cells, np.random.default_rng(0), probes)
+        known: dict[int, tuple[float, float]] = {}
+
         def error_of(solve: Call, limit: float) -> float:
-            return loop.truth.error_of(solve, steps, limit, fit.stopwatch.keep_alive)
+            error, followed_to = known.get(answers := hash(solve(probe).tobytes()), (0.0, -1.0))
+            if followed_to < error <= limit:
+                error = loop.truth.error_of(solve, steps, limit, fit.stopwatch.keep_alive)
+                known[answers] = error, limit
+            return error
 
         return error_of, loop.nrmse_until(steps)
 
@@ -57,8 +65,9 @@ def speed_scores(
 
     if loop:
         flow = loop.truth.flow
-        whole = in_loop(loop, flow.raced)
-        brief = in_loop(loop, min(max(CVODE_CELLS // flow.size, CVODE_STEPS), flow.raced))
+        whole = in_loop(loop, flow.raced, BATCH)
+        opening = min(max(CVODE_CELLS // flow.raced_size, CVODE_STEPS), flow.raced)
+        brief = in_loop(loop, opening, CVODE_BATCH)
     else:
         whole = in_one_step(slice(None))
         brief = in_one_step(slice(None, None, -(-len(answer.cells) // CVODE_CELLS)))
