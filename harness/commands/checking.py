@@ -29,7 +29,7 @@ def check_methods(
     kinds = [find_method(name, plugins) for name in names]
     kinds = kinds or [kind for plugin in plugins for kind in plugin_methods(plugin)]
     problems = load_problems(sources, t_end)[0]
-    problems.sort(key=lambda problem: len(problem.model.species))
+    problems.sort(key=lambda problem: len(problem.declared.species))
     with redirect_stdout(sys.stderr):  # stdout is for results, not for what a method prints
         rows = [row for kind in kinds or known.values() for row in _rows(kind, problems, plugins)]
     print_table("Contract check", ["method", "problem", "promise", "verdict"], rows)

@@ -30,7 +30,7 @@ def show_catalog(plugins: Sequence[Plugin]) -> None:
 
 
 def _problem_row(problem: Problem) -> list[str]:
-    size = str(len(problem.model.species))
+    size = str(len(problem.declared.species))
     return [problem.name, ", ".join(problem.tracks), size, problem.definition.description]
 
 

@@ -220,12 +220,6 @@ class Track(ABC, Generic[TrackCase]):
                 found.append(surrogate.predict(times, conditions or None))
         return found
 
-    def next_states(
-        self, problem: Problem, surrogate: "Surrogate", path: Path, strictness: float
-    ) -> Iterable[tuple[np.ndarray, np.ndarray]]:
-        """For `predict --cells`, in blocks: the states, and not 0 where a solver gave one."""
-        raise InputError(f"a run on the {self.name} track takes no cells; see --conditions.")
-
     def withheld(
         self, problem: Problem, surrogate: "Surrogate", times: np.ndarray, states: np.ndarray
     ) -> dict[str, np.ndarray]:

@@ -3,12 +3,14 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import sympy
 
 from problems.formulas.expressions import parse_expression
 from problems.formulas.functions import TIME
+from problems.formulas.tabulated import Tabulated
 from problems.kinetics.parameters import Parameters
 from problems.schema.definition import Definition
 
@@ -22,6 +24,13 @@ class Forcing:
 
     names: tuple[str, ...] = ()
     formulas: Parameters | None = None
+
+    @cached_property
+    def end(self) -> float:
+        """Of the table that ends first."""
+        formulas = self.formulas.formulas.values() if self.formulas else ()
+        ends = (table.times[-1] for formula in formulas for table in formula.atoms(Tabulated))
+        return float(min(ends, default=np.inf))
 
     def at(self, times: np.ndarray, constants: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         """`constants` replace the problem's. Each has one value, or one for each time."""

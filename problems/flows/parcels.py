@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,13 @@ from problems.errors import InputError
 from problems.flows.cells import Cells, React
 from problems.flows.flow import SMOKE_STEPS, Comparison, Extent, Flow, Steps, finite, rms
 from problems.flows.forcing import Forcing
+from problems.formulas.tabulated import ROUNDING
 from problems.schema.step import MAX_FLOW_STEPS, ParcelsTable, Stream
 
-#: The fewest in a flow for training, so that their conditions cover the ranges.
-TRAINING_PARCELS = 250
-PILOT_PARCELS, SMOKE_PARCELS = 8, 10
+FEWEST_PARCELS, SMOKE_PARCELS = 8, 10
+#: So that its conditions cover their ranges, a flow for training has that many parcels, if they
+#: make at most so many times the cells that are wanted.
+TRAINING_PARCELS, MOST_EXCESS = 250, 3
 #: What follows the time is worked out for so many cells at once.
 CELLS_AHEAD = 100_000
 #: The species whose errors have a score of their own.
@@ -50,6 +53,12 @@ class Parcels(Flow):
             raise InputError(
                 f"duration is {self.steps:,} steps of dt; make it 10 to {MAX_FLOW_STEPS:,}."
             )
+        last = self.model.t_start + self._spread + self.table.duration
+        if last > self.forcing.end + ROUNDING * (last - self.model.t_start):
+            raise InputError(
+                f"they run until t = {last:g}, and the table of an input ends at "
+                f"{self.forcing.end:g}. Add rows, or lower duration or spread."
+            )
 
     def run(
         self,
@@ -76,8 +85,9 @@ class Parcels(Flow):
             return Extent(min(SMOKE_STEPS, self.steps), 1, SMOKE_PARCELS)
         if part == "test":
             return Extent(self.steps, 1, self.particles)
-        fewest = TRAINING_PARCELS if part == "train" else PILOT_PARCELS
-        return Extent(self.steps, 1, max(-(-count // self.steps), fewest))
+        enough = -(-count // self.steps)
+        covering = min(MOST_EXCESS * enough, TRAINING_PARCELS) if part == "train" else 0
+        return Extent(self.steps, 1, max(enough, covering, FEWEST_PARCELS))
 
     def scores(self, comparison: Comparison) -> dict[str, Any]:
         true, found = (y[comparison.scored] for y in (comparison.true, comparison.found))
@@ -109,8 +119,10 @@ class Parcels(Flow):
     @property
     def _spread(self) -> float:
         """Of the times at which parcels start."""
-        spread = self.table.spread
-        return min(self.day, self.table.duration) if spread is None else spread
+        if self.table.spread is not None:
+            return self.table.spread
+        spare = self.forcing.end - self.model.t_start - self.table.duration
+        return max(min(self.day, self.table.duration, spare), 0.0)
 
     def _air(self, conditions: np.ndarray) -> list[np.ndarray]:
         """For each parcel: its state at the start, and that of its background."""
@@ -123,22 +135,18 @@ class Parcels(Flow):
         count = len(conditions)
         shares = (random.permutation(count) + random.random(count)) / count
         now = self.model.t_start + self._spread * shares
-        names, parameters = self.model.system.parameter_names, self._parameters(conditions)
-        constants = dict(zip(names, parameters.T, strict=True))
-        differing = {
-            name: column
-            for (name, column), usual in zip(
-                constants.items(), self.model.system.parameter_values, strict=True
-            )
-            if (column != usual).any()
-        }
+        system, parameters = self.model.system, self._parameters(conditions)
+        constants = dict(zip(system.parameter_names, parameters.T, strict=True))
+        differs = (parameters != system.parameter_values).any(axis=0)
+        differing = list(compress(constants, differs))
         ahead = max(CELLS_AHEAD // count, 1)
         for done in range(0, steps, ahead):
             drawn = [self._drawn_dt(random, reactors) for _ in range(min(ahead, steps - done))]
             dt = np.repeat(drawn, count // reactors, axis=1)
             ends = now + dt.cumsum(axis=0)
-            given = {name: np.tile(column, len(dt)) for name, column in differing.items()}
-            forced = self.forcing.at((ends - dt / 2).ravel(), given)
+            given = {name: np.tile(constants[name], len(dt)) for name in differing}
+            # Steps of random length may add up to a little more than the duration.
+            forced = self.forcing.at((ends - dt / 2).clip(max=self.forcing.end).ravel(), given)
             values, now = np.empty((*dt.shape, len(self.varied))), ends[-1]
             for place, name in enumerate(self.varied):
                 values[..., place] = forced.get(name, constants[name]).reshape(-1, count)

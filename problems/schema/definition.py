@@ -166,7 +166,8 @@ class Definition(Table):
         if not isinstance(table, dict) or END in table or not table.get("step"):
             return table
         with located("step"):
-            end = PREDICTED_STEPS * StepTable.model_validate(table["step"]).dt[1]
+            step = StepTable.model_validate(table["step"])
+        end = min(PREDICTED_STEPS * step.dt[1], step.duration)
         return {"tracks": ["step"], "points": PREDICTED_STEPS + 1, END: end} | table
 
     @model_validator(mode="wrap")

@@ -1,5 +1,6 @@
 """The [step] table of a problem file. docs/step.md describes each key."""
 
+import math
 from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
@@ -122,6 +123,11 @@ class StepTable(Table):
     def kind(self) -> str:
         """The key of its flow, or empty."""
         return next((key for key in FLOW_KEYS if getattr(self, key)), "")
+
+    @property
+    def duration(self) -> float:
+        """Of its flow, where the table states one."""
+        return self.parcels.duration if self.parcels else math.inf
 
     @property
     def settable(self) -> list[str]:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import starmap
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -26,7 +25,6 @@ from harness.tracks.track import (
 from problems.answer import Answer
 from problems.data.examples import Mapper
 from problems.data.flows import FlowSets, UnseenFlow
-from problems.data.own_cells import cells_in
 from problems.errors import located
 from problems.problem import Problem
 from problems.schema.step import FLOWS
@@ -135,18 +133,6 @@ class StepTrack(Track[StepCase]):
         with as_fitted(surrogate):
             alone = surrogate.predict(case.grid.copy(), case.answer.conditions[0])
         return {"times": case.grid, "predicted": alone} | case.answer.error_map(predicted)
-
-    def next_states(
-        self, problem: Problem, surrogate: "Surrogate", path: Path, strictness: float
-    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        from methods.parts.flow.guarded_stepper import GuardedStepper
-
-        with as_fitted(surrogate) as caller:
-            for cells in cells_in(path, problem, random=None):
-                if isinstance(surrogate, GuardedStepper):
-                    yield surrogate.judged(cells, strictness)
-                else:
-                    yield caller.step(cells)
 
     def scores(self, case: StepCase, fit: FinishedFit) -> Iterator[Scores]:
         yield {"nrmse_change": case.answer.nrmse_change(fit.predicted)}
