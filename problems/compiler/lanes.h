@@ -9,6 +9,9 @@
 #ifdef __clang__
 #pragma float_control(precise, on)
 #pragma clang fp contract(fast)
+#elif defined(__OPTIMIZE__)
+/* On straight code, GCC's further passes take half as long again and gain nothing. */
+#pragma GCC optimize("O1", "expensive-optimizations", "fp-contract=fast")
 #endif
 
 #include <math.h>
@@ -37,7 +40,8 @@ typedef uint64_t Bits __attribute__((vector_size(8 * LANES)));
 
 #define INLINE static inline __attribute__((always_inline, unused))
 #define APART static __attribute__((noinline, unused))
-#define ROWS __attribute__((unused)) V *restrict
+#define UNUSED __attribute__((unused))
+#define ROWS UNUSED V *restrict
 #define ALL(x) ((double)(x) - (V){0})
 #define WHERE(holds, yes, no) ((V)(((Bits)(holds) & (Bits)(yes)) | (~(Bits)(holds) & (Bits)(no))))
 #define v_floor(x) by_lane1(floor, x)

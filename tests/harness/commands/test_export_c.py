@@ -199,6 +199,24 @@ def test_no_window_in_the_species_is_stepped_over(exported, problem_file, rate, 
     assert after[0] == pytest.approx([0.95, made], rel=1e-3)
 
 
+def test_a_parameter_follows_its_table(exported, problem_file):
+    table = "[parameters]\nJ = { times = [0, 1, 9], values = [0, 2, 1] }"
+    path = problem_file(one_reaction('equation = "-> B", k = "J"', top="t_end = 9", rest=table))
+    after = compiled(exported(path), flags=PLAIN).step([[1, 0]] * 2, [9, 4.5], [[0], [0.5]], 1e-6)
+    assert after[:, 1] == pytest.approx([13, 7.75])
+
+
+def test_a_run_of_the_solver_exports_it_and_a_table_says_that_it_cannot(cli, exported, tmp_path):
+    solving, table = (
+        next((DATA / "format-3/runs").glob(f"*_{name}_*")) for name in ("rodas-step", "isat")
+    )
+    states = np.random.default_rng(0).random((20, 4))
+    after = compiled(exported(solving), flags=PLAIN).step(states, 0.05, rtol=1e-3)
+    assert_close(after, stiffbench.load(solving).step(states, 0.05), 1e-10)
+    assert "isat cannot be exported as C" in cli("export", table, "--c", tmp_path).refusal()
+    assert "keeps its problem" in cli("export", solving, "--c", tmp_path, "--t-end", 1).refusal()
+
+
 def test_names_stay_text(exported, tmp_path):
     names = ['a"*/ \\', "??/ %s {{x}}", "β-pinène!&'", "long" * 40]
     species = "".join(f"{json.dumps(name + ' b')} = 1.0\n" for name in names)
