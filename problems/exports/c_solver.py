@@ -14,6 +14,7 @@ from problems.flows.conserved import Conserved
 from problems.formulas.switch_search import COINCIDENT, INSTANT
 from problems.kinetics.symbolic import Linearised
 from problems.kinetics.system import FEWEST_WATCHED_STEPS, Model
+from problems.readers.flow_cells.gas_cells import HOTTEST
 from problems.solvers.rosenbrock.machine_code import FEWEST_ROUNDS, TOO_LARGE, is_too_large
 from problems.solvers.rosenbrock.retreat import with_retreat
 from problems.solvers.rosenbrock.sparse_lu import SparseLu
@@ -34,6 +35,8 @@ CAREFUL_RTOL, CAREFUL_FIRST_STEP = 1e-6, 1e-6
 SWITCHING_RTOL = 1e-8
 #: A flow's clock may round past the ends of the span by this share of it.
 OVERRUN = 1e-9
+#: Mass fractions that miss 1 by more are no error of a flow solver, but other numbers.
+SUM_SLACK = 0.1
 
 
 @dataclass(frozen=True)
@@ -86,6 +89,7 @@ class CSolver:
             "lifted_to": np.where(model.is_signed, -np.inf, 0.0),
             "loosest": SWITCHING_RTOL if system.has_ramps or system.marks else LOOSEST_SAFE_RTOL,
             "longest_share": 1 / FEWEST_WATCHED_STEPS if system.marks else np.inf,
+            "hottest": max(HOTTEST, 2 * model.initial[0]),
             "first_step": self.first_step,
             **(_gaps(model, varied) if clock else {}),
             **_CONSTANTS,
@@ -96,6 +100,7 @@ _CONSTANTS = {
     "careful_rtol": CAREFUL_RTOL,
     "careful_first_step": CAREFUL_FIRST_STEP,
     "steps_allowed": (STEPS_FACTOR, STEPS_POWER),
+    "sum_slack": SUM_SLACK,
     "most_steps": MAX_STEPS,
     "most_growth": MOST_GROWTH,
     "fewest_rounds": FEWEST_ROUNDS,

@@ -94,7 +94,7 @@ def test_no_ignition_is_skipped_and_no_undershoot_grows(h2):
 
 def test_bad_cells_are_counted_and_keep_their_state(h2):
     states, dt, pressure = heated(h2, [1500.0] * 12), np.full(12, 1e-5), np.full((12, 1), 1e5)
-    states[:4, 0], states[4, 3], states[5, 1:] = [np.nan, -1, 0, 1e200], np.inf, 0
+    states[:4, 0], states[4, 3], states[5, 1:] = [np.nan, -1, 1e-3, 2e4], np.inf, 1
     dt[6:9], pressure[9], dt[10] = [-1e-5, np.nan, np.inf], -1e5, 0
     after, reasons = h2.judged(states, dt, pressure)
     assert reasons.tolist() == [-1] * 10 + [0, 0]
