@@ -1,5 +1,6 @@
 """`stiffbench.solver`. Nothing here imports torch."""
 
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -12,6 +13,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from harness.calls import arrays
+from harness.calls.parameters import require_settable, with_numbers_for
+from harness.calls.stretch import Stretch
 from harness.calls.threads import share_out, thread_count
 from problems.errors import InputError, located, require_known
 from problems.flows.cells import Cells
@@ -23,9 +26,16 @@ from problems.solvers.batches import TrajectorySolver, generate_solver
 from problems.solvers.settings import SolverSettings
 from problems.solvers.signs import CLEARLY_NEGATIVE, with_true_signs
 from problems.solvers.work import SolverError
-from problems.tasks.standalone import FLOOR, cell_settings, tolerance_floors
+from problems.tasks.standalone import (
+    CAREFUL_RTOL,
+    FLOOR,
+    LOOSEST_SAFE_RTOL,
+    MOST_UNDERSHOOT,
+    cell_settings,
+    tolerance_floors,
+)
 
-RTOL, TIGHTEST_RTOL, LOOSEST_RTOL = 1e-6, 1e-13, 0.1
+RTOL, TIGHTEST_RTOL, LOOSEST_RTOL = 1e-6, 1e-13, 0.99
 
 
 def solver(
@@ -37,7 +47,7 @@ def solver(
     floor: float = FLOOR,
 ) -> "Solver":
     """The generated solver. Below `floor` times its size, a species' tolerance is absolute."""
-    rtol = arrays.number("rtol", rtol, TIGHTEST_RTOL, LOOSEST_RTOL)
+    rtol = min(arrays.number("rtol", rtol, TIGHTEST_RTOL, LOOSEST_RTOL), LOOSEST_SAFE_RTOL)
     floor, threads = arrays.number("floor", floor, 1e-100, 1), thread_count(threads)
     if not isinstance(params := params or {}, Mapping):
         raise InputError(f"params must map names to numbers, not be {params!r:.60}.")
@@ -45,27 +55,29 @@ def solver(
     loaded = load_problem(str(problem), changes, default_end=1.0)
     for name in loaded.definition.guessed:
         raise InputError(f"{problem}: {name} is unknown; give it a value in params.")
-    return Solver(loaded, rtol, tolerance_floors(loaded.model, floor), threads)
+    return Solver(loaded, loaded.model, rtol, tolerance_floors(loaded.model, floor), threads)
 
 
 class Solver:
-    """Rows that the machine code fails on go to CVODE, and else raise `UnsolvedError`."""
+    """A row that fails is tried again more tightly, then by CVODE, and then raises an error."""
 
-    def __init__(self, problem: Problem, rtol: float, floors: np.ndarray, threads: int) -> None:
-        self._problem, self._model, self._threads = problem, problem.model, threads
-        self._rtol, self._floors = rtol, floors
+    def __init__(
+        self, problem: Problem, model: Model, rtol: float, floors: np.ndarray, threads: int
+    ) -> None:
+        self._problem, self._model, self._threads = problem, model, threads
+        self._rtol, self._careful_rtol, self._floors = rtol, min(rtol, CAREFUL_RTOL), floors
         #: The columns of a state.
         self.species = list(self._model.species)
         #: The problem's own state.
         self.initial = self._model.initial.copy()
-        #: By the names of the parameters of a call: one for each thread, as each has its memory.
+        #: By the names of a call's parameters: the careful one, and then one for each thread.
         self._cell_solvers: dict[tuple[str, ...], list[CellSolver]] = {}
         self._with_numbers: dict[frozenset[str], Solver] = {}
         self._one_call_at_a_time = Lock()
         generate_solver(self._model, rtol, rtol * floors)  # once, and not in each thread
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Solver, (self._problem, self._rtol, self._floors, self._threads)
+        return Solver, (self._problem, self._model, self._rtol, self._floors, self._threads)
 
     @cached_property
     def parameters(self) -> list[str]:
@@ -100,8 +112,8 @@ class Solver:
         if not (formulas := frozenset(defined.difference(self._model.system.parameter_names))):
             return self
         if formulas not in self._with_numbers:
-            problem = self._problem.changed(dict.fromkeys(formulas, 1.0))
-            self._with_numbers[formulas] = Solver(problem, self._rtol, self._floors, self._threads)
+            model, effort = with_numbers_for(formulas, self._problem), (self._rtol, self._floors)
+            self._with_numbers[formulas] = Solver(self._problem, model, *effort, self._threads)
         return self._with_numbers[formulas]
 
     def _step(self, states: Any, dt: Any, t: Any, parameters: Mapping[str, Any]) -> np.ndarray:
@@ -111,41 +123,46 @@ class Solver:
         count = len(states := arrays.cell_states(model, states))
         columns = arrays.cell_parameters(model, parameters, count)
         cells = Cells(states, arrays.cell_steps(dt, count), arrays.table(columns, count))
-        solvers, after = self._solvers_for(tuple(columns)), np.empty(states.shape)
+        cells, (careful, *solvers) = cells.lifted(model), self._solvers_for(tuple(columns))
         starts = None if t is None else arrays.per_row("t", t, count)
         if model.system.depends_on_time:
             if starts is None:
                 raise InputError("the rates depend on time; give the cells' start time as t.")
-            return self._step_in_time(cells.lifted(model), tuple(columns), starts)
+            return self._step_in_time(cells, tuple(columns), starts)
+        after = np.empty(states.shape)
 
         def work(solve: CellSolver, rows: slice) -> None:
-            after[rows] = solve(cells[rows])
+            after[rows], failed = solve.first_try(cells[rows])
+            after[rows][failed] = np.nan
 
         share_out(work, solvers, count)
+        lowest = np.where(model.is_signed, -np.inf, -MOST_UNDERSHOOT * self._rtol * self._floors)
+        if len(again := np.flatnonzero(~(after >= lowest).all(axis=1))):
+            after[again] = careful(cells[again])
         return after
 
     def _solvers_for(self, varied: tuple[str, ...]) -> list[CellSolver]:
         if varied not in self._cell_solvers:
-            require_known("parameter of the rates", varied, self.parameters if varied else ())
-            for name in sorted(self._model.start_rules.following(varied) - {*varied}):
-                if name in self.parameters:
-                    raise InputError(f"{name} follows from another by at_start; give it too.")
-            settings = cell_settings(self._rtol, self._floors)
-            solvers = [CellSolver(self._model, varied, settings) for _ in range(self._threads)]
-            self._cell_solvers[varied] = solvers
+            require_settable(self._model, varied)
+            self._cell_solvers[varied] = [
+                CellSolver(self._model, varied, cell_settings(rtol, self._floors))
+                for rtol in [self._careful_rtol, *[self._rtol] * self._threads]
+            ]
         return self._cell_solvers[varied]
 
     def _step_in_time(
         self, cells: Cells, varied: tuple[str, ...], starts: np.ndarray
     ) -> np.ndarray:
         """Cells with the same start and end are trajectories, which stop at the same switches."""
-        after, parameters = cells.states.copy(), cells.parameters(self._model, varied)
-        spans = np.column_stack([starts, starts + cells.dt])
-        for start, end in np.unique(spans[spans[:, 1] > starts], axis=0).tolist():
-            rows = (spans == (start, end)).all(axis=1)
-            # The span bounds the solver's steps, so it keeps its length.
-            model = replace(self._model, t_start=start, t_end=max(end, start + self._model.span))
-            after[rows] = self._solved(model, np.array([end]), after[rows], parameters[rows])[:, 0]
+        model, ends = self._model, starts + cells.dt
+        after, parameters = cells.states.copy(), cells.parameters(model, varied)
+        first, last = starts.min(initial=model.t_start), ends.max(initial=model.t_end)
+        whole, together = replace(model, t_start=first, t_end=last), defaultdict(list)
+        for row in np.flatnonzero(ends > starts):
+            together[starts[row], ends[row]].append(row)
+        for (start, end), rows in together.items():
+            stretch, times = Stretch.of(whole, start, end), np.array([end])
+            after[rows] = self._solved(stretch, times, after[rows], parameters[rows])[:, 0]
         return after
 
     def _trajectories(self, times: Any, conditions: Mapping[str, Any]) -> np.ndarray:
@@ -174,8 +191,10 @@ class Solver:
         self, model: Model, times: np.ndarray, initial: np.ndarray, parameters: np.ndarray
     ) -> np.ndarray:
         """With NaN in the rows that fail."""
-        settings = SolverSettings(self._rtol, self._rtol * self._floors)
-        solvers = [TrajectorySolver(model, times, settings) for _ in range(self._threads)]
+        careful, *solvers = (
+            TrajectorySolver(model, times, SolverSettings(rtol, rtol * self._floors))
+            for rtol in [self._careful_rtol, *[self._rtol] * self._threads]
+        )
         states = np.full((len(initial), len(times), len(self.species)), np.nan)
 
         def work(solve: TrajectorySolver, rows: slice) -> None:
@@ -185,5 +204,5 @@ class Solver:
         share_out(work, solvers, len(initial))
         for row in np.flatnonzero(~np.isfinite(states[:, -1]).all(axis=1)):
             with suppress(SolverError):  # on one thread, as CVODE may share Cantera's gas
-                states[row] = solvers[0](initial[[row]], parameters[[row]])[0]
+                states[row] = careful(initial[[row]], parameters[[row]])[0]
         return states

@@ -108,6 +108,8 @@ class Stored:
     def _cells(self, states: Any, dt: Any, parameters: dict[str, Any]) -> Cells:
         task = self._loaded.stepper.task
         require_known("parameter of the rates", parameters, task.rate_parameters)
+        if missing := [n for n in task.varied if n in task.forcing.names and n not in parameters]:
+            raise InputError(f"give {', '.join(missing):.100}, as a cell has no clock to go by.")
         count = len(states := arrays.cell_states(task, states))
         columns = arrays.cell_parameters(task, parameters, count)
         usual = dict(zip(task.system.parameter_names, task.system.parameter_values, strict=True))

@@ -35,7 +35,7 @@ class CellSolver(BatchSolver):
 
     def __call__(self, cells: Cells) -> np.ndarray:
         cells = cells.lifted(self.model)
-        after, failed = self._first_try(cells)
+        after, failed = self.first_try(cells)
         for row in failed:
             cell, after[row] = cells[row : row + 1], np.nan
             if np.isfinite(cell.states).all():
@@ -44,7 +44,7 @@ class CellSolver(BatchSolver):
                     after[row] = self._by_cvode(cell.states[0], parameters, float(cell.dt[0]))
         return after
 
-    def _first_try(self, cells: Cells) -> tuple[np.ndarray, np.ndarray]:
+    def first_try(self, cells: Cells) -> tuple[np.ndarray, np.ndarray]:
         """By the generated solver alone: the states, and the rows that failed."""
         after, has_failed = np.empty(cells.states.shape), np.ones(len(cells), bool)
         run = self._run_watching if self.model.system.marks else self._run
@@ -53,7 +53,7 @@ class CellSolver(BatchSolver):
             after[part], has_failed[part] = run(cells[part])
         failed = has_failed.nonzero()[0]
         if len(failed) and not self.settings.has_error_control:
-            after[failed], again = self._careful._first_try(cells[failed])
+            after[failed], again = self._careful.first_try(cells[failed])
             failed = failed[again]
         return after, failed
 

@@ -18,7 +18,12 @@ FLOOR = 1e-6
 #: From this tolerance up, three stages are cheaper than six.
 LOOSE_RTOL, LOOSE_SCHEME, TIGHT_SCHEME = 1e-3, "ros3", "rodas"
 #: A looser tolerance counts as this, or an ignition could end hundreds of kelvin off.
-LOOSEST_SAFE_RTOL = 1e-2
+LOOSEST_SAFE_RTOL = 3e-2
+#: For the second try at a cell. At a loose tolerance, CVODE would stride over its ignition.
+CAREFUL_RTOL = 1e-6
+#: A cell gets that try too if an amount ends below zero by so many absolute tolerances. A chain
+#: reaction has then grown an undershoot within the step.
+MOST_UNDERSHOOT = 10
 #: As a share of dt.
 FIRST_STEP = 1.0
 #: The second is a share of the smallest initial value.
@@ -26,7 +31,6 @@ SURVEY_RTOL, SURVEY_ATOL = 1e-5, 1e-14
 
 
 def cell_settings(rtol: float, floors: np.ndarray) -> SolverSettings:
-    rtol = min(rtol, LOOSEST_SAFE_RTOL)
     scheme = LOOSE_SCHEME if rtol >= LOOSE_RTOL else TIGHT_SCHEME
     return SolverSettings(rtol, rtol * floors, scheme, first_step=FIRST_STEP)
 

@@ -70,13 +70,22 @@ def test_arrays_of_any_layout_give_the_same_and_stay_as_they_are(decay):
     assert np.array_equal(pickle.loads(pickle.dumps(decay)).step(states, 0.5), wanted)
 
 
-@pytest.mark.parametrize(("rtol", "kelvin"), [(1e-6, 0.05), (1e-3, 10), (1e-2, 40), (0.1, 100)])
+@pytest.mark.parametrize(("rtol", "kelvin"), [(1e-6, 0.05), (1e-3, 10), (1e-2, 40), (0.5, 40)])
 def test_no_ignition_is_skipped(rtol, kelvin):
     pressures = np.tile([1e5, 3e5], 20)
     before, after = fresh_gas(np.linspace(1150, 2300, 40), pressures, 1e-3)
     found = stiffbench.solver("h2-stirred", rtol).step(before, 1e-3, pressure=pressures)
     assert (after[:, 0] > before[:, 0] + 400).all()
     assert found[:, 0] == pytest.approx(after[:, 0], abs=kelvin)
+
+
+def test_a_cell_that_a_loose_tolerance_fails_on_still_ignites(hydrogen):
+    """In some of these a trace ends a step below zero, and the chain reaction then runs away."""
+    random, states = np.random.default_rng(0), np.tile(hydrogen.initial, (2000, 1))
+    states[:, 0], pressure = random.uniform(980, 1150, 2000), random.uniform(5e4, 1e5, 2000)
+    found = stiffbench.solver("h2-stirred", 3e-2).step(states, 1e-2, pressure=pressure)
+    assert found[:, 0].min() > 2500
+    assert found.min() > -1e-6
 
 
 def test_an_undershoot_is_not_amplified(hydrogen):
@@ -124,6 +133,16 @@ def test_rates_that_depend_on_time_need_the_start_and_see_a_short_pulse():
     assert solver.step(empty[:2], 2, on=[1, -1])[:, 0] == pytest.approx([2000, 0])
     with pytest.raises(InputError, match="start time as t"):
         solver.step(empty, 1)
+
+
+def test_steps_follow_a_table_to_its_end_and_no_further(problem_file):
+    text = 't_end = 4\nreactions = [{ equation = "-> B", rate = "J" }]\n[species]\nB = 0\n'
+    path = problem_file(text + '[parameters]\nJ = { table = "j.csv" }')
+    path.with_name("j.csv").write_text("t,J\n0,0\n2,2\n4,0")
+    solver = stiffbench.solver(path)
+    assert solver.step(np.zeros((3, 1)), 1, t=[0, 1.5, 3])[:, 0] == pytest.approx([0.5, 1.75, 0.5])
+    with pytest.raises(InputError, match="says nothing of t = 5"):
+        solver.step([0], 1, t=4)
 
 
 def test_what_blows_up_is_named_and_the_rest_is_kept(problem_file):
