@@ -38,7 +38,7 @@ def generate(
     function = sympy.lambdify(
         list(safe.values()),
         [expression.xreplace(safe) for expression in expressions],
-        modules=[functions | {"Undefined": lambda x: x * np.nan}],
+        modules=[functions | {"Undefined": lambda x: x * np.nan, "Total": lambda *x: sum(x)}],
         cse=True,
         docstring_limit=0,
     )

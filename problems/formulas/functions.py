@@ -87,6 +87,13 @@ class Factorial(sympy.Function):
         return sympy.S.Zero
 
 
+class Total(sympy.Function):
+    """A sum of many species, as the MCM's RO2 is. SymPy's own is multiplied out in each rate."""
+
+    def _eval_derivative(self, symbol: sympy.Symbol) -> sympy.Expr:
+        return sympy.Add(*(part.diff(symbol) for part in self.args if part.has(symbol)))
+
+
 class Undefined(sympy.Function):
     """NaN, for a case that a model leaves out. SymPy's own would spread to the other cases."""
 

@@ -1,10 +1,21 @@
 """Rewrites rates so that solvers can follow them where a species runs out or meets a threshold."""
 
 from collections.abc import Collection, Mapping, Sequence
+from functools import lru_cache
 
 import sympy
 
-from problems.formulas.functions import Exp, Floor, Larger, Step, Undefined, Where, number, size
+from problems.formulas.functions import (
+    Exp,
+    Floor,
+    Larger,
+    Step,
+    Total,
+    Undefined,
+    Where,
+    number,
+    size,
+)
 from problems.formulas.tabulated import Tabulated
 
 #: Keeps a fractional power real, and its slope finite.
@@ -19,16 +30,16 @@ FINEST_RAMP = 1e-8
 Tolerances = Mapping[sympy.Symbol, sympy.Expr]
 
 
-def is_curved(factor: sympy.Expr, amount: sympy.Symbol) -> bool:
-    """Whether it is more than a polynomial in `amount` between its switches."""
-    if factor.is_Atom or isinstance(factor, Step) or not factor.has(amount):
-        return False
-    if isinstance(factor, Where):
-        return any(is_curved(branch, amount) for branch in factor.args[1:])
+@lru_cache(maxsize=2**16)
+def curved_in(factor: sympy.Expr) -> frozenset[sympy.Symbol]:
+    """The symbols in which it is more than a polynomial between its switches."""
+    if factor.is_Atom or isinstance(factor, Step):
+        return frozenset()
     if factor.is_Pow and factor.exp.is_Integer and factor.exp > 0:
-        return is_curved(factor.base, amount)
-    is_plain = isinstance(factor, sympy.Add | sympy.Mul | Larger)
-    return not is_plain or any(is_curved(part, amount) for part in factor.args)
+        return curved_in(factor.base)
+    if not isinstance(factor, sympy.Add | sympy.Mul | Larger | Total | Where):
+        return frozenset(factor.free_symbols)
+    return frozenset().union(*map(curved_in, factor.args[isinstance(factor, Where) :]))
 
 
 def continued_below_zero(
@@ -164,7 +175,7 @@ def vanishes_with(node: sympy.Expr, amount: sympy.Symbol) -> bool:
         return parts[2] and (parts[0] or parts[1])
     if node.is_Mul:
         return any(parts)
-    return isinstance(node, sympy.Add | Larger | Step | sympy.tanh) and all(parts)
+    return isinstance(node, sympy.Add | Total | Larger | Step | sympy.tanh) and all(parts)
 
 
 def is_never_negative(node: sympy.Expr, symbols: Collection[sympy.Symbol]) -> bool:
@@ -177,9 +188,10 @@ def is_never_negative(node: sympy.Expr, symbols: Collection[sympy.Symbol]) -> bo
         return bool(node.values.min() >= 0)
     parts = [is_never_negative(part, symbols) for part in node.args]
     if node.is_Pow:
-        return parts[0] or bool(node.exp.is_even)
+        is_root = node.exp.is_Number and not float(node.exp).is_integer()
+        return parts[0] or bool(node.exp.is_even or is_root)
     if isinstance(node, Where):
         return all(parts[1:])
     if isinstance(node, Larger):
         return any(parts)
-    return isinstance(node, sympy.Add | sympy.Mul | sympy.tanh | Floor) and all(parts)
+    return isinstance(node, sympy.Add | Total | sympy.Mul | sympy.tanh | Floor) and all(parts)

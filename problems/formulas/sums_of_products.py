@@ -5,7 +5,7 @@ number of operations, and so the size of torch's graph, the same for 3 reactions
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from itertools import pairwise
 from operator import mul
@@ -99,7 +99,7 @@ class SumsOfProducts:
         by_state[..., parameters_end:constants_end] = self.constants
         steady_end = constants_end + len(self.steady)
         if self.steady:
-            by_state[..., constants_end:steady_end] = self._steady_values(parameters)
+            by_state[..., constants_end:steady_end] = self.steady_values(parameters)
         if self.moving:
             with np.errstate(all="ignore"):  # as in a branch that is not taken
                 values = self._formulas("moving", "numpy")(np.float64(t), *table[self.input_rows])
@@ -107,7 +107,7 @@ class SumsOfProducts:
                 table[index] = value
         return reduce(mul, table.take(self.factor_rows, axis=0))
 
-    def _steady_values(self, parameters: np.ndarray) -> np.ndarray:
+    def steady_values(self, parameters: np.ndarray) -> np.ndarray:
         key = parameters.tobytes() if parameters.ndim == 1 else None
         if key is None or key != self._kept[0]:
             first = self.bounds[0]
@@ -126,7 +126,7 @@ class SumsOfProducts:
             weights = torch.tensor(self.sparse_weights.toarray())
         batch = y.shape[:-1]
         is_given = isinstance(parameters, np.ndarray)  # and so not being fitted
-        steady = [y.new_tensor(self._steady_values(parameters))] if is_given and self.steady else []
+        steady = [y.new_tensor(self.steady_values(parameters))] if is_given and self.steady else []
         parameters = torch.as_tensor(parameters, dtype=y.dtype, device=y.device)
         parts = [y, *(part.expand(*batch, -1) for part in (parameters, constants, *steady))]
         table = torch.cat([part.movedim(-1, 0) for part in parts])
@@ -141,13 +141,17 @@ class SumsOfProducts:
         sums = weights @ reduce(mul, factors.unbind())
         return sums.T.reshape(*batch, len(sums))
 
-    def of_symbols(self, t: Any, y: Any, parameters: Any) -> Any:
-        """As a column of CasADi expressions."""
+    def of_symbols(
+        self, t: Any, y: Any, parameters: Any, given: Mapping[sympy.Expr, Any] | None = None
+    ) -> Any:
+        """As a column of CasADi expressions. Those that are `given` stand in for moving factors."""
         import casadi
 
         table = [*y.nonzeros(), *parameters.nonzeros(), *self.constants.tolist()]
         for kind in ("steady", "moving"):
             table += self._formulas(kind, "casadi")(t, *(table[row] for row in self.input_rows))
+        for factor, symbol in (given or {}).items():
+            table[self.moving.index(factor) - len(self.moving)] = symbol
         products = [reduce(mul, (table[row] for row in rows)) for rows in self.factor_rows.T]
         return casadi.DM(sparse.csc_matrix(self.sparse_weights)) @ casadi.vertcat(*products)
 

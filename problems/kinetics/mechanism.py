@@ -12,7 +12,7 @@ from scipy import sparse
 
 from problems.formulas import near_zero
 from problems.formulas.equations import Equation
-from problems.formulas.functions import TIME, gated, number
+from problems.formulas.functions import TIME, Total, gated, number
 from problems.formulas.marks import Marks, MarkSearch
 from problems.formulas.overflow import without_overflow
 from problems.formulas.sums_of_products import Product, SumsOfProducts
@@ -41,13 +41,18 @@ class Reaction:
 
     @classmethod
     def mass_action(cls, equation: Equation, k: sympy.Expr) -> "Reaction":
-        factors = [k]
+        totals, others = sympy.sift(sympy.Mul.make_args(k), _is_total, binary=True)
+        factors = [sympy.Mul(*others), *totals] if totals else [k]
         for name, order in equation.reactants.items():
             if order.is_integer() and order <= HIGHEST_REPEATED_ORDER:
                 factors += [sympy.Symbol(name)] * int(order)
             else:
                 factors.append(sympy.Symbol(name) ** number(order))
         return cls.with_rate(equation, *factors)
+
+
+def _is_total(factor: sympy.Expr) -> bool:
+    return isinstance(factor, Total)
 
 
 class Mechanism(System):
@@ -94,16 +99,27 @@ class Mechanism(System):
         return self._rhs
 
     def symbolic_rhs(self, t: Any, y: Any, parameters: Any, *shared: Any) -> Any:
-        return self._rhs.of_symbols(t, y, parameters)
+        return self._rhs.of_symbols(t, y, parameters, dict(zip(self._totals, shared, strict=False)))
+
+    def symbolic_shared(self, y: Any, parameters: Any) -> list[Any]:
+        return [sum(y[self._state[symbol]] for symbol in total.args) for total in self._totals]
 
     @property
     def keeps_signs(self) -> bool:
         values = zip(self._constants, self.parameter_values, strict=True)
         symbols = self._amounts | {symbol for symbol, value in values if value >= 0}
+        steady = {factor: index for index, factor in enumerate(self._rhs.steady)}
+
+        def is_never_negative(factor: sympy.Expr) -> bool:
+            return near_zero.is_never_negative(factor, symbols) or (
+                factor in steady
+                and self._rhs.steady_values(self.parameter_values)[steady[factor]] >= 0
+            )
+
         for reaction in self._reactions:
             changes = {sympy.Symbol(name): n for name, n in reaction.changes.items()}
             if (amounts := changes.keys() & self._amounts) and not (
-                all(near_zero.is_never_negative(factor, symbols) for factor in reaction.factors)
+                all(map(is_never_negative, reaction.factors))
                 and all(
                     any(near_zero.vanishes_with(factor, amount) for factor in reaction.factors)
                     for amount in amounts
@@ -176,12 +192,22 @@ class Mechanism(System):
         values = self._values()
         finite = [without_overflow(rate, values) for rate in rates]
         self._rhs = self._sums(finite, changes, len(index))
-        self._jacobian = self._sums(*self._product_rule(finite, changes), len(index) ** 2)
+        self._terms = finite, changes
+        self._totals = [f for f in self._rhs.moving if _is_total(f) and {*f.args} <= {*self._state}]
+        #: Copies share it. It is filled when needed, as compiled solvers derive their own.
+        self._derived: list[SumsOfProducts] = []
         pairs = zip(rates, self._reactions, strict=True)
         is_curved = any(list(rate) != list(reaction.factors) for rate, reaction in pairs)
         self.is_sharp = is_curved or bool(self._feedback)
         self._is_softened = False
         self._softer: dict[tuple[float, bytes], Self] = {}
+
+    @property
+    def _jacobian(self) -> SumsOfProducts:
+        if not self._derived:
+            entries = self._product_rule(*self._terms)
+            self._derived.append(self._sums(*entries, len(self.species) ** 2))
+        return self._derived[0]
 
     def _evaluate(
         self, sums: SumsOfProducts, t: "float | Array", y: Array, parameters: "Array | None"
@@ -197,8 +223,7 @@ class Mechanism(System):
             {
                 (amount, factor)
                 for factor in reaction.factors
-                for amount in factor.free_symbols & self._amounts
-                if near_zero.is_curved(factor, amount)
+                for amount in near_zero.curved_in(factor) & self._amounts
             }
             for reaction in self._reactions
         ]
@@ -227,6 +252,11 @@ class Mechanism(System):
         for rate, change in zip(rates, changes, strict=True):
             for position, factor in enumerate(rate):
                 others = [*rate[:position], *rate[position + 1 :]]
+                if others and factor in self._totals:
+                    derivatives.append(others)
+                    columns = [self._state[symbol] for symbol in factor.args]
+                    entries.append({r * count + c: n for r, n in change.items() for c in columns})
+                    continue
                 for symbol in sorted((s for s in factor.free_symbols if s in self._state), key=str):
                     is_bare = factor == symbol and others
                     derivatives.append(others if is_bare else [*others, factor.diff(symbol)])

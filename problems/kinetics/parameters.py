@@ -11,7 +11,7 @@ import sympy
 from problems.errors import InputError, located, require_known
 from problems.formulas.codegen import generate
 from problems.formulas.expressions import parse_expression
-from problems.formulas.functions import TIME, number
+from problems.formulas.functions import TIME, Total, number
 from problems.formulas.tabulated import Tabulated
 from problems.kinetics.start_rules import StartRules
 from problems.schema.definition import Definition
@@ -21,6 +21,8 @@ from problems.schema.series import Series
 #: Parameters defined by other parameters can double an expression at every level.
 MAX_EXPANDED_SIZE = 20_000
 MAX_EXPANDED_DEPTH = 100
+#: A parameter that sums so many species is worked out once for all the rates that hold it.
+FEWEST_IN_A_TOTAL = 20
 
 
 class Parameters:
@@ -32,6 +34,7 @@ class Parameters:
         self.symbols = {name: sympy.Symbol(name) for name in [*self.species, *texts]}
         self.constants: dict[str, float] = {}
         self.formulas: dict[sympy.Symbol, sympy.Expr] = {}
+        self.initial = dict(definition.species)
         parsed = {}
         for name, text in texts.items():
             with located(f"parameters: {name}"):
@@ -46,8 +49,7 @@ class Parameters:
         with located("parameters"):
             for symbol in in_order_of_need(parsed):
                 with located(symbol):
-                    self.formulas[symbol] = self._expand(parsed[symbol])
-        self.initial = dict(definition.species)
+                    self.formulas[symbol] = self._totalled(self._expand(parsed[symbol]))
         self._t_start = definition.t_start
         with located("at_start"):
             self.start_rules = self._start_rules(definition.at_start, {})
@@ -101,6 +103,14 @@ class Parameters:
                 formula = self.written_out(text).xreplace({TIME: number(self._t_start)})
             formulas[self.symbols[name]] = formula
         return StartRules({symbol.name: formulas[symbol] for symbol in in_order_of_need(formulas)})
+
+    def _totalled(self, formula: sympy.Expr) -> sympy.Expr:
+        terms = formula.args if formula.is_Add else ()
+        parts = [x for term in terms for x in (term.args if isinstance(term, Total) else [term])]
+        are_species = all(x.is_Symbol and x.name in self.initial for x in parts)
+        if are_species and FEWEST_IN_A_TOTAL <= len(parts) == len(set(parts)):
+            return Total(*parts)
+        return formula
 
     def _expand(self, expression: sympy.Expr) -> sympy.Expr:
         @cache

@@ -46,7 +46,7 @@ def for_any_span(
     span = casadi.SX.sym("span")
     rates = span * system.symbolic_rhs(casadi.SX(0), x * scale, p) / scale
     ode = {"x": x, "p": casadi.vertcat(p, span), "ode": rates}
-    solve = _cvode(system, ode, unit, rtol, scale, math.inf)
+    solve = _Cvode(system, ode, rtol, scale).through(unit, math.inf)
     return lambda initial, parameters, span: solve(initial, np.append(parameters, span))[-1]
 
 
@@ -58,7 +58,7 @@ def _in_one_go(
     x, p = casadi.SX.sym("x", len(atol)), casadi.SX.sym("p", len(system.parameter_names))
     scale = atol / rtol
     ode = {"x": x, "p": p, "ode": system.symbolic_rhs(casadi.SX(0), x * scale, p) / scale}
-    return _cvode(system, ode, times - times[0], rtol, scale, max_step)
+    return _Cvode(system, ode, rtol, scale).through(times - times[0], max_step)
 
 
 def _in_pieces(
@@ -94,10 +94,11 @@ def _across(system: Any, rtol: float, atol: np.ndarray) -> Across:
     t, scale = casadi.fmin(casadi.fmax(start + length * s, first), last), atol / rtol
     rates = length * system.symbolic_rhs(t, x * scale, p) / scale
     ode = {"t": s, "x": x, "p": casadi.vertcat(p, place), "ode": rates}
+    plain = _Cvode(system, ode, rtol, scale)
 
     @lru_cache(maxsize=1024)
     def integrator(shares: tuple[float, ...], longest: float) -> Compiled:
-        return _cvode(system, ode, np.array([0, *shares]), rtol, scale, longest)
+        return plain.through(np.array([0, *shares]), longest)
 
     def across(parameters: np.ndarray, piece: Piece, state: np.ndarray) -> np.ndarray:
         length = piece.times[-1]
@@ -107,9 +108,8 @@ def _across(system: Any, rtol: float, atol: np.ndarray) -> Across:
         if on_step := piece.on_step:
             # CVODE works out an integrand once in each step that it accepts.
             log = _calling(lambda share: on_step(share * length))
-            solve = _cvode(
-                system, ode | {"quad": log(s)}, np.append(0, shares), rtol, scale, longest
-            )
+            logging = _Cvode(system, ode | {"quad": log(s)}, rtol, scale)
+            solve = logging.through(np.append(0, shares), longest)
         else:
             solve = integrator(tuple(shares), longest)
         values = np.append(parameters, [piece.start, length, *piece.interior])
@@ -136,61 +136,66 @@ def _calling(function: Callable[[float], object]) -> Any:
     return calling
 
 
-def _cvode(
-    system: System,
-    ode: dict[str, Any],
-    times: np.ndarray,
-    rtol: float,
-    scale: np.ndarray,
-    max_step: float,
-) -> Compiled:
+class _Cvode:
     """CasADi takes one absolute tolerance, so `ode` has each species in units of its `scale`."""
-    import casadi
 
-    species, parameters = ode["x"].numel(), ode["p"].numel()
-    options: dict[str, Any] = {"reltol": rtol, "abstol": rtol}
-    options["max_num_steps"] = step_cap(times, rtol, max_step)
-    options |= {"disable_internal_warnings": True, "show_eval_warnings": False}
-    if system.has_ramps:  # or a stale, huge Jacobian would pass for convergence
-        options["nonlin_conv_coeff"] = 1e-4
-    # CasADi takes outputs within 1e-9 of each other for the same, so time gets a smaller unit.
-    unit = 2.0 ** min(math.floor(math.log2(np.diff(times).min() * 1e6)), 0)
-    if math.isfinite(max_step):
-        options["max_step_size"] = max_step / unit
-    t = ode.get("t", casadi.SX.sym("t"))
-    ode = ode | {"t": t, "ode": unit * casadi.substitute(ode["ode"], t, unit * t)}
-    if "quad" in ode:
-        ode["quad"] = casadi.substitute(ode["quad"], t, unit * t)
-    order: Any = slice(None)
-    # The QR also breaks down where squares underflow, as on the far flank of a pulse.
-    if species > MOST_FOR_QR or system.marks or system.switches.drifts:
-        # Its LU takes the species in the order given.
-        pattern = casadi.jacobian_sparsity(ode["ode"], ode["x"])
-        order, options["linear_solver"] = (pattern + pattern.T).amd(), "csparse"
-        ode |= {"x": ode["x"][order], "ode": ode["ode"][order]}
-    scale, back = scale[order], order if isinstance(order, slice) else np.argsort(order)
-    integrator = casadi.integrator(
-        "cvode", "cvodes", ode, times[0] / unit, times[1:] / unit, options
-    )
+    def __init__(self, system: System, ode: dict[str, Any], rtol: float, scale: np.ndarray) -> None:
+        import casadi
 
-    # It reads and writes these arrays in place; converting CasADi's own would double the time.
-    start, values = np.empty(species), np.empty(parameters)
-    states = np.empty((len(times), species))
-    buffer: Any  # CasADi's stubs give the C++ signatures
-    buffer, evaluate = integrator.buffer()
-    buffer.set_arg(integrator.index_in("x0"), start.data)
-    buffer.set_arg(integrator.index_in("p"), values.data)
-    buffer.set_res(integrator.index_out("xf"), states[1:].reshape(-1).data)
+        options: dict[str, Any] = {"reltol": rtol, "abstol": rtol}
+        options |= {"disable_internal_warnings": True, "show_eval_warnings": False}
+        if system.has_ramps:  # or a stale, huge Jacobian would pass for convergence
+            options["nonlin_conv_coeff"] = 1e-4
+        # CasADi takes outputs within 1e-9 of each other for the same, so time gets a smaller unit.
+        t, unit = ode.get("t", casadi.SX.sym("t")), casadi.SX.sym("unit")
+        ode = ode | {"t": t, "p": casadi.vertcat(ode["p"], unit)}
+        ode["ode"] = unit * casadi.substitute(ode["ode"], t, unit * t)
+        if "quad" in ode:
+            ode["quad"] = casadi.substitute(ode["quad"], t, unit * t)
+        order: Any = slice(None)
+        # The QR also breaks down where squares underflow, as on the far flank of a pulse.
+        if len(scale) > MOST_FOR_QR or system.marks or system.switches.drifts:
+            # Its LU takes the species in the order given.
+            pattern = casadi.jacobian_sparsity(ode["ode"], ode["x"])
+            order, options["linear_solver"] = (pattern + pattern.T).amd(), "csparse"
+            ode |= {"x": ode["x"][order], "ode": ode["ode"][order]}
+        self.ode, self.options, self.order, self.scale = ode, options, order, scale[order]
 
-    def solve(initial: np.ndarray, parameters: np.ndarray) -> np.ndarray:
-        states[0] = start[:] = initial[order] / scale
-        values[:] = parameters
-        try:
-            evaluate()
-        except RuntimeError:
-            raise SolverError("CVODE gave up") from None
-        if buffer.ret() or not np.isfinite(states[-1]).all():
-            raise SolverError("CVODE gave up")
-        return (states * scale)[:, back]
+    def through(self, times: np.ndarray, max_step: float) -> Compiled:
+        import casadi
 
-    return solve
+        order, scale = self.order, self.scale
+        back = order if isinstance(order, slice) else np.argsort(order)
+        unit = 2.0 ** min(math.floor(math.log2(np.diff(times).min() * 1e6)), 0)
+        limits: dict[str, float] = {
+            "max_num_steps": step_cap(times, self.options["reltol"], max_step)
+        }
+        if math.isfinite(max_step):
+            limits["max_step_size"] = max_step / unit
+        integrator = casadi.integrator(
+            "cvode", "cvodes", self.ode, times[0] / unit, times[1:] / unit, self.options | limits
+        )
+        # Deriving the Jacobian again, for other times, would take longer than solving does.
+        self.options["cache"] = {n: integrator.get_function(n) for n in integrator.get_function()}
+
+        # It reads and writes these arrays in place; converting CasADi's own would double the time.
+        start, values = np.empty(len(scale)), np.full(self.ode["p"].numel(), unit)
+        states = np.empty((len(times), len(scale)))
+        buffer: Any  # CasADi's stubs give the C++ signatures
+        buffer, evaluate = integrator.buffer()
+        buffer.set_arg(integrator.index_in("x0"), start.data)
+        buffer.set_arg(integrator.index_in("p"), values.data)
+        buffer.set_res(integrator.index_out("xf"), states[1:].reshape(-1).data)
+
+        def solve(initial: np.ndarray, parameters: np.ndarray) -> np.ndarray:
+            states[0] = start[:] = initial[order] / scale
+            values[:-1] = parameters
+            try:
+                evaluate()
+            except RuntimeError:
+                raise SolverError("CVODE gave up") from None
+            if buffer.ret() or not np.isfinite(states[-1]).all():
+                raise SolverError("CVODE gave up")
+            return (states * scale)[:, back]
+
+        return solve

@@ -1,6 +1,6 @@
 """Reference solutions: solved once, confirmed by an independent solver, and cached."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -16,13 +16,15 @@ from problems.solvers.integrate import has_assimulo, integrate
 from problems.solvers.settings import CVODE, SolverSettings
 from problems.solvers.signs import CLEARLY_NEGATIVE, survey_times
 from problems.solvers.traces import LEAST, OF_A_TRACE, largest_start, seeds, surveyed
-from problems.solvers.work import Budget, SolverError, TrajectoryError, WorkCapError
+from problems.solvers.work import Budget, SolverError, TrajectoryError, WorkCapError, capped
 
 if TYPE_CHECKING:
     from problems.solvers.batches import TrajectorySolver
 
 RADAU_RTOL = 1e-10  # its error estimate is of order 3 and its solution of order 5
 CHECK_RTOL = 1e-12
+#: For a large mechanism, unless its check then fails.
+LARGE_RTOL = 1e-10
 #: Relative and absolute, to check CVODE on a large problem. An ignition needs the last pair.
 QUICK_CHECKS = (1e-8, 1e-10), (1e-12, 1e-15)
 #: The same for a smoke reference, and its evaluations before the usual way takes over.
@@ -53,10 +55,16 @@ PER_SWITCH = 3000
 MOST_SPECIES, MOST_IN_A_SMALL_GAS, MOST_SWITCHES, MOST_TURNS = 30, 100, 4, 30
 #: Beyond so many, CVODE spends its time on starting again at each.
 MOST_RESTARTS = 1000
+#: Up to so many switches, species and evaluations, LSODA checks a large mechanism.
+MOST_FOR_LSODA, MOST_DENSE, MOST_IN_A_CHECK = 100, 1000, 100_000
 GENERATED = "the generated solver"
 
 #: By the name of the solver.
 Solutions = dict[str, np.ndarray]
+#: From a relative tolerance and absolute ones to the states.
+Solve = Callable[[float, np.ndarray], np.ndarray]
+#: Relative tolerances, and absolute ones as shares of each species' peak.
+Levels = Sequence[tuple[float, float]]
 
 
 class NoReferenceError(InputError):
@@ -79,7 +87,7 @@ def _smoke_solution(model: Model, times: np.ndarray) -> np.ndarray:
     """Confirmed as any other, but some digits short of Radau, in a tenth of its time."""
     if 0 < len(model.species) <= MOST_IN_A_SMALL_GAS:
         with suppress(SolverError):
-            return _Compiled(model, times).quickly(Budget(MOST_IN_SMOKE))
+            return _Compiled(model, times).for_smoke()
     return checked_solution(model, times)
 
 
@@ -232,35 +240,55 @@ class _Compiled:
 
     def for_many_switches(self) -> np.ndarray:
         """A one-step method loses nothing by starting again."""
-        states = self._generated(CHECK_RTOL, self._atol(SHALLOW))
-        return self._checked({GENERATED: states}, lambda *limits: {"CVODE": self._cvode(*limits)})
+        states = self._generated(self._rtols[0], self._atol(SHALLOW))
+        return self._checked({GENERATED: states}, "CVODE", self._cvode, QUICK_CHECKS)
 
-    def quickly(self, smoke_budget: Budget | None = None) -> np.ndarray:
-        """By CVODE. With a budget, LSODA checks it, and no solver is generated."""
-        model, is_gas = self.model, self.model.system.own_solver is not None
-        states = self._cvode(CHECK_RTOL, self._atol(DEEP_COMPILED))
+    def for_smoke(self) -> np.ndarray:
+        """No solver is generated."""
+        states = self._cvode(self._rtols[0], self._atol(DEEP_COMPILED))
+        lsoda = partial(_counted, self.model, Budget(MOST_IN_SMOKE), "LSODA", self.survey)
+        levels = QUICK_CHECKS[1:] if self.model.system.own_solver else [SMOKE_CHECK]
+        return self._checked({"CVODE": states}, "LSODA", lsoda, levels)
 
-        def check(rtol: float, atol: np.ndarray) -> Solutions:
-            if smoke_budget:
-                return {"LSODA": _counted(model, smoke_budget, "LSODA", self.survey, rtol, atol)}
-            # A gas's code takes longer to generate than LSODA's dense LU does to run.
-            if not is_gas and _solver(model, self.survey, rtol, atol).code:
-                return {GENERATED: self._generated(rtol, atol)}
-            return {"LSODA": integrate(model, self.survey, "LSODA", rtol, atol)}
+    def quickly(self) -> np.ndarray:
+        for rtol in self._rtols:
+            states = self._cvode(rtol, self._atol(DEEP_COMPILED))
+            for checker in self._checkers(is_last=rtol == self._rtols[-1]):
+                try:
+                    return self._checked({"CVODE": states}, *checker)
+                except SolverError as error:
+                    fault = error
+        raise fault
 
-        levels = [SMOKE_CHECK] if smoke_budget and not is_gas else QUICK_CHECKS[is_gas:]
-        return self._checked({"CVODE": states}, check, levels)
+    @property
+    def _rtols(self) -> tuple[float, ...]:
+        """Fast equilibria, which large mechanisms tend to have, blur the last digits of a rate."""
+        is_large = len(self.model.species) > MOST_SPECIES and not self.model.system.own_solver
+        return (LARGE_RTOL, CHECK_RTOL) if is_large else (CHECK_RTOL,)
 
-    def _checked(
-        self,
-        solution: Solutions,
-        check: Callable[[float, np.ndarray], Solutions],
-        levels: Sequence[tuple[float, float]] = QUICK_CHECKS,
-    ) -> np.ndarray:
+    def _checkers(self, is_last: bool) -> Iterator[tuple[str, Solve, Levels]]:
+        """Long rates take longer to generate a solver for than LSODA's dense LU does to run."""
+        model, levels = self.model, QUICK_CHECKS if is_last else QUICK_CHECKS[:1]
+        lsoda = partial(integrate, model, self.survey, "LSODA")
+        if model.system.own_solver:
+            yield "LSODA", lsoda, QUICK_CHECKS[1:]
+            return
+        is_smooth = not (model.system.watched or model.system.is_sharp)
+        has_few_stops = is_smooth and len(model.switches_until(self.times[-1])) <= MOST_FOR_LSODA
+        if not is_last and has_few_stops and len(model.species) <= MOST_DENSE:
+            # It follows no trace. Should one matter, it disagrees, and the next takes over.
+            rhs, atol = capped(model.system.rhs, MOST_IN_A_CHECK), self.peak * levels[0][1]
+            yield "LSODA", lambda rtol, _: lsoda(rtol, atol, rhs), levels
+        if _solver(model, self.survey, QUICK_CHECKS[0][0], self._atol(QUICK_CHECKS[0][1])).code:
+            yield GENERATED, self._generated, levels
+        else:
+            yield "LSODA", lsoda, levels
+
+    def _checked(self, solution: Solutions, name: str, check: Solve, levels: Levels) -> np.ndarray:
         """At one level of tolerances after the other, until they agree."""
         for rtol, depth in levels:
             try:
-                return self._confirmed(solution | check(rtol, self._atol(depth)))
+                return self._confirmed(solution | {name: check(rtol, self._atol(depth))})
             except SolverError as error:
                 fault = error
         raise fault

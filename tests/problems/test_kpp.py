@@ -6,8 +6,10 @@ import pytest
 from samples import DATA, ROOT
 from scipy.integrate import solve_ivp
 
+from problems.kinetics.symbolic import Linearised
 from problems.problem import load_problem
 from problems.readers.toml import to_toml
+from problems.solvers.batches import solve_one
 
 SMOG = DATA / "kpp" / "smog.def"
 
@@ -366,3 +368,82 @@ def test_includes_are_found_in_kpps_folder_and_bounded(cli, tmp_path, monkeypatc
     assert "0.def: 8.def, line 2: #LUMP" in cli("inspect", folder / "0.def").refusal()
     (folder / "8.def").write_text("")
     assert "1,000 files" in cli("inspect", folder / "0.def").refusal()
+
+
+CONSTANTS = """MODULE constants
+  USE box_Global, ONLY: C, TEMP
+  INTEGER, PARAMETER :: J_NO2 = 4
+  REAL(dp) :: KA, unused, &
+     H2O
+  REAL(dp), DIMENSION(9) :: J
+CONTAINS
+  REAL(dp) FUNCTION twice(x)
+    twice = 2 * x
+  END FUNCTION
+  SUBROUTINE define(warmth, peroxy)
+    REAL(dp), INTENT(IN) :: warmth, peroxy
+    REAL(dp) :: k
+    k = warmth / 50.
+    KA = k * H2O + peroxy
+    unused = twice(k)
+    CALL light
+  END SUBROUTINE define
+  SUBROUTINE light
+    J(J_NO2) = 2.E0
+  END SUBROUTINE
+END MODULE constants
+"""
+PEROXY = """k = 100.
+RO2 = 0.
+IF (ind_A > 0) RO2 = RO2 + C(ind_A)
+IF (ind_GONE>0) RO2 = RO2 + C(ind_GONE)
+IF (ind_M > 0) RO2 = RO2 + C(ind_M)
+CALL define(TEMP + 50., RO2)"""
+
+
+@pytest.fixture
+def exported(written, tmp_path):
+    """As the MCM's: the rate is k + J(4) * (6 * H2O + RO2), where RO2 = A = 1."""
+    (tmp_path / "Constants.F90").write_text(CONSTANTS)
+    (tmp_path / "box_Global.f90").write_text("MODULE box_Global\nINTEGER :: ind_A = 1\nEND")
+    code = inline("F90_RCONST_USE", "USE constants") + inline("F90_RCONST", PEROXY)
+    return lambda keys, rate="k + J(J_NO2) * KA": written(
+        model(rate, rest=f"#DEFVAR H2O = IGNORE;\n{code}"), keys
+    )
+
+
+def test_a_called_routine_is_read_from_the_module_beside_the_model(cli, exported):
+    assert rates(exported("parameters.H2O = 3"))[1] == pytest.approx(138)
+    assert rates(exported('[parameters]\nH2O = 3\n"J(4)" = 1\nunused = 1'))[1] == pytest.approx(119)
+    found = cli("reference", exported("parameters.H2O = 3", "H2O"), "--param", "H2O=1").csv()
+    assert found.A.iloc[-1] == pytest.approx(exp(-1))
+    assert "Constants.F90, line 15: no plain assignment" in cli("inspect", exported("")).refusal()
+    refusal = cli("inspect", exported("parameters.H2O = 3", "unused")).refusal()
+    assert "twice" in refusal
+
+
+def test_what_a_skipped_routine_sets_is_given_and_the_peroxy_sum_is_kept(cli, exported, tmp_path):
+    skip, rate = 'skip_calls = ["define"]\n[parameters]\n', "KA * RO2"
+    assert "KA is set by code" in cli("inspect", exported(skip, rate)).refusal()
+    assert rates(exported(f'{skip}KA = 5\n"J(J_NO2)" = 1', rate))[1] == pytest.approx(5)
+    (tmp_path / "Constants.F90").unlink()
+    assert rates(exported(f"{skip}KA = 5", rate))[1] == pytest.approx(5)
+
+
+def test_a_routine_that_calls_itself_is_refused(cli, exported, tmp_path):
+    (tmp_path / "Constants.F90").write_text(CONSTANTS.replace("J(J_NO2) = 2.E0", "CALL light"))
+    assert "no recursion" in cli("inspect", exported("")).refusal()
+
+
+def test_a_long_sum_of_species_does_not_fill_the_jacobian(problem_from):
+    names = [f"R{i}" for i in range(32)]
+    steps = ", ".join(f'{{ equation = "{name} -> P", k = "0.5 * RO2" }}' for name in names)
+    species = "".join(f"{name} = {1 / 32}\n" for name in names)
+    total = f'[parameters]\nRO2 = "{" + ".join(names)}"'
+    problem = problem_from(f"t_end = 2\nreactions = [{steps}]\n[species]\nP = 0\n{species}{total}")
+    system, y, end = problem.model.system, np.linspace(1, 2, 33), np.array([2.0])
+    steps = [(system.rhs(0, y + h) - system.rhs(0, y - h)) / 2 for h in np.eye(33)]
+    assert system.jacobian(0, y) == pytest.approx(np.transpose(steps))
+    assert len(Linearised(system).pattern) < 5 * 33
+    assert problem.reference(end)[0, 0] == pytest.approx(0.5, rel=1e-8)
+    assert solve_one(problem.model, end, 1e-8, np.full(33, 1e-12))[0, 0] == pytest.approx(0.5)

@@ -124,7 +124,7 @@ def test_a_table_as_people_save_it_gives_the_same_input(problem_from, fed, table
         ("t,J\n0,1\n60,<LOD\n120,2\n", "'<LOD' is not a number"),
         ("t,NO,NO2\n0,1,1\n120,2,2\n", 'Name it, as in column = "NO"'),
         ("t,J (ug/m3)\n0,1\n120,2\n", "does not convert to ppb"),
-        ("t,J\n0,1\n", "needs 2 to"),
+        ("t,J\n0,1\n", "needs values at two times"),
     ],
 )
 def test_a_table_that_would_need_a_guess_is_refused(cli, fed, table, cause):

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Container
 from dataclasses import dataclass
 
 import numpy as np
@@ -50,6 +51,16 @@ class Chemistry:
                 self._read(item)
         if not self.equations:
             raise InputError("it has no #EQUATIONS; name the file that includes the others.")
+
+    @property
+    def reacting(self) -> set[str]:
+        return {key for one in self.equations for key in one.reactants | one.products}
+
+    def make_way_for(self, parameters: Container[str]) -> None:
+        """The MCM declares a species H2O that is in no equation, beside a variable H2O."""
+        for key in self.names.keys() - self.reacting:
+            if self.names[key] in parameters and f"{key}_" not in self.names:
+                self.names[key] += "_"
 
     def initial(self, key: str, otherwise: str) -> tuple[str, Place | None]:
         default = self._initial.get(self.is_fixed[key]) if key in self.is_fixed else None

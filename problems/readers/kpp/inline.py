@@ -2,12 +2,13 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
 from problems.errors import InputError, located, require_known
 from problems.formulas.expressions import MAX_DEPTH
 from problems.readers.kpp.expressions import INTEGER_TYPE, NAME, REAL_TYPE
+from problems.readers.kpp.modules import Modules, Statement
 from problems.readers.kpp.rate_laws import ACTIVATION, CHANNELS
 from problems.readers.kpp.sections import Place, Sections
 from problems.readers.kpp.statements import listed, statements
@@ -61,6 +62,15 @@ _CALLS = {
     r"\w+ ?\((?:[^=]|[=!<>]=)*\)$",
     "MATLAB": r"^(?!(?:global|disp|fprintf|if|elseif|else|for|while|switch|case|otherwise)\b)\S",
 }
+_CALL = re.compile(r"call (?P<name>\w+) ?(?:\((?P<arguments>.*)\))?", re.IGNORECASE)
+#: KPP's index is 0 for a species that is in no equation.
+_IF_PRESENT = re.compile(
+    r"if ?\( ?ind_(?P<species>\w+) ?(?:>|/=|\.gt\.|\.ne\.) ?0 ?\) ?(?P<rest>.+)", re.IGNORECASE
+)
+#: The MCM's sum of peroxy radicals. Once it is built, a routine only takes it to read it.
+_PEROXY_SUM = re.compile(r"RO2 ?=.*\(ind_.*", re.IGNORECASE)
+#: Of subroutines that are read, in all.
+MOST_CALLS = 100
 
 
 @dataclass(frozen=True)
@@ -88,8 +98,11 @@ class Call:
 
 
 class InlineCode:
-    def __init__(self, sections: Sections) -> None:
-        self._blocks = sections.inline
+    def __init__(
+        self, sections: Sections, reacting: Collection[str], skipped: Collection[str]
+    ) -> None:
+        """The species that are `reacting` and the calls that are `skipped` are in upper case."""
+        self._blocks, self._reacting, self._skipped = sections.inline, reacting, skipped
         for kind, blocks in self._blocks.items():
             with located(blocks[0].place):
                 require_known("kind of #INLINE", [kind], _KINDS)
@@ -97,12 +110,17 @@ class InlineCode:
         self._family = "F90" if self.language == "F77" else self.language
         #: Whether each declaration of a name makes it an integer.
         self._types: dict[str, set[bool]] = defaultdict(set)
-        self._set_by = self._routines()
+        parts = ("GLOBAL", "RCONST_USE", "INIT", "RCONST") if self.language == "F90" else ()
+        self._modules, self._calls = Modules(sections, self._statements(*parts)), 0
+        self._set_by = self._routines(
+            [*self._statements("RATES", "UTIL"), *self._modules.functions]
+        )
         self._set_by_any = set[str]().union(*self._set_by.values())
         self.functions = self._set_by.keys() - {""}
-        declared = self._steps("GLOBAL", "DATA", "RCONST_USE")
+        heads = self._statements("GLOBAL", "DATA", "RCONST_USE")
+        declared = [*self._steps(self._modules.declarations), *self._steps(heads)]
         first = [s for s in declared if isinstance(s, Assignment) or self._aliases(s.text)]
-        init, rconst = list(self._steps("INIT")), list(self._steps("RCONST"))
+        init, rconst = (list(self._steps(self._statements(kind))) for kind in ("INIT", "RCONST"))
         #: What happens once, at the start, and what happens whenever the rates are needed.
         self.at_start = [*first, *init, *filter(_is_saved, rconst)]
         self.at_all_times = [step for step in rconst if not _is_saved(step)]
@@ -119,11 +137,11 @@ class InlineCode:
         word = words[-1 if "%" in name.partition("=")[0] else 0]
         return word if self.language == "C" else word.upper()
 
-    def _routines(self) -> dict[str, set[str]]:
+    def _routines(self, code: Iterable[Statement]) -> dict[str, set[str]]:
         """What each function sets besides its own variables. Subroutines share the name ''."""
         found, routine = {"": set[str]()}, ""
         local, shared = set[str](), set[str]()
-        for text, _ in self._statements("RATES", "UTIL"):
+        for text, _ in code:
             if heading := re.match(_HEADINGS[self._family], text, re.IGNORECASE):
                 routine = (heading["function"] or "").upper()
                 found.setdefault(routine, set())
@@ -137,14 +155,24 @@ class InlineCode:
                 found[routine] |= {n for n in self._targets(text) if self._bare(n) not in private}
         return found
 
-    def _steps(self, *kinds: str) -> Iterator[Assignment | Call]:
-        depth, has_jumped = 0, False
-        for text, place in self._statements(*kinds):
+    def _steps(self, code: Iterable[Statement], runs: bool = True) -> Iterator[Assignment | Call]:
+        """Unless the code surely `runs`, none of its assignments is plain."""
+        depth, has_jumped, has_sum = 0, not runs, False
+        for text, place in code:
             is_plain = depth == 0 and not has_jumped
+            if (guard := _IF_PRESENT.fullmatch(text)) and _ASSIGNMENT.fullmatch(guard["rest"]):
+                if guard["species"].upper() not in self._reacting:
+                    continue
+                text = guard["rest"]
+            has_sum |= bool(_PEROXY_SUM.fullmatch(text))
             head = _DECLARATION.match(text)
             if head:
                 self._declare(head[0], text[head.end() :])
-            if not self._aliases(text) and (head or _ASSIGNMENT.fullmatch(text)):
+            if (call := _CALL.fullmatch(text)) and call[
+                "name"
+            ].upper() in self._modules.subroutines:
+                yield from self._called(call, place, is_plain)
+            elif not self._aliases(text) and (head or _ASSIGNMENT.fullmatch(text)):
                 is_saved = bool(head and (self._family == "F90" or "static" in head[0]))
                 for entity in listed(text[head.end() :]) if head else [text]:
                     for target, formula in self._assignments(entity):
@@ -157,8 +185,27 @@ class InlineCode:
                 targets = self._targets(text)
                 if self._aliases(text) or re.search(rf"(?i){_CALLS[self._family]}", text):
                     yield Call(text, place)
-                    targets += [*re.findall(NAME, text), *sorted(self._set_by_any)]
+                    passed = re.findall(NAME, text)
+                    if call and has_sum:
+                        passed = [name for name in passed if name.upper() != "RO2"]
+                    targets += [*passed, *sorted(self._set_by_any)]
                 yield from (Assignment(target, None, place) for target in targets)
+
+    def _called(self, call: re.Match[str], place: Place, runs: bool) -> Iterator[Assignment | Call]:
+        """The steps of a module's subroutine. Of one that is skipped, they show what it sets."""
+        routine, self._calls = self._modules.subroutines[call["name"].upper()], self._calls + 1
+        heads = (_DECLARATION.match(text) for text, _ in routine.body)
+        entities = (text for head in heads if head for text in listed(head.string[head.end() :]))
+        with located(place):
+            if self._calls > MOST_CALLS:
+                raise InputError(f"at most {MOST_CALLS} calls are followed, and no recursion.")
+            arguments = list(filter(None, listed(call["arguments"] or "")))
+            body = routine.called_with(arguments, list(map(self._bare, entities)))
+        if routine.name.upper() in self._skipped:
+            yield Call(call[0], place)
+            yield from (step for step in self._steps(body, False) if isinstance(step, Assignment))
+        else:
+            yield from self._steps(body, runs)
 
     def _declare(self, head: str, entities: str) -> None:
         if found := re.search(rf"(?i)\b(?:(?:long )?({REAL_TYPE})|{INTEGER_TYPE})\b", head):
@@ -196,7 +243,7 @@ class InlineCode:
     def _aliases(self, text: str) -> bool:
         return bool(re.search(_ALIASES[self._family], text, re.IGNORECASE))
 
-    def _statements(self, *kinds: str) -> Iterator[tuple[str, Place]]:
+    def _statements(self, *kinds: str) -> Iterator[Statement]:
         for kind in kinds:
             for block in self._blocks.get(f"{self.language}_{kind}", []):
                 for text, place in statements(block, self.language):

@@ -68,6 +68,15 @@ class Sections:
         self._files = self._size = 0
         self._scan(self._text_of(path), (path,))
 
+    def fortran_file(self, name: str, user: Place) -> Item | None:
+        """`name`.f90 in any letter case, beside the file that needs it or beside the first."""
+        for folder in ((self._folder / user.file).parent if user.file else None, self._folder):
+            for path in sorted(folder.glob("*.[fF]90")) if folder else ():
+                if path.stem.upper() == name.upper():
+                    with located(file := os.path.relpath(path, self._folder)):
+                        return Item("F90", self._text_of(path), Place(file, 1))
+        return None
+
     def _scan(self, text: str, chain: tuple[Path, ...]) -> None:
         """`chain` ends in this file, after those that include it."""
         line, name = 1, os.path.relpath(chain[-1], self._folder) if len(chain) > 1 else ""

@@ -28,15 +28,22 @@ def kpp_table(path: Path, stated: Mapping[str, Any]) -> dict[str, Any]:
     The result has no t_end where neither gives one.
     """
     sections = Sections(path)
-    chemistry, code = Chemistry(sections.items), InlineCode(sections)
-    tables = [stated.get(key) for key in ("species", "parameters")]
-    supplied = {name: v for table in tables if isinstance(table, dict) for name, v in table.items()}
+    chemistry, skips = Chemistry(sections.items), stated.get(SKIP, [])
+    skipped = list(map(str, skips)) if isinstance(skips, list) else [str(skips)]
+    code = InlineCode(sections, chemistry.reacting, list(map(str.upper, skipped)))
+    amounts, parameters = (
+        table if isinstance(table := stated.get(key), dict) else {}
+        for key in ("species", "parameters")
+    )
+    chemistry.make_way_for(parameters)
+    supplied = amounts | parameters
     span = {name: stated[key] for key, name in _SPAN.items() if key in stated}
     variables = Variables(code, chemistry.names, span | supplied)
     rates, calls = _follow(chemistry, code, variables)
-    _require_skipped(calls, stated.get(SKIP, []))
+    _require_skipped(calls, skipped)
 
-    table = _values(variables, rates, _words(v for key, v in stated.items() if key not in _LABELS))
+    mentioned = _words(value for key, value in stated.items() if key not in _LABELS)
+    table = _values(variables, rates, mentioned | supplied.keys())
     table["species"] = {name: table["species"][name] for name in chemistry.names.values()}
     table["fixed"] = [name for key, name in chemistry.names.items() if chemistry.is_fixed[key]]
     table["reactions"] = [
@@ -101,9 +108,8 @@ def _assign(steps: Sequence[Assignment | Call], variables: Variables) -> list[Ca
     return calls
 
 
-def _require_skipped(calls: Sequence[Call], skipped: object) -> None:
+def _require_skipped(calls: Sequence[Call], names: Sequence[str]) -> None:
     """Only the user can know what such a statement sets, so each must be named."""
-    names = list(map(str, skipped)) if isinstance(skipped, list) else [str(skipped)]
     known = {call.name.upper(): call.name for call in calls}
     with located(SKIP):
         require_known("call", [known.get(name.upper(), name) for name in names], known.values())

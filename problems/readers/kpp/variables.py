@@ -171,7 +171,7 @@ class Variables:
             name = name or _plain(target)
             while name in self._taken:  # KPP lets a variable share its name with a species
                 name += "_"
-        name = self._supplied_names.get(key_of(name), name)
+        name = self._supplied_names.get(key_of(name)) or self._supplied_names.get(key, name)
         return Variable(name, place, is_set_once=self.is_set_once)
 
     def _bind(self, target: str, variable: Variable) -> int:

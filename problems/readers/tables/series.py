@@ -76,5 +76,6 @@ def _in_order(values: dict[int, float], times: dict[int, float], hold: bool) -> 
                 f"line {line} gives t = {times[line]:g} a second value. Keep one; for jumps, set "
                 "hold = true."
             )
-    ordered = sorted(rows)
+    if len(ordered := sorted(rows)) < 2:
+        raise InputError("it needs values at two times or more; add them below the header.")
     return Series(times=ordered, values=[rows[t] for t in ordered], hold=hold)
