@@ -106,6 +106,24 @@ long_flows() {
   pack
 }
 
+flame_speeds() {
+  python results/flame_speeds.py > $published/flame-speeds.md
+}
+
+# The reactor's times go with the root of dt, so that each flow lasts a residence time or more.
+map() {
+  for point in "1e-7 3e-4 3e-5 40 3000" "1e-6 1e-3 1e-4 40 1500" "1e-5 3e-3 3e-4 50 900" \
+    "1e-4 1e-2 1e-3 100 300" "1e-3 3e-2 3e-3 100 300"; do
+    read -r dt residence mixing particles steps <<< "$point"
+    run --problem results/map/hydrogen.toml --problem results/map/methane.toml \
+      --problem results/map/dodecane.toml --method step-net --method isat \
+      --param step.dt="$dt" --param step.residence="$residence" --param step.mixing="$mixing" \
+      --param step.pairing="$mixing" --param step.particles="$particles" --param step.steps="$steps"
+  done
+  pack
+  python results/step_map.py "$work" $published/map.png > $published/map.md
+}
+
 work_precision() {
   run --problem rober --problem pollu --track solve --set steps=300,1000,3000,10000 \
     --set rtol=1e-3,1e-5,1e-7,1e-9 --set marching-pinn.steps=50000 --set dopri5.qss=auto
@@ -136,7 +154,7 @@ benchmarks() {
   cp results/local/benchmarks.md $published
 }
 
-all="main speed tuning causes weighting examples network-sizes paper-recipe cases long-flows work-precision stiffness settling benchmarks"
+all="main speed tuning causes weighting examples network-sizes paper-recipe cases long-flows flame-speeds map work-precision stiffness settling benchmarks"
 for part in ${*:-$all}; do
   work=results/local/publishing/$part
   ${part//-/_}
