@@ -24,7 +24,7 @@ APART = 1.1
 
 
 def read(folder: Path) -> pd.DataFrame:
-    runs = pd.read_csv(folder / "runs.csv")
+    runs = pd.read_csv(folder / "runs.csv").copy()  # in one block, or pandas warns
     runs["dt"] = runs.parameters.str.extract(r"step\.dt=([-+.\de]+)", expand=False).astype(float)
     runs["mark"] = runs.solver_accuracy.map(MARKS).fillna("")
     runs["is_far_off"] = ~(runs.nrmse_flow <= LARGE_ERROR)
