@@ -10,6 +10,7 @@ from problems.kinetics.reactor import Reactor
 from problems.kinetics.system import Model
 from problems.readers.flow_cells.gas_cells import COLDEST, HOTTEST, SUM_SLACK
 from problems.readers.flow_cells.reading import NEGATIVE_SLACK
+from problems.schema.definition import Definition
 
 #: By name, with a number for each row.
 Columns = dict[str, np.ndarray]
@@ -49,10 +50,10 @@ def numbers(name: str, given: Any) -> np.ndarray:
     return array.astype(float, copy=False)
 
 
-def number(name: str, given: Any, low: float, high: float = np.inf) -> float:
+def number(name: str, given: Any, low: float = -np.inf, high: float = np.inf) -> float:
     if (array := numbers(name, given)).ndim or not low <= array <= high:
-        limits = f"from {low:g} " + ("up" if high == np.inf else f"to {high:g}")
-        raise InputError(f"{name} must be a number {limits}, not {given!r:.60}.")
+        limits = f" from {low:g} " + ("up" if high == np.inf else f"to {high:g}")
+        raise InputError(f"{name} must be a number{limits * (low > -np.inf)}, not {given!r:.60}.")
     return float(array)
 
 
@@ -134,8 +135,12 @@ def output_times(given: Any, start: float) -> tuple[np.ndarray, np.ndarray]:
     return np.unique(times.ravel(), return_inverse=True)
 
 
-def condition_columns(model: Model, given: Mapping[str, Any]) -> tuple[Columns, int]:
+def condition_columns(
+    definition: Definition, model: Model, given: Mapping[str, Any]
+) -> tuple[Columns, int]:
     """And how many trajectories they make. A number holds for all."""
+    known = {*model.species, *model.system.parameter_names}
+    require_known("species or parameter", given, filter(known.__contains__, definition.changeable))
     arrays = {name: numbers(name, values) for name, values in given.items()}
     count = max((len(array) for array in arrays.values() if array.ndim), default=1)
     return cell_parameters(model, arrays, count), count

@@ -6,6 +6,7 @@ import numpy as np
 
 from problems.errors import InputError, require_known
 from problems.kinetics.parameters import Parameters
+from problems.kinetics.reactor import Reactor
 from problems.kinetics.symbolic import rate_parameters
 from problems.kinetics.system import Model
 from problems.problem import Problem
@@ -23,6 +24,8 @@ def with_numbers_for(names: Collection[str], problem: Problem) -> Model:
 
 def require_settable(model: Model, varied: Collection[str]) -> None:
     used = rate_parameters(model.system)
+    if isinstance(model.system, Reactor) and "pressure" in {*varied} - {*used}:
+        raise InputError("this gas has a constant volume, so it takes a density, not a pressure.")
     require_known("parameter of the rates", varied, used)
     for name in sorted(model.start_rules.following(varied) & {*used} - {*varied}):
         raise InputError(f"{name} follows from these only at the start; name it too.")

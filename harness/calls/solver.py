@@ -16,7 +16,7 @@ from harness.calls import arrays
 from harness.calls.parameters import require_settable, with_numbers_for
 from harness.calls.stretch import Stretch
 from harness.calls.threads import share_out, thread_count
-from problems.errors import InputError, located, require_known
+from problems.errors import InputError, located
 from problems.flows.cells import Cells
 from problems.flows.solver import CellSolver
 from problems.kinetics.symbolic import rate_parameters
@@ -51,7 +51,7 @@ def solver(
     floor, threads = arrays.number("floor", floor, 1e-100, 1), thread_count(threads)
     if not isinstance(params := params or {}, Mapping):
         raise InputError(f"params must map names to numbers, not be {params!r:.60}.")
-    changes = {str(name): arrays.number(name, value, -np.inf) for name, value in params.items()}
+    changes = {str(name): arrays.number(name, value) for name, value in params.items()}
     loaded = load_problem(str(problem), changes, default_end=1.0)
     for name in loaded.definition.guessed:
         raise InputError(f"{problem}: {name} is unknown; give it a value in params.")
@@ -167,11 +167,8 @@ class Solver:
 
     def _trajectories(self, times: Any, conditions: Mapping[str, Any]) -> np.ndarray:
         model, definition = self._model, self._problem.definition
-        numbers = {*model.species, *model.system.parameter_names}
-        valid = [name for name in definition.changeable if name in numbers]
-        require_known("species or parameter", conditions, valid)
         times, positions = arrays.output_times(times, model.t_start)
-        columns, count = arrays.condition_columns(model, conditions)
+        columns, count = arrays.condition_columns(definition, model, conditions)
         starts = arrays.starts(model, columns, count)
         model = replace(model, t_end=max(model.t_end, times[-1]))
         states = self._solved(model, times, *starts)

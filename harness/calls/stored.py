@@ -90,12 +90,9 @@ class Stored:
         Times and conditions beyond those of the training need `extrapolate`.
         """
         model, problem = self._model, self._loaded.problem
-        numbers = {*model.species, *model.system.parameter_names}
-        valid = [name for name in problem.definition.changeable if name in numbers]
-        require_known("species or parameter", conditions, valid)
         times, positions = arrays.output_times(times, model.t_start)
         check_times(problem, times, extrapolate)
-        columns, count = arrays.condition_columns(model, conditions)
+        columns, count = arrays.condition_columns(problem.definition, model, conditions)
         arrays.starts(model, columns, count)
         rows = enumerate(arrays.table(columns, count).tolist())
         each = {f"row {row}": dict(zip(columns, values, strict=True)) for row, values in rows}

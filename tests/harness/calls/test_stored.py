@@ -72,6 +72,20 @@ def test_what_the_run_does_not_cover_is_refused(run, call, message):
         call(stiffbench.load(stored(run)))
 
 
+def test_a_run_of_parcels_is_given_what_follows_the_time(cli, tmp_path, problem_file):
+    path = problem_file(
+        'reactions = [{ equation = "A -> B", k = "light" }]\n[species]\nA = 1\nB = 0\n'
+        '[parameters]\nlight = "2 + sin(t)"\n[step]\ndt = 0.1\nparcels = { duration = 2 }'
+    )
+    options = "--method", "rodas-step", "--profile", "smoke", "--no-figures", "--jobs", 1
+    assert cli("run", "--problem", path, *options, "--out", tmp_path / "out").code == 0
+    model = stiffbench.load(next(tmp_path.glob("out/runs/*")))
+    found = model.step([[1, 0]] * 2, 0.1, light=[1, 3])
+    assert found[:, 0] == pytest.approx(np.exp([-0.1, -0.3]), rel=1e-3)
+    with pytest.raises(InputError, match="give light"):
+        model.step([1, 0], 0.1)
+
+
 def test_a_packed_run_says_how_to_make_its_weights():
     with pytest.raises(InputError, match="without weights; make them with: stiffbench run"):
         stiffbench.load(DATA / "packed" / "runs" / stored("decay_deeponet").name)
