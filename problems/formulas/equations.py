@@ -1,8 +1,10 @@
 """Parses reaction equations such as `2 B -> B + C`."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+
+import numpy as np
 
 from problems.errors import InputError, unknown_name
 
@@ -41,6 +43,27 @@ def parse_equation(text: str, species: Collection[str]) -> Equation:
     if not reactants and not products:
         raise InputError("the equation names no species; write one as in 'A + B -> C'.")
     return Equation(reactants, products, arrow[0] in _TWO_WAY)
+
+
+def written_reaction(
+    reactants: Mapping[str, float], products: Mapping[str, float], k: str
+) -> dict[str, str]:
+    """As a problem file gives it. A negative product is used up, with no part in the rate."""
+    used_up = {name: -n for name, n in products.items() if n < 0}
+    left = {name: reactants.get(name, 0) + used_up.get(name, 0) for name in (*reactants, *used_up)}
+    right = {name: n for name, n in products.items() if n > 0}
+    text = f"{_written_side(left)} -> {_written_side(right)}".strip()
+    if not used_up:
+        return {"equation": text, "k": k}
+    factors = [f"{s if s.isidentifier() else f'[{s}]'}**{n:g}" for s, n in reactants.items()]
+    return {"equation": text, "rate": " * ".join([k, *factors])}
+
+
+def _written_side(counts: Mapping[str, float]) -> str:
+    return " + ".join(
+        name if n == 1 else f"{np.format_float_positional(n, trim='-')} {name}"
+        for name, n in counts.items()
+    )
 
 
 def _ends_in_a_name(side: str, species: Collection[str]) -> bool:

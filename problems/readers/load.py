@@ -9,6 +9,7 @@ from problems.readers.cantera import cantera_table
 from problems.readers.flow_cells.reading import with_cell_file
 from problems.readers.gas_files import refuse_bare_mechanism
 from problems.readers.kpp.translation import KPP_SUFFIXES, SKIP, kpp_table
+from problems.readers.musicbox.translation import MUSICBOX_SUFFIX, musicbox_table
 from problems.readers.petab.files import is_petab
 from problems.readers.petab.translation import petab_table
 from problems.readers.petab.wrapping import wrapped_learn
@@ -33,6 +34,10 @@ def read_definition(path: Path, t_end: float | None = None) -> Definition:
         table = kpp_table(path, {} if t_end is None else {END: t_end})
         if t_end is None and END not in table:
             raise InputError("no plain assignment gives TEND a value; add --t-end.")
+    elif path.suffix.lower() == MUSICBOX_SUFFIX:
+        table = musicbox_table(path)
+        if t_end is None and END not in table:
+            raise InputError("it has no simulation length; add --t-end.")
     else:
         refuse_bare_mechanism(path)
         table = _with_mechanism(read_table(path), path.parent)
@@ -52,16 +57,18 @@ def _with_mechanism(table: dict[str, Any], folder: Path) -> dict[str, Any]:
             table["learn"] = wrapped_learn(base["learn"], table.get("learn", {}))
     elif "mechanism" in table:
         name = table.pop("mechanism")
-        is_kpp = str(name).lower().endswith(KPP_SUFFIXES)
-        if not (is_kpp or str(name).lower().endswith(SBML_SUFFIXES)):
+        suffix = Path(str(name)).suffix.lower()
+        if suffix not in (*KPP_SUFFIXES, *SBML_SUFFIXES, MUSICBOX_SUFFIX):
             raise InputError(
-                "mechanism: name an SBML or KPP file; a Cantera file goes under [cantera], and a "
-                "PEtab problem under the key petab."
+                "mechanism: name an SBML, KPP or MusicBox file; a Cantera file goes under "
+                "[cantera], and a PEtab problem under the key petab."
             )
         with located(f"mechanism: {name}"):
-            base = kpp_table(folder / name, table) if is_kpp else sbml_table(folder / name)
-        if is_kpp:
-            table.pop(SKIP, None)
+            if suffix in KPP_SUFFIXES:
+                base = kpp_table(folder / name, table)
+                table.pop(SKIP, None)
+            else:
+                base = (sbml_table if suffix in SBML_SUFFIXES else musicbox_table)(folder / name)
     elif "cantera" in table and "at_start" not in table:  # a stored problem has those rules already
         if "species" in table:
             raise InputError("[cantera] brings its own species; remove [species].")

@@ -5,9 +5,8 @@ from collections import Counter
 from collections.abc import Container
 from dataclasses import dataclass
 
-import numpy as np
-
 from problems.errors import InputError, located, unknown_name
+from problems.formulas.equations import written_reaction
 from problems.readers.kpp.sections import Item, Place
 from problems.schema.definition import MAX_REACTIONS, MAX_SPECIES
 
@@ -68,15 +67,11 @@ class Chemistry:
 
     def entry(self, equation: KppEquation, k: str) -> dict[str, str]:
         """As a problem file would write it, with `k` for its rate coefficient."""
-        reactants = equation.reactants
-        used_up = {key: -n for key, n in equation.products.items() if n < 0}
-        left = {key: reactants.get(key, 0) + used_up.get(key, 0) for key in reactants | used_up}
-        right = {key: n for key, n in equation.products.items() if n > 0}
-        text = f"{self._written(left)} -> {self._written(right)}".strip()
-        if not used_up:
-            return {"equation": text, "k": k}
-        factors = [f"{self.names[key]}**{order:g}" for key, order in reactants.items()]
-        return {"equation": text, "rate": " * ".join([k, *factors])}
+        reactants, products = (
+            {self.names[key]: n for key, n in side.items()}
+            for side in (equation.reactants, equation.products)
+        )
+        return written_reaction(reactants, products, k)
 
     def _read(self, item: Item) -> None:
         if item.section.startswith("DEF"):
@@ -140,14 +135,6 @@ class Chemistry:
             error = unknown_name("species", name, self.names.values())
             raise InputError(f"{error} Declare it under #DEFVAR or #DEFFIX.")
         return name.upper()
-
-    def _written(self, counts: dict[str, float]) -> str:
-        return " + ".join(
-            self.names[key]
-            if n == 1
-            else f"{np.format_float_positional(n, trim='-')} {self.names[key]}"
-            for key, n in counts.items()
-        )
 
 
 def _matched(pattern: re.Pattern[str], text: str, example: str) -> re.Match[str]:

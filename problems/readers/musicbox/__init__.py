@@ -1,0 +1,1 @@
+"""NCAR's MusicBox: a mechanism in JSON, with tables of conditions."""
