@@ -56,7 +56,7 @@ class Troe(Reaction):
     kinf_B: FiniteFloat = 0.0
     kinf_C: FiniteFloat = 0.0
     Fc: Size = 0.6
-    N: Size = 1.0
+    N: FiniteFloat = 1.0
 
     def constant(self, properties: Properties) -> str:
         low = f"{_arrhenius(self.k0_A, self.k0_B, self.k0_C)} * {AIR}"
