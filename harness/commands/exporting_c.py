@@ -5,18 +5,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
-
+from harness.calls.parameters import require_settable, with_numbers_for
 from harness.outputs import Kind, replace_file, require_replaceable, starts_with
 from harness.text import message
-from problems.errors import InputError, located, require_known
+from problems.errors import InputError, located
 from problems.exports.c_library import FILES, MARK, CStep, c_library
 from problems.exports.c_solver import CSolver
 from problems.flows.conserved import Conserved
-from problems.kinetics.parameters import Parameters
-from problems.kinetics.symbolic import rate_parameters
 from problems.kinetics.system import Model
-from problems.problem import Problem, load_problem
+from problems.problem import load_problem
 from problems.schema.values import Conditions
 from problems.tasks import standalone
 
@@ -32,7 +29,7 @@ def export_solver(source: str, changes: Conditions, vary: Sequence[str], folder:
     with located(source):
         for name in problem.definition.guessed:
             raise InputError(f"{name} has no value; give it one with --param.")
-        model = _with_numbers_for(vary, problem)
+        model = with_numbers_for(vary, problem)
         schemes = {standalone.LOOSE_SCHEME: standalone.LOOSE_RTOL, standalone.TIGHT_SCHEME: 0.0}
         solver = CSolver(standalone.tolerance_floors(problem.model), standalone.FIRST_STEP, schemes)
         files = c_library(problem.name, model, _varied(model, vary, ()), CStep(solver))
@@ -57,23 +54,11 @@ def export_run(run: Path, plugins: "Sequence[Plugin]", vary: Sequence[str], fold
     _write(folder, files)
 
 
-def _with_numbers_for(names: Sequence[str], problem: Problem) -> Model:
-    """A parameter that is a formula gets its value at the start."""
-    model, formulas = problem.model, Parameters(problem.definition)
-    if not (names := [symbol.name for symbol in formulas.formulas if symbol.name in names]):
-        return model
-    values = formulas.along(names, np.array([model.t_start]), model.initial[None])[0]
-    changed = problem.changed(dict(zip(names, values.tolist(), strict=True))).declared
-    return changed.with_signed([name for name in model.signed if name not in changed.signed])
-
-
 def _varied(model: Model, named: Sequence[str], trained: Sequence[str]) -> list[str]:
-    gas, used = Conserved(model.system).gas, rate_parameters(model.system)
+    gas = Conserved(model.system).gas
     varied = list(dict.fromkeys(named or [*([gas.held] if gas else []), *trained]))
     with located("--vary"):
-        require_known("parameter of the rates", varied, used)
-        for name in sorted(model.start_rules.following(varied) & {*used} - {*varied}):
-            raise InputError(f"{name} follows from these only at the start; name it too.")
+        require_settable(model, varied)
     return varied
 
 

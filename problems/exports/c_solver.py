@@ -27,10 +27,10 @@ from problems.solvers.rosenbrock.step import (
 from problems.solvers.schemes import SCHEMES
 from problems.solvers.settings import SolverSettings
 from problems.solvers.work import MAX_STEPS, STEPS_FACTOR, STEPS_POWER
-from problems.tasks.standalone import LOOSEST_SAFE_RTOL
+from problems.tasks.standalone import CAREFUL_RTOL, LOOSEST_SAFE_RTOL, MOST_UNDERSHOOT
 
-#: For a cell that has failed once. The first step is a share of dt.
-CAREFUL_RTOL, CAREFUL_FIRST_STEP = 1e-6, 1e-6
+#: Of a cell's second try, as a share of dt.
+CAREFUL_FIRST_STEP = 1e-6
 #: The ramps that replace switches in the species are made for one tolerance, and need it.
 SWITCHING_RTOL = 1e-8
 #: A flow's clock may round past the ends of the span by this share of it.
@@ -87,6 +87,7 @@ class CSolver:
             "lowest_state": np.where(is_temperature & bool(gas), 0.0, -np.inf),
             "lowest_parameters": lowest + [model.t_start - OVERRUN * model.span] * len(clock),
             "lifted_to": np.where(model.is_signed, -np.inf, 0.0),
+            "deepest": np.where(model.is_signed, -np.inf, -MOST_UNDERSHOOT * self.floors),
             "loosest": SWITCHING_RTOL if system.has_ramps or system.marks else LOOSEST_SAFE_RTOL,
             "longest_share": 1 / FEWEST_WATCHED_STEPS if system.marks else np.inf,
             "hottest": max(HOTTEST, 2 * model.initial[0]),

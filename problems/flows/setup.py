@@ -77,13 +77,9 @@ class FlowSetup:
 
     @cached_property
     def rate_parameters(self) -> tuple[str, ...]:
-        """The others only decide initial values."""
-        import casadi  # here, so that commands which need no symbols start fast
+        from problems.kinetics.symbolic import rate_parameters  # here, as CasADi is slow to import
 
-        system = self.model.system
-        y, p = casadi.SX.sym("y", len(system.species)), casadi.SX.sym("p", len(self._parameters))
-        used = casadi.which_depends(system.symbolic_rhs(casadi.SX(0), y, p), p, 1, False)
-        return tuple(name for name, is_used in zip(self._parameters, used, strict=True) if is_used)
+        return rate_parameters(self.model.system)
 
     @cached_property
     def varied(self) -> tuple[str, ...]:

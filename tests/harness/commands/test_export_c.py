@@ -92,6 +92,12 @@ def test_no_ignition_is_skipped_and_no_undershoot_grows(h2):
         assert np.abs(h2.step(states, 1e-3, rtol=0.5) - burnt)[:, 0].max() < 5
 
 
+def test_a_trace_that_a_step_flips_below_zero_does_not_run_away(h2):
+    random = np.random.default_rng(0)
+    states, dt = heated(h2, random.uniform(900, 1500, 8000)), 10 ** random.uniform(-5, -2, 8000)
+    assert h2.step(states, dt, random.uniform(3e4, 5e5, (8000, 1)), 1e-2).min() > -1e-6
+
+
 def test_bad_cells_are_counted_and_keep_their_state(h2):
     states, dt, pressure = heated(h2, [1500.0] * 12), np.full(12, 1e-5), np.full((12, 1), 1e5)
     states[:4, 0], states[4, 3], states[5, 1:] = [np.nan, -1, 1e-3, 2e4], np.inf, 1
