@@ -1,6 +1,7 @@
+import math
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import starmap
+from itertools import chain, starmap
 from typing import TYPE_CHECKING, Annotated, ClassVar
 
 import numpy as np
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 MOST_TOLERANCES = 6
 #: Cells that the table is given at a time, while it is filled.
 BATCH = 400
+#: Where conditions vary, so many further flows meet new ones. Each has that share of the steps.
+FURTHER_FLOWS, FURTHER_SHARE = 3, 0.2
 #: A finished table has room for so many more leaves, before it must be moved.
 ROOM = 64
 
@@ -46,7 +49,7 @@ class Isat(Method):
     floor: PositiveFloat = 1e-2
     #: The leaves that a search tries, the nearest first.
     tried: Annotated[int, Field(ge=1, le=1000)] = 16
-    megabytes: PositiveFloat = 64.0
+    megabytes: PositiveFloat = 128.0
 
     def prepare(self, task: StepTask) -> None:
         """Numba compiles a loop when it is first called. This table is thrown away."""
@@ -89,6 +92,10 @@ class Isat(Method):
         if reactor and self.own_cells:
             extent = extent_for(reactor, self.own_cells, "train")
             yield reactor.run(stepper.fill, random, *extent, to_the_edges=True), extent.steps
+            brief = extent._replace(steps=math.ceil(FURTHER_SHARE * extent.steps))
+            flows = (reactor.run(stepper.fill, random, *brief) for _ in range(FURTHER_FLOWS))
+            if reactor.box:
+                yield chain.from_iterable(flows), FURTHER_FLOWS * brief.steps
 
 
 def _follow(lessons: Iterator[object], count: int, monitor: Monitor) -> bool:

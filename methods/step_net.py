@@ -21,6 +21,8 @@ ROUNDS, WITH_OWN_FLOW = 10, (2, 4, 6, 8)
 #: flow and from strange states.
 NEAR, OWN, GUARD_OWN, GUARD_FAR = 0.35, 0.1, 0.1, 0.15
 FEWEST_LABELS = 100
+#: Cells from which the form for short steps takes its scales.
+SURVEYED = 2000
 #: A flow has so many cells for each that is labelled.
 CHOICE = 8
 #: The guard's share of the steps.
@@ -68,7 +70,10 @@ class StepNet(Method):
     def fit(self, task: StepTask, monitor: Monitor) -> CellNetwork:
         model = self.build(task)
         teacher = Teacher(model, np.random.default_rng(monitor.seed))
-        for_guard = int(GUARD_STEPS * self.steps)
+        model.rate_check.calibrate(task.train)
+        if model.rate_check.longest >= task.dt[1]:
+            model.take_short_steps(teacher.usual_and_near(SURVEYED))
+        for_guard = int(GUARD_STEPS * self.steps) if model.guard else 0
         parts = min(MOST_PARTS, math.ceil(self.steps / 20))
         steps = self.steps - for_guard - parts
         known, labels = self._first_lessons(teacher, parts, monitor)
@@ -81,9 +86,10 @@ class StepNet(Method):
             monitor.log(loss.item())
             return loss
 
-        descent.train(monitor.steps(steps, model, NETWORK_TIME), loss_at, monitor)
+        descent.train(
+            monitor.steps(steps, model, NETWORK_TIME if model.guard else 1), loss_at, monitor
+        )
         self._fit_guard(teacher, labels, for_guard, monitor)
-        model.rate_check.calibrate(task.train)
         return model
 
     def _first_lessons(
@@ -113,15 +119,17 @@ class StepNet(Method):
 
     def _fit_guard(self, teacher: Teacher, labels: float, steps: int, monitor: Monitor) -> None:
         """On cells that the network has not learned from."""
-        model, task, random = teacher.model, teacher.task, teacher.random
+        if not (guard := teacher.model.guard):
+            return
+        task, random = teacher.task, teacher.random
         from_flow = round(GUARD_OWN * labels)
         usual = teacher.own_flow(CHOICE * from_flow) or task.validation
         from_its_flow = teacher.solved(picked(task, usual, from_flow, random).cells)
         unseen = from_its_flow.joined(teacher.far(usual, round(GUARD_FAR * labels)))
         errors = unseen.errors(teacher.outputs(unseen.inputs))
-        loss_at = model.guard.start(teacher.clues(unseen.inputs), errors, random)
-        model.guard.descent(steps).train(monitor.steps(steps, None), loss_at, monitor)
+        loss_at = guard.start(teacher.clues(unseen.inputs), errors, random)
+        guard.descent(steps).train(monitor.steps(steps, None), loss_at, monitor)
         count, clues = len(task.species), teacher.clues(teacher.inputs(usual.cells))
         # A solver's cost grows faster with the species than the network's.
         share = min(0.2 / count, 0.01) if self.fallback is None else self.fallback
-        model.guard.set_limit(clues, share, HARMLESS, HARMFUL * math.sqrt(count))
+        guard.set_limit(clues, share, HARMLESS, HARMFUL * math.sqrt(count))

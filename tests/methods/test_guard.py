@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import safetensors.torch
-import torch
 from samples import quiet_monitor
 from scipy.linalg import expm
 
@@ -72,6 +71,14 @@ def run(cli, folder):
     return folder / pd.read_csv(folder / "runs.csv").run[0]
 
 
+@pytest.fixture
+def _slightly_biased(run, monkeypatch):
+    """The run's network then damps each change by a percent or two too much."""
+    weights = load_surrogate(run, []).surrogate.state_dict()
+    weights["network.gates.4.bias"][:3] -= 0.02
+    monkeypatch.setattr(safetensors.torch, "load_file", lambda *_, **__: weights)
+
+
 def test_true_steps_pass_however_stiff_and_a_bias_does_not(task):
     (check := RateCheck(task, task.error_weights)).calibrate(task.train)
     cells = task.validation.cells
@@ -98,6 +105,26 @@ def test_only_steps_that_true_ones_would_pass_are_judged(problem_from):
     assert check.passes(cells, cells.states).tolist() == [False] * 6 + [True] * 4
 
 
+def test_a_short_step_errs_by_a_share_of_its_change_however_slow_the_cell(run, task):
+    """In these cells A and B are down to a ten-thousandth of what the network has seen."""
+    model, states = load_surrogate(run, []).surrogate, task.validation.cells.states[:40].copy()
+    states[:, :2] *= np.logspace(0, -4, 40)[:, None]
+    code, cells = model.compiled, cells_of(states)
+    rates = model.rate_check.rates(states, cells.values)
+    inputs = code.encoded(states, cells.values, cells.dt, rates)[0]
+    (after,) = code.proposed(states, cells.dt, *code.network(inputs))
+    np.testing.assert_allclose((after - states)[:, 0], (states @ EXACT - states)[:, 0], rtol=0.2)
+
+
+def test_the_slowest_cells_are_judged_once_traces_are_heeded(task):
+    (check := RateCheck(task, task.error_weights)).calibrate(task.train)
+    cells = cells_of([[1e-6, 1e-6 / 3e4, 1.0]])
+    assert check.passes(cells, cells.states).all()
+    check.heed_traces(task.train)
+    assert check.passes(cells, cells.states @ EXACT).all()
+    assert not check.passes(cells, cells.states).any()
+
+
 def test_a_biased_table_is_not_trusted(task):
     stepper, cells = Isat().fit(task, quiet_monitor()), task.validation.cells
     assert not stepper.step(cells).fell_back.any()
@@ -108,6 +135,7 @@ def test_a_biased_table_is_not_trusted(task):
     np.testing.assert_allclose(after, cells.states @ EXACT, atol=2e-6)
 
 
+@pytest.mark.usefixtures("_slightly_biased")
 def test_a_user_tightens_the_guard_and_asks_why(cli, run, folder):
     table = pd.read_csv(folder / "cells.csv")
     table.loc[0, "A"] = 5
@@ -122,12 +150,11 @@ def test_a_user_tightens_the_guard_and_asks_why(cli, run, folder):
     assert "--cells" in cli("predict", run, "--why").err
 
 
+@pytest.mark.usefixtures("_slightly_biased")
 def test_the_export_is_tightened_refuses_another_parameter_and_says_why(cli, run, task, tmp_path):
     runtime = pytest.importorskip("onnxruntime")
     model, cells = load_surrogate(run, []).surrogate, task.validation.cells
-    model.guard.limit.fill_(torch.inf)  # which leaves the check against the rates
-    with mock.patch.object(safetensors.torch, "load_file", return_value=model.state_dict()):
-        assert cli("export", run, "--onnx", tmp_path / "why.onnx", "--why").code == 0
+    assert cli("export", run, "--onnx", tmp_path / "why.onnx", "--why").code == 0
     session = runtime.InferenceSession(tmp_path / "why.onnx")
     inputs = {"state": cells.states, "parameters": cells.values, "dt": cells.dt}
 

@@ -14,12 +14,9 @@ from methods.parts.guard import jittered, mixed, strange
 from methods.parts.step.cell_network import CellNetwork
 from problems.flows.cells import Cells
 from problems.flows.flow import BlowUpError
-from problems.formulas.libraries import library
 from problems.tasks import Labelled, StepTask
 
 LABEL_RTOL, LABEL_FIRST_STEP = 1e-3, 0.1
-#: An error in the stretched state counts this much, so traces matter before they have grown.
-TRACE_WEIGHT = 0.3
 #: Of a species' spread.
 JITTER = 0.02
 #: Of the task's cells, no more numbers are kept.
@@ -75,22 +72,25 @@ class Teacher:
     def __init__(self, model: CellNetwork, random: np.random.Generator) -> None:
         self.model, self.task, self.random = model, model.task, random
         self.solve = model.solver(LABEL_RTOL, first_step=LABEL_FIRST_STEP)
-        self.importance = torch.tensor(self.task.error_weights * model.formulas.scales.size)
 
     def lessons(self, examples: Labelled) -> Lessons:
-        """Without the cells that the solver fails on."""
-        examples = _finite(examples)
-        cells, formulas, xp = examples.cells, self.model.formulas, library("torch")
-        y, new, dt = map(torch.tensor, (cells.states, examples.after, cells.dt[:, None]))
-        before, after = formulas.stretched(xp, y), formulas.stretched(xp, new)
-        moves = xp.row(formulas.scales.usual_move)
-        outputs = (after - before) / (moves.where(moves > 0, 1) * formulas.reach(xp, dt))
-        slopes = xp.blend(formulas.is_linear, torch.ones_like(after), 4 * after**3)
-        weights = self.importance * moves * (slopes + TRACE_WEIGHT)
-        return Lessons(self.inputs(cells), outputs.float(), weights.float())
+        outputs, weights = self.model.formulas.lesson(self.model.rate_check, examples)
+        return Lessons(self.inputs(examples.cells), outputs.float(), weights.float())
 
     def solved(self, cells: Cells) -> Lessons:
-        return self.lessons(Labelled(cells, self.solve(cells)))
+        return self.lessons(self.labelled(cells))
+
+    def labelled(self, cells: Cells) -> Labelled:
+        """Without those that the solver fails on."""
+        after = self.solve(cells)
+        rows = np.isfinite(after).all(axis=1)
+        return Labelled(cells[rows], after[rows])
+
+    def usual_and_near(self, count: int) -> Labelled:
+        """About so many of each."""
+        usual = picked(self.task, self.task.train, count, self.random)
+        cells = self.near(usual, len(usual.after))
+        return self.labelled(Cells.joined([usual.cells, cells]))
 
     def near(self, examples: Labelled, count: int) -> Cells:
         """Where the network's own errors, or another flow's mixing, may lead."""
@@ -103,7 +103,7 @@ class Teacher:
         """Only those that the ranges would let through to the guard."""
         cells = self._drawn(examples, 2 * count)
         cells = replace(cells, states=strange(self.task, cells.states, self.random))
-        is_inside = self.model.compiled.encoded(cells.states, cells.values, cells.dt)[1]
+        is_inside = self._encoded(cells)[1]
         return self.solved(cells[np.flatnonzero(is_inside)[:count]])
 
     def own_flow(self, count: int) -> Labelled | None:
@@ -124,20 +124,17 @@ class Teacher:
         return torch.from_numpy(self.model.compiled.network(inputs.numpy())[0])
 
     def inputs(self, cells: Cells) -> Tensor:
-        return torch.from_numpy(
-            self.model.compiled.encoded(cells.states, cells.values, cells.dt)[0]
-        )
+        return torch.from_numpy(self._encoded(cells)[0])
 
     def clues(self, inputs: Tensor) -> Tensor:
         return torch.cat([inputs, self.outputs(inputs)], dim=1)
+
+    def _encoded(self, cells: Cells) -> list[np.ndarray]:
+        rates = self.model.rate_check.rates(cells.states, cells.values)
+        return self.model.compiled.encoded(cells.states, cells.values, cells.dt, rates)
 
     def _drawn(self, examples: Labelled, count: int) -> Cells:
         """Each with any dt in the range, which the user's cells may not cover."""
         odds, (low, high) = change_chances(self.task, examples), self.task.dt
         cells = examples.cells[self.random.choice(len(odds), count, p=odds)]
         return replace(cells, dt=low * (high / low) ** self.random.random(count))
-
-
-def _finite(examples: Labelled) -> Labelled:
-    rows = np.isfinite(examples.after).all(axis=1)
-    return Labelled(examples.cells[rows], examples.after[rows])

@@ -9,9 +9,12 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
+from torch import Tensor, nn
 
 from methods.parts.conservation import conserving
 from methods.parts.guard import linear_columns
+from methods.parts.networks import perceptron
+from methods.parts.step.rate_check import RateCheck
 from problems.formulas.libraries import library
 from problems.tasks import Labelled, StepTask
 from problems.tasks.step import largest_amount
@@ -30,6 +33,8 @@ AT_REST = 1e-8
 ROUNDING = 4e-15
 #: From a temperature that is off by at most this share, two steps of Newton's method do.
 NEAR, NEWTON_STEPS = 0.03, 2
+#: An error in the stretched state counts this much, so traces matter before they have grown.
+TRACE_WEIGHT = 0.3
 
 
 class Scales(NamedTuple):
@@ -103,14 +108,17 @@ class CellFormulas:
         """Slow species move in proportion to dt, and fast ones regardless of it."""
         return xp.sqrt(dt / self.task.dt[1])
 
-    def encoded(self, xp: Any, y: Any, values: Any, dt: Any) -> tuple[Any, Any]:
+    def encoded(self, xp: Any, y: Any, values: Any, dt: Any, rates: Any) -> tuple[Any, Any]:
         """The network's inputs, and whether each lies in its own range."""
         scales, (ranged, shares) = self.scales, self._unscaled(xp, y, values, dt)
         low, high = map(xp.row, scales.limits)
         lowest = xp.row(np.where(self.is_linear, -np.inf, -TRACE))
         is_inside = xp.all_in_row(xp.hstack([ranged >= low, ranged <= high, shares >= lowest]))
-        inputs = (xp.hstack([ranged, shares]) - xp.row(scales.centre)) * xp.row(1 / scales.spread)
-        return inputs, is_inside
+        inputs = xp.hstack([ranged, shares, *self.further_inputs(rates, dt)])
+        return (inputs - xp.row(scales.centre)) * xp.row(1 / scales.spread), is_inside
+
+    def further_inputs(self, rates: Any, dt: Any) -> list[Any]:
+        return []
 
     def rests(self, xp: Any, y: Any, rates: Any, dt: Any) -> Any:
         """By the true rates, as at equilibrium or in cold gas."""
@@ -126,6 +134,23 @@ class CellFormulas:
         square = positive * positive
         new = xp.blend(self.is_linear, z, square * square) * xp.row(self.scales.size)
         return xp.blend(self.scales.usual_move > 0, new, y)
+
+    def lesson(self, check: RateCheck, examples: Labelled) -> tuple[Tensor, Tensor]:
+        """The right outputs, and what turns an error in them into one that compares."""
+        cells, xp = examples.cells, library("torch")
+        y, new, dt = map(torch.tensor, (cells.states, examples.after, cells.dt[:, None]))
+        before, after = self.stretched(xp, y), self.stretched(xp, new)
+        moves = xp.row(self.scales.usual_move)
+        outputs = (after - before) / (moves.where(moves > 0, 1) * self.reach(xp, dt))
+        slopes = xp.blend(self.is_linear, torch.ones_like(after), 4 * after**3)
+        return outputs, check.weights * xp.row(self.scales.size) * moves * (slopes + TRACE_WEIGHT)
+
+    def network(self, hidden: str) -> nn.Module:
+        network = perceptron(len(self.scales.centre), hidden, len(self.task.species), nn.Hardswish)
+        with torch.no_grad():
+            for weight in network[-1].parameters():
+                weight.mul_(0.01)
+        return network
 
     def settled(self, xp: Any, old: Any, new: Any) -> tuple[Any, Any]:
         """Near `new`, with no negative amount, and with what `old` has of all that is conserved."""

@@ -12,10 +12,10 @@ from torch import Tensor, nn
 from methods.parts.emulator import Export
 from methods.parts.flow.guarded_stepper import GuardedStepper, Reason
 from methods.parts.guard import Guard
-from methods.parts.networks import perceptron
 from methods.parts.step.cell_formulas import CellFormulas, Scales
 from methods.parts.step.compiled_layers import CompiledLayers
 from methods.parts.step.rate_check import RateCheck, rates_at
+from methods.parts.step.short_steps import RateResponse, ShortStepFormulas
 from problems.compiler.kernel import Columns, Kernel
 from problems.flows.cells import Cells
 from problems.flows.solver import CellSolver
@@ -33,7 +33,7 @@ SAME_VALUE = 1e-3
 class Compiled:
     """The stages of a step as machine code. A verdict is 1 or 0."""
 
-    def __init__(self, formulas: CellFormulas, network: nn.Sequential, guard: Guard) -> None:
+    def __init__(self, formulas: CellFormulas, network: nn.Module, guard: Guard | None) -> None:
         xp, count, one = library("casadi"), len(formulas.task.species), Columns(1)
         state, values = Columns(count), Columns(len(formulas.task.varied))
 
@@ -41,35 +41,50 @@ class Compiled:
             return lambda *columns: formula(xp, *(column.T for column in columns))
 
         inputs = Columns(len(formulas.scales.centre), "f")
-        self.encoded = Kernel(on_rows(formulas.encoded), [state, values, one], [inputs, one])
+        self.encoded = Kernel(on_rows(formulas.encoded), [state, values, one, state], [inputs, one])
         self.rests = Kernel(on_rows(formulas.rests), [state, state, one], [one])
         self.proposed = Kernel(
             on_rows(formulas.proposed), [state, one, Columns(count, "f")], [state]
         )
         self.settled = Kernel(on_rows(formulas.settled), [state, state], [state, one])
-        self.network = CompiledLayers(network, [inputs.width])
-        self.guard = CompiledLayers(guard.network, [inputs.width, count])
+        is_response = isinstance(network, RateResponse)
+        self.network = (
+            network.compiled() if is_response else CompiledLayers(network, [inputs.width])
+        )
+        self.guard = CompiledLayers(guard.network, [inputs.width, count]) if guard else None
 
 
 class CellNetwork(GuardedStepper):
     def __init__(self, task: StepTask, hidden: str, examples: Labelled) -> None:
         super().__init__(task)
-        self.formulas = CellFormulas.of(task, examples)
-        for name, values in self.formulas.scales._asdict().items():
-            self.register_buffer(name, torch.tensor(values))
-        inputs, outputs = len(self.formulas.scales.centre), len(task.species)
-        self.network = perceptron(inputs, hidden, outputs, nn.Hardswish)
-        with torch.no_grad():
-            for weight in self.network[-1].parameters():
-                weight.mul_(0.01)
-        self.guard = Guard(inputs + outputs, GUARD_HIDDEN)
+        self.hidden = hidden
         # Radicals count in full: a network's bias in them shifts a flame's speed.
         self.rate_check = RateCheck(task, task.error_weights)
+        self._take_form(CellFormulas.of(task, examples))
+
+    @property
+    def has_short_steps(self) -> bool:
+        return isinstance(self.formulas, ShortStepFormulas)
+
+    def take_short_steps(self, examples: Labelled) -> None:
+        """Before the training, if the check judges every step."""
+        self.rate_check.heed_traces(self.task.train)
+        self._take_form(ShortStepFormulas.in_place_of(self.formulas, self.rate_check, examples))
 
     def load(self, weights: Mapping[str, Tensor]) -> None:
+        scales = Scales(*(weights[name].numpy() for name in Scales._fields))
+        is_short = any(name.startswith("network.gates") for name in weights)
+        self._take_form((ShortStepFormulas if is_short else CellFormulas)(self.task, scales))
         super().load(self.rate_check.completed(weights))
-        scales = Scales(*(self.get_buffer(name).numpy() for name in Scales._fields))
-        self.formulas = CellFormulas(self.task, scales)
+
+    def _take_form(self, formulas: CellFormulas) -> None:
+        """With new networks."""
+        self.formulas, self.network = formulas, formulas.network(self.hidden)
+        clues = len(formulas.scales.centre) + len(self.task.species)
+        #: Short steps need none, as the check against the rates judges them all.
+        self.guard = None if self.has_short_steps else Guard(clues, GUARD_HIDDEN)
+        for name, values in formulas.scales._asdict().items():
+            self.register_buffer(name, torch.tensor(values))
         for made in ("compiled", "fallback"):
             self.__dict__.pop(made, None)
 
@@ -103,16 +118,14 @@ class CellNetwork(GuardedStepper):
         """As `_by_network`, in torch. A cell that is not in range keeps its state."""
         xp, formulas, dt = library("torch"), self.formulas, dt[:, None]
         y, strictness = formulas.lifted(xp, state), strictness[:, None].clamp(min=1.0)
-        inputs, is_inside = formulas.encoded(xp, y, parameters, dt)
+        rates = rates_at(xp, self.task, y, parameters)
+        inputs, is_inside = formulas.encoded(xp, y, parameters, dt, rates)
         outputs = self.network(inputs := inputs.float())
         new, holds = formulas.settled(xp, y, formulas.proposed(xp, y, dt, outputs.double()))
-        expected = self.guard.network(torch.cat([inputs, outputs], dim=1))
-        verdicts = {
-            Reason.OUT_OF_RANGE: is_inside,
-            Reason.NOT_CONSERVED: holds,
-            Reason.LARGE_ERROR: expected + strictness.log().float() <= self.guard.limit,
-        }
-        rates = rates_at(xp, self.task, y, parameters)
+        verdicts = {Reason.OUT_OF_RANGE: is_inside, Reason.NOT_CONSERVED: holds}
+        if self.guard:
+            expected = self.guard.network(torch.cat([inputs, outputs], dim=1))
+            verdicts[Reason.LARGE_ERROR] = expected + strictness.log().float() <= self.guard.limit
         if self.rate_check.is_on:
             last = rates_at(xp, self.task, new, parameters)
             verdicts[Reason.AGAINST_RATES] = self.rate_check(new - y, rates, last, dt, strictness)
@@ -158,14 +171,15 @@ class CellNetwork(GuardedStepper):
         code, after, reasons = self.compiled, cells.states.copy(), np.zeros(len(cells), int)
         rates = self.rate_check.rates(cells.states, cells.values)
         moving = np.flatnonzero(code.rests(cells.states, rates, cells.dt)[0] == 0)
-        cells = cells[moving]
-        inputs, is_inside = code.encoded(y := cells.states, cells.values, cells.dt)
+        cells, rates = cells[moving], rates[moving]
+        inputs, is_inside = code.encoded(y := cells.states, cells.values, cells.dt, rates)
         (outputs,) = code.network(inputs)
         new, holds = code.settled(y, *code.proposed(y, cells.dt, outputs))
-        is_small = code.guard(inputs, outputs)[0] <= self.guard.limit.item() - math.log(strictness)
-        follows = self.rate_check.passes(cells, new, strictness, rates[moving])
+        follows = self.rate_check.passes(cells, new, strictness, rates)
         found = np.where(follows, Reason.TRUSTED, Reason.AGAINST_RATES)
-        found[~is_small[:, 0]] = Reason.LARGE_ERROR
+        if self.guard and code.guard:
+            limit = self.guard.limit.item() - math.log(strictness)
+            found[~(code.guard(inputs, outputs)[0][:, 0] <= limit)] = Reason.LARGE_ERROR
         found[holds[:, 0] == 0] = Reason.NOT_CONSERVED
         found[is_inside[:, 0] == 0] = Reason.OUT_OF_RANGE
         after[moving], reasons[moving] = new, found

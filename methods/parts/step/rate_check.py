@@ -1,8 +1,8 @@
 """Checks a short step against the true rates, so that no bias adds up over many of them.
 
 While a species' rate only rises or only falls, its change lies between dt times the rate before
-and dt times the rate after. A stiff species that is off by e misses that span by about e, however
-fast it is, so the check needs no Jacobian.
+and dt times the rate after, which needs no Jacobian. A very fast species misses that span even in
+a good step, but its errors die at once. So it counts only as far as good steps show it to be fit.
 """
 
 import math
@@ -23,9 +23,14 @@ from problems.tasks.step import largest_amount
 #: A step may miss by this share of its change, which counts as no less than a share of the
 #: fastest cells' in the same time.
 SLACK, SLOWEST, FASTEST_QUANTILE = 0.05, 1e-3, 0.999
+#: That least change is so much smaller where traces are heeded.
+TRACE_PACE = 1e-6
 #: Steps are too long for the check if the true ones fail it in this share of the moving cells.
 TOO_LONG = 0.2
 MOST_SURVEYED = 20_000
+#: A good step errs by this share of its change. In that share of them, a species may use up half
+#: of the slack.
+GOOD, UNLUCKY = 3e-3, 0.01
 
 
 def rates_at(xp: Any, task: StepTask, y: Any, values: Any) -> Any:
@@ -53,6 +58,8 @@ class RateCheck(nn.Module):
 
     #: What turns the species' changes into ones that compare.
     weights: Tensor
+    #: How much of each species' miss counts.
+    fitness: Tensor
     #: Of such a change, per unit of time.
     slowest: Tensor
     #: The longest step that it judges.
@@ -62,6 +69,7 @@ class RateCheck(nn.Module):
         super().__init__()
         self.task = task
         self.register_buffer("weights", torch.tensor(weights))
+        self.register_buffer("fitness", torch.ones_like(self.weights))
         self.register_buffer("slowest", torch.tensor(0.0, dtype=torch.float64))
         self.register_buffer("longest", torch.tensor(0.0, dtype=torch.float64))
         #: Not a tensor, so that an export can leave out a check that is off.
@@ -74,27 +82,29 @@ class RateCheck(nn.Module):
 
     def calibrate(self, examples: Labelled) -> None:
         """Halves the step until true ones pass. In a long one a whole ignition may come and go."""
-        (low, high), dt = self.task.dt, examples.cells.dt
+        low, high = self.task.dt
         for longest in high / 2 ** np.arange(math.log2(high / low) + 1):
-            rows = np.flatnonzero((longest / 2 < dt) & (dt <= longest))
-            rows = np.random.default_rng(0).permutation(rows)[:MOST_SURVEYED]
-            cells, after = examples.cells[rows], examples.after[rows]
-            speeds = (
-                np.linalg.norm((after - cells.states) * self.weights.numpy(), axis=1) / dt[rows]
-            )
+            cells, after = _survey(examples, longest)
+            speeds = self._norms(after - cells.states) / cells.dt
             if not speeds.any():
                 continue
             self.slowest.fill_(SLOWEST * np.quantile(speeds[speeds > 0], FASTEST_QUANTILE))
             self.longest.fill_(longest)
             self._switch()
             if 1 - self.passes(cells, after)[speeds > self.slowest.item()].mean() < TOO_LONG:
+                self._find_fitness(cells, after)
                 return
         self.longest.zero_()
         self._switch()
 
+    def heed_traces(self, examples: Labelled) -> None:
+        """From now on the slowest cell is judged too, as its radicals may grow to an ignition."""
+        self.slowest.mul_(TRACE_PACE)
+        self._find_fitness(*_survey(examples, self.longest.item()))
+
     def sizes(self, cells: Cells, after: np.ndarray) -> np.ndarray:
         """Of the changes that errors are measured by. Infinite for a step that is not judged."""
-        sizes = np.linalg.norm((after - cells.states) * self.weights.numpy(), axis=1)
+        sizes = self._norms(after - cells.states)
         return np.where(
             cells.dt > self.longest.item(), np.inf, sizes + self.slowest.item() * cells.dt
         )
@@ -122,11 +132,25 @@ class RateCheck(nn.Module):
         self, change: Tensor, first: Tensor, last: Tensor, dt: Tensor, strictness: Tensor
     ) -> Tensor:
         """As `passes`, in torch and as a column."""
-        squares = _squares(library("torch"), self.weights, change, first, last, dt)
+        squares = _squares(library("torch"), self.weights, self.fitness, change, first, last, dt)
         return _is_near(*squares, dt, strictness, self.slowest, self.longest)
+
+    def _norms(self, changes: np.ndarray) -> np.ndarray:
+        return np.linalg.norm(changes * self.weights.numpy(), axis=1)
+
+    def _find_fitness(self, cells: Cells, after: np.ndarray) -> None:
+        sizes, weights = self.sizes(cells, after)[:, None], self.weights.numpy()
+        noise = np.random.default_rng(0).normal(0, GOOD / len(weights) ** 0.5, after.shape)
+        change = after - cells.states + noise * sizes / np.where(weights > 0, weights, np.inf)
+        ends = (self.rates(y, cells.values) for y in (cells.states, cells.states + change))
+        misses = _misses(np, change, *ends, cells.dt[:, None]) * weights
+        unlucky = np.nanquantile(misses / sizes, 1 - UNLUCKY, axis=0)
+        self.fitness.copy_(torch.tensor(1 / np.fmax(unlucky / (SLACK / 2), 1)))
+        self._switch()
 
     def _switch(self, *_: object) -> None:
         self.is_on = self.longest.item() > 0
+        self.__dict__.pop("_squares", None)
 
     @cached_property
     def _rates(self) -> Kernel:
@@ -140,18 +164,30 @@ class RateCheck(nn.Module):
     @cached_property
     def _squares(self) -> Kernel:
         xp, state, one = library("casadi"), Columns(len(self.task.species)), Columns(1)
-        weights = xp.row(self.weights.numpy())
+        weights = xp.row(self.weights.numpy()), xp.row(self.fitness.numpy())
         return Kernel(
-            lambda *columns: _squares(xp, weights, *(column.T for column in columns)),
+            lambda *columns: _squares(xp, *weights, *(column.T for column in columns)),
             [state, state, state, one],
             [one, one],
         )
 
 
-def _squares(xp: Any, weights: Any, change: Any, first: Any, last: Any, dt: Any) -> tuple[Any, Any]:
-    """Of the norms of the miss and of the change. NaN stays."""
+def _survey(examples: Labelled, longest: float) -> tuple[Cells, np.ndarray]:
+    """Of the steps that are up to so long, and over half of that."""
+    rows = np.flatnonzero((longest / 2 < examples.cells.dt) & (examples.cells.dt <= longest))
+    rows = np.random.default_rng(0).permutation(rows)[:MOST_SURVEYED]
+    return examples.cells[rows], examples.after[rows]
+
+
+def _misses(xp: Any, change: Any, first: Any, last: Any, dt: Any) -> Any:
+    """How far each change lies outside its span. NaN stays."""
     beyond = xp.abs(change - dt * (first + last) / 2) - xp.abs(dt * (first - last) / 2)
-    miss, change = xp.where(beyond < 0, 0.0, beyond) * weights, change * weights
+    return xp.where(beyond < 0, 0.0, beyond)
+
+
+def _squares(xp: Any, weights: Any, fitness: Any, change: Any, *span: Any) -> tuple[Any, Any]:
+    """Of the norms of the miss and of the change."""
+    miss, change = _misses(xp, change, *span) * weights * fitness, change * weights
     return xp.row_sums(miss * miss), xp.row_sums(change * change)
 
 
