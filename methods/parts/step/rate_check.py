@@ -140,10 +140,11 @@ class RateCheck(nn.Module):
 
     def _find_fitness(self, cells: Cells, after: np.ndarray) -> None:
         sizes, weights = self.sizes(cells, after)[:, None], self.weights.numpy()
-        noise = np.random.default_rng(0).normal(0, GOOD / len(weights) ** 0.5, after.shape)
-        change = after - cells.states + noise * sizes / np.where(weights > 0, weights, np.inf)
-        ends = (self.rates(y, cells.values) for y in (cells.states, cells.states + change))
-        misses = _misses(np, change, *ends, cells.dt[:, None]) * weights
+        spread = GOOD * sizes / (np.where(weights > 0, weights, np.inf) * len(weights) ** 0.5)
+        # A step starts from the error of the one before.
+        start, end = np.random.default_rng(0).normal([cells.states, after], spread)
+        rates = (self.rates(y, cells.values) for y in (start, end))
+        misses = _misses(np, end - start, *rates, cells.dt[:, None]) * weights
         unlucky = np.nanquantile(misses / sizes, 1 - UNLUCKY, axis=0)
         self.fitness.copy_(torch.tensor(1 / np.fmax(unlucky / (SLACK / 2), 1)))
         self._switch()
