@@ -23,11 +23,10 @@ from problems.kinetics.symbolic import rate_parameters
 from problems.kinetics.system import Model
 from problems.problem import Problem, load_problem
 from problems.solvers.batches import TrajectorySolver, generate_solver
-from problems.solvers.settings import SolverSettings
+from problems.solvers.settings import CAREFUL_RTOL, SolverSettings
 from problems.solvers.signs import CLEARLY_NEGATIVE, with_true_signs
 from problems.solvers.work import SolverError
 from problems.tasks.standalone import (
-    CAREFUL_RTOL,
     FLOOR,
     LOOSEST_SAFE_RTOL,
     MOST_UNDERSHOOT,

@@ -25,9 +25,9 @@ from problems.solvers.rosenbrock.step import (
     write_steps,
 )
 from problems.solvers.schemes import SCHEMES
-from problems.solvers.settings import SolverSettings
+from problems.solvers.settings import CAREFUL_RTOL, SolverSettings
 from problems.solvers.work import MAX_STEPS, STEPS_FACTOR, STEPS_POWER
-from problems.tasks.standalone import CAREFUL_RTOL, LOOSEST_SAFE_RTOL, MOST_UNDERSHOOT
+from problems.tasks.standalone import LOOSEST_SAFE_RTOL, MOST_UNDERSHOOT
 
 #: Of a cell's second try, as a share of dt.
 CAREFUL_FIRST_STEP = 1e-6

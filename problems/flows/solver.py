@@ -14,7 +14,7 @@ from problems.solvers.batches import BatchSolver
 from problems.solvers.compiled import for_any_span
 from problems.solvers.rosenbrock.jobs import Jobs
 from problems.solvers.rosenbrock.step import FINISHED, MOST_GROWTH, PIECE, PROGRESS, RUNNING
-from problems.solvers.settings import SolverSettings
+from problems.solvers.settings import CAREFUL_RTOL, CVODE, SolverSettings
 from problems.solvers.work import SolverError, steps_allowed
 
 #: Cells in one table of jobs, which then stays in the processor's cache.
@@ -96,4 +96,6 @@ class CellSolver(BatchSolver):
         return np.array([*range(species), *varied, *species + len(names) + np.arange(len(TAIL))])
 
     def _cvode(self, settings: SolverSettings) -> Callable[..., np.ndarray]:
+        if settings.scheme != CVODE:
+            settings = settings.tightened(min(CAREFUL_RTOL / self.settings.rtol, 1))
         return for_any_span(self.model.system, settings.rtol, settings.atol)

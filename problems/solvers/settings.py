@@ -8,6 +8,8 @@ import numpy as np
 from problems.solvers.schemes import SCHEMES
 
 CVODE = "cvode"
+#: For the second try at a cell. At a loose tolerance, CVODE would stride over its ignition.
+CAREFUL_RTOL = 1e-6
 
 
 @dataclass(frozen=True)

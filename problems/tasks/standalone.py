@@ -19,9 +19,7 @@ FLOOR = 1e-6
 LOOSE_RTOL, LOOSE_SCHEME, TIGHT_SCHEME = 1e-3, "ros3", "rodas"
 #: A looser tolerance counts as this, or an ignition could end hundreds of kelvin off.
 LOOSEST_SAFE_RTOL = 3e-2
-#: For the second try at a cell. At a loose tolerance, CVODE would stride over its ignition.
-CAREFUL_RTOL = 1e-6
-#: A cell gets that try too if an amount ends below zero by so many absolute tolerances. A chain
+#: A cell gets a second try if an amount ends below zero by so many absolute tolerances. A chain
 #: reaction has then grown an undershoot within the step.
 MOST_UNDERSHOOT = 10
 #: As a share of dt.

@@ -65,6 +65,16 @@ def test_unburnt_cells_are_labelled_as_cantera_has_them(with_cells, problem_from
     np.testing.assert_allclose(after[:, 0], by_cantera(cells), atol=0.5)
 
 
+def test_cells_that_a_loose_solver_fails_on_still_ignite(problem_from, monkeypatch):
+    pytest.importorskip("cantera")
+    model = problem_from(f"t_end = 1\n{HYDROGEN}").model
+    cells = Cells(np.tile(model.initial, (8, 1)), np.full(8, 1e-3), np.empty((8, 0)))
+    cells.states[:, 0] = np.linspace(1000, 1700, 8)
+    solve = CellSolver(model, (), SolverSettings(1e-2, np.full(len(model.initial), 1e-5)))
+    monkeypatch.setattr(solve, "first_try", lambda cells: (cells.states * np.nan, np.arange(8)))
+    np.testing.assert_allclose(solve(cells)[:, 0], by_cantera(cells), atol=5)
+
+
 def test_a_flow_that_ignites_by_itself_is_solved_until_cantera_agrees(problem_from):
     pytest.importorskip("cantera")
     text = HYDROGEN + STIRRED.format([1e-4, 4e-4]) + "residence = 1e-3\nmixing = 1e3"
