@@ -3,12 +3,12 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from importlib.resources import files
+from pathlib import Path
 
 import numpy as np
 
 from problems.compiler.arithmetic import Arithmetic, Operand
-from problems.compiler.program import BackEnd, Call, Loop, Program
+from problems.compiler.program import BackEnd, Call, Loop, Program, Stage
 
 #: Of an array, on one line.
 PER_LINE = 12
@@ -19,7 +19,8 @@ class CCode(BackEnd[str]):
 
     def __init__(self) -> None:
         super().__init__()
-        self._pieces = [files(__package__).joinpath("lanes.h").read_text(encoding="utf-8")]
+        self._pieces: list[str] = []
+        self.include(Path(__file__).with_name("lanes.h"))
         for name in ("exp", "log"):
             body = CArithmetic()
             result = getattr(Arithmetic, name)(body, "x")
@@ -28,15 +29,38 @@ class CCode(BackEnd[str]):
     def __str__(self) -> str:
         return "\n".join(self._pieces)
 
+    def include(self, path: Path) -> None:
+        """Its text, once."""
+        if (text := path.read_text(encoding="utf-8")) not in self._pieces:
+            self._pieces.append(text)
+
     def function_of(self, program: Program, calls: Sequence[Call]) -> str:
         """Of `(V *memory, int tables)`. Each table takes a part while its code is still at hand."""
         each = f"for (V *m = memory; m < memory + tables * {program.rows}; m += {program.rows})"
-        lines = [
-            f"{each} {part}({', '.join(f'm + {v.start}' if v else 'NULL' for v in variables)});"
-            for routine, variables in calls
-            for part in self.parts(routine)
-        ]
+        lines = []
+        for call in calls:
+            first = "memory" if call.spans_tables else "m"
+            pointers = ", ".join(f"{first} + {v.start}" if v else "NULL" for v in call.variables)
+            lines += [
+                f"{part}({pointers}, tables);"
+                if call.spans_tables
+                else f"{each} {part}({pointers});"
+                for part in self.parts(call.routine)
+            ]
         return self.function("V *memory, int tables", "\n".join(lines))
+
+    def stage(self, program: Program, stage: Stage, tables: int) -> str:
+        """Adds it as a `Stage` of rows.h, and gives its name."""
+        self.include(Path(__file__).with_name("rows.h"))
+        variables = np.array([(v.start, len(v)) for v in (*stage.inputs, *stage.outputs)])
+        fields = [
+            self.function_of(program, stage.calls),
+            *(program.rows, tables, len(stage.inputs), len(stage.outputs)),
+            *(self.array("int", column) for column in variables.T),
+        ]
+        name = self._next_name("stage")
+        self._pieces.append(f"static const Stage {name} = {{{', '.join(map(str, fields))}}};\n")
+        return name
 
     def function(self, arguments: str, body: str) -> str:
         """Adds one, and gives its name."""
@@ -122,7 +146,7 @@ class CArithmetic(Arithmetic):
 def number(x: float) -> str:
     """It reads back exactly."""
     if math.isfinite(x):
-        return repr(x)
+        return str(x)
     return "NAN" if math.isnan(x) else "INFINITY" if x > 0 else "-INFINITY"
 
 

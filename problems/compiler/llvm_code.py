@@ -25,13 +25,14 @@ class LlvmCode(BackEnd[ir.Function]):
         """With several tables in a row, each takes a part while its code is still at hand."""
         function = new_function(self.module, [POINTER], name)
         b = ir.IRBuilder(function.append_basic_block())
-        for routine, variables in calls:
-            starts = ([t * self.program.rows + v.start for v in variables] for t in range(tables))
+        for call in calls:
+            each = range(1 if call.spans_tables else tables)
+            starts = ([t * self.program.rows + v.start for v in call.variables] for t in each)
             pointers = [
                 [b.gep(function.args[0], [INTEGER(row * self.lanes)]) for row in rows]
                 for rows in starts
             ]
-            for part, arguments in product(self.parts(routine), pointers):
+            for part, arguments in product(self.parts(call.routine), pointers):
                 b.call(part, arguments)
         b.ret_void()
         return function
@@ -174,4 +175,18 @@ def counting(
     yield index
     index.add_incoming(b.add(index, INTEGER(1)), b.block)
     b.branch(test)
+    b.position_at_end(after)
+
+
+@contextmanager
+def repeated(b: ir.IRBuilder, stop: ir.Value, step: int = 1) -> Iterator[ir.Value]:
+    """Counts from zero. Unlike `counting` it runs at least once, so its values outlive it."""
+    before, body = b.block, b.append_basic_block()
+    b.branch(body)
+    b.position_at_end(body)
+    index = b.phi(INTEGER)
+    index.add_incoming(INTEGER(0), before)
+    yield index
+    index.add_incoming(following := b.add(index, INTEGER(step)), b.block)
+    b.cbranch(b.icmp_signed("<", following, stop), body, after := b.append_basic_block())
     b.position_at_end(after)

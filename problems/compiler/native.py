@@ -1,5 +1,7 @@
 """From a program to machine code for this processor, and the memory that it works on."""
 
+from collections.abc import Callable
+
 import llvmlite.binding as llvm
 import numpy as np
 from llvmlite import ir
@@ -14,9 +16,9 @@ def vector_width() -> int:
     return 8 if llvm.get_host_cpu_features().get("avx512f") else 4
 
 
-def aligned_zeros(count: int) -> np.ndarray:
-    """They start at a cache line, or half of the vectors would straddle two."""
-    spare = np.zeros(count + CACHE_LINE // 8)
+def aligned(count: int, make: Callable[[int], np.ndarray] = np.zeros) -> np.ndarray:
+    """Doubles that start at a cache line, or half of the vectors would straddle two."""
+    spare = make(count + CACHE_LINE // 8)
     return spare[-spare.ctypes.data % CACHE_LINE // 8 :][:count]
 
 

@@ -26,6 +26,9 @@ Part = TypeVar("Part")
 class Loop(ABC):
     """What would be too long as a formula, and so is written by hand for each back end."""
 
+    #: Whether it is called once, with the first table's variables, and works on all tables.
+    spans_tables = False
+
     @abstractmethod
     def in_llvm(self, code: Any) -> Any:
         """A function in this `LlvmCode`."""
@@ -35,11 +38,29 @@ class Loop(ABC):
         """The name of a function in this `CCode`."""
 
 
+class Traced(NamedTuple):
+    function: casadi.Function
+    #: Whether a floor or a comparison must see exact quotients, as one in a user's rate must.
+    is_exact: bool
+
+
 class Call(NamedTuple):
     """With a pointer to each variable. A formula's are its inputs, its outputs and its scratch."""
 
-    routine: casadi.Function | Loop
+    routine: Traced | Loop
     variables: Sequence[range]
+
+    @property
+    def spans_tables(self) -> bool:
+        return isinstance(self.routine, Loop) and self.routine.spans_tables
+
+
+class Stage(NamedTuple):
+    """Calls that take a row of each input array to a row of each output array."""
+
+    calls: Sequence[Call]
+    inputs: Sequence[range]
+    outputs: Sequence[range]
 
 
 class Program:
@@ -48,7 +69,7 @@ class Program:
     def __init__(self) -> None:
         self.rows = 0
         self.calls: list[Call] = []
-        self._traced: dict[Formula, tuple[casadi.Function, range]] = {}
+        self._traced: dict[Formula, tuple[Traced, range]] = {}
         self._constants: dict[int, float] = {}
 
     def variable(self, size: int, constants: Mapping[int, float] | None = None) -> range:
@@ -59,23 +80,46 @@ class Program:
 
     def assign(self, outputs: Sequence[range], formula: Formula, *inputs: range) -> None:
         """No output may be an input. A formula that is used again shares its code."""
-        if formula not in self._traced:
-            symbols = [casadi.SX.sym("x", len(variable)) for variable in inputs]
-            results = formula(*map(self._with_constants, symbols, inputs))
-            columns = [casadi.densify(c) for c in (results if len(outputs) > 1 else [results])]
-            assert [c.numel() for c in columns] == list(map(len, outputs))
-            traced = casadi.Function("formula", symbols, columns, {"cse": True})
-            self._traced[formula] = traced, self.variable(traced.sz_w())
-        traced, scratch = self._traced[formula]
+        traced, scratch = self._trace(formula, inputs, is_exact=True)
+        assert list(map(len, outputs)) == _output_sizes(traced)
         self.call(traced, *inputs, *outputs, scratch)
 
-    def call(self, routine: casadi.Function | Loop, *variables: range) -> None:
+    def results(self, formula: Formula, *inputs: range, is_exact: bool = True) -> list[range]:
+        """As `assign`, to new variables."""
+        traced, _ = self._trace(formula, inputs, is_exact)
+        self.assign(outputs := list(map(self.variable, _output_sizes(traced))), formula, *inputs)
+        return outputs
+
+    def taken(self) -> list[Call]:
+        """The calls since it was last asked."""
+        calls, self.calls = self.calls, []
+        return calls
+
+    def call(self, routine: Traced | Loop, *variables: range) -> None:
         self.calls.append(Call(routine, variables))
+
+    def _trace(
+        self, formula: Formula, inputs: Sequence[range], is_exact: bool
+    ) -> tuple[Traced, range]:
+        """With its scratch."""
+        if formula not in self._traced:
+            symbols = [casadi.SX.sym("x", len(variable)) for variable in inputs]
+            found = formula(*map(self._with_constants, symbols, inputs))
+            columns = list(
+                map(casadi.densify, found if isinstance(found, list | tuple) else [found])
+            )
+            function = casadi.Function("formula", symbols, columns, {"cse": True})
+            self._traced[formula] = Traced(function, is_exact), self.variable(function.sz_w())
+        return self._traced[formula]
 
     def _with_constants(self, symbols: Any, variable: range) -> Any:
         if self._constants.keys().isdisjoint(variable):
             return symbols
         return casadi.SX(casadi.vcat(list(map(self._constants.get, variable, symbols.nonzeros()))))
+
+
+def _output_sizes(traced: Traced) -> list[int]:
+    return list(map(traced.function.numel_out, range(traced.function.n_out())))
 
 
 class BackEnd(ABC, Generic[Part]):
@@ -94,15 +138,16 @@ class BackEnd(ABC, Generic[Part]):
     def doubles(self, numbers: np.ndarray) -> Any:
         """Stores a constant array, for `Arithmetic.entry`."""
 
-    def parts(self, routine: casadi.Function | Loop) -> list[Part]:
+    def parts(self, routine: Traced | Loop) -> list[Part]:
         """To be called in turn. They are written once."""
         if id(routine) not in self._written:
             parts = [self.loop(routine)] if isinstance(routine, Loop) else self._of_formula(routine)
             self._written[id(routine)] = routine, parts
         return self._written[id(routine)][1]
 
-    def _of_formula(self, traced: casadi.Function) -> list[Part]:
+    def _of_formula(self, formula: Traced) -> list[Part]:
         """Each takes the inputs, the outputs, and scratch rows for what a later part needs."""
+        traced = formula.function
         count = traced.n_instructions()
         codes = list(map(traced.instruction_id, range(count)))
         # CasADi reuses its slots; here an operand is named by the instruction that made it.
@@ -121,7 +166,7 @@ class BackEnd(ABC, Generic[Part]):
 
         before_jumps = set[int]()
         for index in reversed(range(count)):
-            if codes[index] in JUMPS or index in before_jumps:
+            if (formula.is_exact and codes[index] in JUMPS) or index in before_jumps:
                 before_jumps.update(operands[index])
 
         scratch, arrays = traced.n_in() + traced.n_out(), arrays_read(traced)

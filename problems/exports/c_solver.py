@@ -8,7 +8,7 @@ import casadi
 import numpy as np
 
 from problems.compiler.c_code import CCode
-from problems.compiler.program import Call, Program
+from problems.compiler.program import Program
 from problems.errors import InputError
 from problems.flows.conserved import Conserved
 from problems.formulas.switch_search import COINCIDENT, INSTANT
@@ -64,11 +64,11 @@ class CSolver:
             {name: SCHEMES[name] for name in self.schemes},
             fixed={index: value for index, value in values if names[index] not in varied},
         )
-        rtol, rates = program.variable(1), program.variable(len(step.y))
-        outset = program.calls = list[Call]()
+        rtol = program.variable(1)
         program.assign([step.rtol_and_atol], lambda x: x * casadi.DM([1, *self.floors]), rtol)
-        for_rates = program.calls = list[Call]()
-        program.assign([rates], linearised.rates, step.piece[:1], step.y, step.p)
+        outset = program.taken()
+        (rates,) = program.results(linearised.rates, step.piece[:1], step.y, step.p)
+        for_rates = program.taken()
         steps = step.calls
         if system.marks:
             steps = with_retreat(program, linearised, system.marks.repeats, step)

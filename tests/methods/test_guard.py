@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import safetensors.torch
+from exported_c import compiled
 from samples import quiet_monitor
 from scipy.linalg import expm
 
@@ -109,10 +110,8 @@ def test_a_short_step_errs_by_a_share_of_its_change_however_slow_the_cell(run, t
     """In these cells A and B are down to a ten-thousandth of what the network has seen."""
     model, states = load_surrogate(run, []).surrogate, task.validation.cells.states[:40].copy()
     states[:, :2] *= np.logspace(0, -4, 40)[:, None]
-    code, cells = model.compiled, cells_of(states)
-    rates = model.rate_check.rates(states, cells.values)
-    inputs = code.encoded(states, cells.values, cells.dt, rates)[0]
-    (after,) = code.proposed(states, cells.dt, *code.network(inputs))
+    cells = cells_of(states)
+    after = model.program.judged([states, cells.values, cells.dt], 1.0)[0]
     np.testing.assert_allclose((after - states)[:, 0], (states @ EXACT - states)[:, 0], rtol=0.2)
 
 
@@ -173,6 +172,25 @@ def test_the_export_is_tightened_refuses_another_parameter_and_says_why(cli, run
     slow = np.ones((len(cells), 1))
     slow[3] = 2
     assert np.flatnonzero(reasons(fixed_parameters=slow) != reasons()).tolist() == [3]
+
+
+@pytest.mark.usefixtures("_slightly_biased")
+def test_in_c_it_is_the_same_is_tightened_and_solves_for_another_parameter(
+    cli, run, task, tmp_path
+):
+    model, cells = load_surrogate(run, []).surrogate, task.validation.cells
+    assert cli("export", run, "--c", tmp_path, "--vary", "slow").code == 0
+    chemistry, seen = compiled(tmp_path, "clang"), set()
+    for strictness in (1, 30):
+        wanted, reasons = model.judged(cells, strictness)
+        after, found = chemistry.judged(cells.states, cells.dt, None, 1e-2, strictness)
+        assert (found == reasons).mean() > 0.95
+        np.testing.assert_allclose(after[found == reasons], wanted[found == reasons], rtol=1e-7)
+        seen.add(np.median(found))
+    assert seen == {Reason.TRUSTED, Reason.AGAINST_RATES}
+    after, found = chemistry.judged(cells.states, cells.dt, 200.0, 1e-6)
+    assert (found == Reason.OTHER_PARAMETER).all()
+    np.testing.assert_allclose(after[:, 0], np.exp(-0.2) * cells.states[:, 0], rtol=1e-5)
 
 
 def test_a_flame_of_its_own_has_about_the_cells_that_a_method_asks_for():

@@ -5,6 +5,7 @@ import runpy
 from dataclasses import replace
 from unittest import mock
 
+import exported_c
 import numpy as np
 import pandas as pd
 import pytest
@@ -16,11 +17,14 @@ from harness.commands.loading import load_surrogate
 from harness.race.curve import WorkCurve
 from harness.runs import workers
 from harness.runs.run import execute
+from methods.parts.flow.guarded_stepper import Reason
 from methods.parts.guard import strange
 from methods.parts.networks import perceptron
 from methods.parts.soap import SoapDescent
-from methods.parts.step.compiled_layers import CompiledLayers
+from methods.parts.step.compiled_layers import TABLES, through_layers
 from methods.step_net import StepNet
+from problems.compiler.kernel import compiled
+from problems.compiler.program import Program, Stage
 from problems.data.flows import FlowSets
 from problems.flows.cells import Cells
 
@@ -169,13 +173,53 @@ def test_any_system_from_the_users_cells_with_a_range_of_steps(problem_from, tmp
     assert (after[:, 3] == 1).all()
 
 
+def test_in_c_it_is_the_same_and_leaves_bad_cells_alone(cli, run, model, tmp_path):
+    assert cli("export", run[1], "--c", tmp_path).code == 0
+    chemistry, odd = exported_c.compiled(tmp_path), odd_cells(model).states
+    undershot = np.where(fresh_and_burnt(1.0) == 0, -1e-9, fresh_and_burnt(1.0))
+    cells = gas_cells([*undershot, *odd[::3]])
+    wanted, reasons = model.judged(cells)
+    after, found = chemistry.judged(cells.states, cells.dt, rtol=1e-2)
+    assert {Reason.TRUSTED, Reason.OUT_OF_RANGE, Reason.LARGE_ERROR} <= set(found)
+    # Single precision may tip the guard, and the solver in C tries a doubtful cell again.
+    is_same = (np.abs(after - wanted) <= 1e-6 * wanted.max(axis=0)).all(axis=1)
+    assert (is_same & (found == reasons)).mean() > 0.98
+    np.testing.assert_array_equal(after[:2], undershot.clip(min=0))
+    np.testing.assert_array_equal(chemistry.step(cells.states[5:6], 1e-4, rtol=1e-2), after[5:6])
+
+    states = cells.states[:3].copy()
+    states[0, 1] = np.nan
+    after, found = chemistry.judged(states, [1e-4, -1, 1e-4], [[101325], [101325], [2e5]])
+    assert found.tolist() == [-1, -1, Reason.OTHER_PARAMETER]
+    np.testing.assert_array_equal(after[:2], states[:2])
+
+
+def test_a_few_species_show_most_cells_to_move_and_never_hide_a_rest(problem_from):
+    """Only in a larger mechanism are some rates much cheaper than all."""
+    chain = ", ".join(f'{{ equation = "X{i} -> X{i + 1}", k = {i + 1} }}' for i in range(30))
+    species = ", ".join(f"X{i} = {int(i == 0)}" for i in range(31))
+    problem = problem_from(
+        f"reactions = [{chain}]\nspecies = {{ {species} }}\n[step]\ndt = 0.5\n"
+        "stirred = { residence = 5, mixing = 1, pairing = 1 }"
+    )
+    model = StepNet(hidden="8x1").build(FlowSets(problem, True).task())
+    cell = [np.eye(31), np.empty((31, 0)), np.full(31, 0.5)]
+    (may_rest,) = model.program.loops["screen"](*cell)
+    assert not may_rest[0] and may_rest[-1] and may_rest.sum() > 1
+    after, reasons = model.program.judged(cell, 1.0)
+    assert ((after == cell[0]).all(axis=1) & (reasons == 0)).tolist() == [False] * 30 + [True]
+
+
 def test_compiled_layers_follow_torch_and_its_weights():
     torch.manual_seed(0)
     network, x = perceptron(5, "12-7", 3, torch.nn.Hardswish), 5 * torch.randn(37, 5)
-    compiled = CompiledLayers(network, [2, 3])
+    program = Program()
+    inputs = [program.variable(2), program.variable(3)]
+    outputs = [through_layers(program, network, *inputs)]
+    (layers,) = compiled(program, [Stage(program.calls, inputs, outputs)], TABLES)
     with torch.no_grad():
         network[0].weight.mul_(2)
-        np.testing.assert_allclose(compiled(x[:, :2], x[:, 2:])[0], network(x), atol=1e-5)
+        np.testing.assert_allclose(layers(x[:, :2], x[:, 2:])[0], network(x), atol=1e-5)
 
 
 def test_soap_is_not_slowed_by_inputs_that_are_nearly_alike():

@@ -121,17 +121,17 @@ class Teacher:
         return Labelled(Cells.joined(cells), np.concatenate(after))
 
     def outputs(self, inputs: Tensor) -> Tensor:
-        return torch.from_numpy(self.model.compiled.network(inputs.numpy())[0])
+        return torch.from_numpy(self.model.program.loops["network"](inputs.numpy())[0]).float()
 
     def inputs(self, cells: Cells) -> Tensor:
-        return torch.from_numpy(self._encoded(cells)[0])
+        return torch.from_numpy(self._encoded(cells)[0]).float()
 
     def clues(self, inputs: Tensor) -> Tensor:
         return torch.cat([inputs, self.outputs(inputs)], dim=1)
 
     def _encoded(self, cells: Cells) -> list[np.ndarray]:
         rates = self.model.rate_check.rates(cells.states, cells.values)
-        return self.model.compiled.encoded(cells.states, cells.values, cells.dt, rates)
+        return self.model.program.loops["encode"](cells.states, cells.values, cells.dt, rates)
 
     def _drawn(self, examples: Labelled, count: int) -> Cells:
         """Each with any dt in the range, which the user's cells may not cover."""

@@ -1,57 +1,29 @@
 """`step-net`'s surrogate: a network between compiled formulas, a guard, and a solver behind it."""
 
-import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from methods.parts.emulator import Export
+from methods.parts.flow.cell_stepper import FLOOR
 from methods.parts.flow.guarded_stepper import GuardedStepper, Reason
 from methods.parts.guard import Guard
 from methods.parts.step.cell_formulas import CellFormulas, Scales
-from methods.parts.step.compiled_layers import CompiledLayers
+from methods.parts.step.cell_program import SAME_VALUE, CellProgram
 from methods.parts.step.rate_check import RateCheck, rates_at
-from methods.parts.step.short_steps import RateResponse, ShortStepFormulas
-from problems.compiler.kernel import Columns, Kernel
+from methods.parts.step.short_steps import ShortStepFormulas
+from problems.exports.c_library import CStep
+from problems.exports.c_solver import CSolver
 from problems.flows.cells import Cells
 from problems.flows.solver import CellSolver
 from problems.formulas.libraries import library
 from problems.tasks import Labelled, StepTask
 
-#: States of so many numbers go from stage to stage together, and stay in the processor's cache.
-BLOCK = 60_000
 GUARD_HIDDEN = "32x3"
 FALLBACK_RTOL, FALLBACK_FIRST_STEP = 1e-2, 0.1
-#: A fixed parameter may differ by this share, which changes the rates less than the network errs.
-SAME_VALUE = 1e-3
-
-
-class Compiled:
-    """The stages of a step as machine code. A verdict is 1 or 0."""
-
-    def __init__(self, formulas: CellFormulas, network: nn.Module, guard: Guard | None) -> None:
-        xp, count, one = library("casadi"), len(formulas.task.species), Columns(1)
-        state, values = Columns(count), Columns(len(formulas.task.varied))
-
-        def on_rows(formula: Callable[..., Any]) -> Callable[..., Any]:
-            return lambda *columns: formula(xp, *(column.T for column in columns))
-
-        inputs = Columns(len(formulas.scales.centre), "f")
-        self.encoded = Kernel(on_rows(formulas.encoded), [state, values, one, state], [inputs, one])
-        self.rests = Kernel(on_rows(formulas.rests), [state, state, one], [one])
-        self.proposed = Kernel(
-            on_rows(formulas.proposed), [state, one, Columns(count, "f")], [state]
-        )
-        self.settled = Kernel(on_rows(formulas.settled), [state, state], [state, one])
-        is_response = isinstance(network, RateResponse)
-        self.network = (
-            network.compiled() if is_response else CompiledLayers(network, [inputs.width])
-        )
-        self.guard = CompiledLayers(guard.network, [inputs.width, count]) if guard else None
 
 
 class CellNetwork(GuardedStepper):
@@ -85,27 +57,28 @@ class CellNetwork(GuardedStepper):
         self.guard = None if self.has_short_steps else Guard(clues, GUARD_HIDDEN)
         for name, values in formulas.scales._asdict().items():
             self.register_buffer(name, torch.tensor(values))
-        for made in ("compiled", "fallback"):
+        for made in ("program", "fallback"):
             self.__dict__.pop(made, None)
 
     @cached_property
-    def compiled(self) -> Compiled:
-        return Compiled(self.formulas, self.network, self.guard)
+    def program(self) -> CellProgram:
+        return CellProgram(self.formulas, self.network, self.guard, self.rate_check)
 
     @cached_property
     def fallback(self) -> CellSolver:
         return self.solver(FALLBACK_RTOL, first_step=FALLBACK_FIRST_STEP)
 
     def judged(self, cells: Cells, strictness: float = 1.0) -> tuple[np.ndarray, np.ndarray]:
-        after, reasons = np.empty(cells.states.shape), np.empty(len(cells), int)
         cells = cells.lifted(self.task, self.formulas.most_undershoot)
-        size = max(BLOCK // len(self.task.species), 64)
-        for start in range(0, len(cells), size):
-            rows = slice(start, start + size)
-            after[rows], reasons[rows] = self._by_network(cells[rows], strictness)
+        after, reasons = self.program.judged([cells.states, cells.values, cells.dt], strictness)
         if (doubtful := np.flatnonzero(reasons)).size:
-            after[doubtful] = self._by_solver(cells[doubtful])
+            cells = cells[doubtful].lifted(self.task)
+            (after[doubtful],) = self.program.loops["settle"](cells.states, self.fallback(cells))
         return after, reasons
+
+    def in_c(self) -> CStep:
+        solver = CSolver(FLOOR * self.typical_size.numpy(), FALLBACK_FIRST_STEP)
+        return CStep(solver, self.program.in_c, {why.name: why.value for why in Reason if why})
 
     def forward(
         self,
@@ -115,7 +88,7 @@ class CellNetwork(GuardedStepper):
         strictness: Tensor,
         fixed_parameters: Tensor | None = None,
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """As `_by_network`, in torch. A cell that is not in range keeps its state."""
+        """As its program, in torch. A cell that is not in range keeps its state."""
         xp, formulas, dt = library("torch"), self.formulas, dt[:, None]
         y, strictness = formulas.lifted(xp, state), strictness[:, None].clamp(min=1.0)
         rates = rates_at(xp, self.task, y, parameters)
@@ -128,7 +101,9 @@ class CellNetwork(GuardedStepper):
             verdicts[Reason.LARGE_ERROR] = expected + strictness.log().float() <= self.guard.limit
         if self.rate_check.is_on:
             last = rates_at(xp, self.task, new, parameters)
-            verdicts[Reason.AGAINST_RATES] = self.rate_check(new - y, rates, last, dt, strictness)
+            verdicts[Reason.AGAINST_RATES] = self.rate_check.verdict(
+                xp, y, new, rates, last, dt, strictness
+            )
         rests = formulas.rests(xp, y, rates, dt)
         verdicts = {reason: passes | rests for reason, passes in verdicts.items()}
         if fixed_parameters is not None:
@@ -166,28 +141,3 @@ class CellNetwork(GuardedStepper):
         task = self.task
         values = dict(zip(task.system.parameter_names, task.system.parameter_values, strict=True))
         return {name: values[name] for name in task.rate_parameters if name not in task.varied}
-
-    def _by_network(self, cells: Cells, strictness: float) -> tuple[np.ndarray, np.ndarray]:
-        code, after, reasons = self.compiled, cells.states.copy(), np.zeros(len(cells), int)
-        rates = self.rate_check.rates(cells.states, cells.values)
-        moving = np.flatnonzero(code.rests(cells.states, rates, cells.dt)[0] == 0)
-        cells, rates = cells[moving], rates[moving]
-        inputs, is_inside = code.encoded(y := cells.states, cells.values, cells.dt, rates)
-        (outputs,) = code.network(inputs)
-        new, holds = code.settled(y, *code.proposed(y, cells.dt, outputs))
-        follows = self.rate_check.passes(cells, new, strictness, rates)
-        found = np.where(follows, Reason.TRUSTED, Reason.AGAINST_RATES)
-        if self.guard and code.guard:
-            limit = self.guard.limit.item() - math.log(strictness)
-            found[~(code.guard(inputs, outputs)[0][:, 0] <= limit)] = Reason.LARGE_ERROR
-        found[holds[:, 0] == 0] = Reason.NOT_CONSERVED
-        found[is_inside[:, 0] == 0] = Reason.OUT_OF_RANGE
-        after[moving], reasons[moving] = new, found
-        return after, reasons
-
-    def _by_solver(self, cells: Cells) -> np.ndarray:
-        """It keeps the energy only to its tolerance, and may end a little below zero."""
-        cells = cells.lifted(self.task)
-        solved = self.fallback(cells)
-        settled, holds = self.compiled.settled(cells.states, solved)
-        return np.where(holds, settled, np.where(self.formulas.is_linear, solved, solved.clip(0)))

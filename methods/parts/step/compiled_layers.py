@@ -1,56 +1,120 @@
-"""A perceptron as machine code, which takes a few rows through all layers in the cache.
+"""A perceptron as a part of a program, which takes a few rows through all layers in the cache.
 
 For small layers, that takes a third of the time of a library's products.
 """
 
-from collections.abc import Sequence
 from itertools import pairwise
+from pathlib import Path
 
 import torch
 from llvmlite import ir
 from torch import nn
 
-from problems.compiler.kernel import Columns, RowLoop, repeated
-from problems.compiler.llvm_code import FLAGS, INTEGER, LlvmCode
-from problems.compiler.native import vector_width
-from problems.compiler.program import Program
+from problems.compiler.c_code import CCode
+from problems.compiler.llvm_code import (
+    DOUBLE,
+    FLAGS,
+    INTEGER,
+    POINTER,
+    LlvmCode,
+    new_function,
+    repeated,
+)
+from problems.compiler.program import Loop, Program
 
 FLOAT = ir.FloatType()
-#: Units that are summed together. With two vectors of rows, their sums fill the registers.
+#: A program with layers works on so many tables, whose lanes fill two vectors of floats.
+TABLES = 4
+#: Units that are summed together. With those two vectors, their sums fill the registers.
 GROUP = 6
 
 
-class CompiledLayers(RowLoop):
-    """Of Hardswish units, in single precision. It reads the weights as they are at each call.
+def through_layers(program: Program, network: nn.Sequential, *inputs: range) -> range:
+    """The outputs of Hardswish layers, in single precision. The `inputs` stand side by side."""
+    layers = Layers(program, network, list(map(len, inputs)))
+    outputs = program.variable(len(layers.rows[-1]))
+    program.call(layers, *inputs, outputs, program.variable(TABLES // 2 * layers.rows[-1].stop))
+    return outputs
 
-    Its inputs come in arrays of the given `widths`, which stand side by side.
+
+class Layers(Loop):
+    """It takes the inputs, the outputs, and scratch for rows of floats with a lane for each cell.
+
+    Machine code reads the weights as they are at each call, so that it follows a training.
     """
 
-    def __init__(self, network: nn.Sequential, widths: Sequence[int]) -> None:
+    spans_tables = True
+
+    def __init__(self, program: Program, network: nn.Sequential, widths: list[int]) -> None:
         assert all(isinstance(activation, nn.Hardswish) for activation in list(network)[1::2])
-        self._weights = list(network.parameters())
-        *hidden, last = (len(bias) for bias in self._weights[1::2])
-        code = LlvmCode(program := Program(), 4 * vector_width())
-        inputs, outputs = program.variable(sum(widths)), program.variable(last)
-        self._layers = list(pairwise([inputs, *map(program.variable, hidden), outputs]))
-        self._vector = ir.VectorType(FLOAT, code.lanes)
-        given = [Columns(width, "f") for width in widths]
-        super().__init__(code, self._write, given, [Columns(last, "f")], "f")
+        self.program = program
+        numbers = [weights.detach() for weights in network.parameters()]
+        assert all(w.is_contiguous() and w.dtype is torch.float32 for w in numbers)
+        self.weights, self.biases, floats = numbers[::2], numbers[1::2], Program()
+        self.inputs = list(map(floats.variable, widths))
+        #: Of floats: the inputs, and then each layer's outputs.
+        self.rows = [range(floats.rows), *(floats.variable(len(b)) for b in self.biases)]
 
-    def shared_addresses(self) -> list[int]:
-        assert all(w.is_contiguous() and w.dtype is torch.float32 for w in self._weights)
-        return [w.data_ptr() for w in self._weights]
+    def in_c(self, code: CCode) -> str:
+        code.include(Path(__file__).with_name("layers.h"))
+        names, last = [f"a{index}" for index in range(len(self.inputs))], self.rows[-1]
 
-    def _write(self, b: ir.IRBuilder, table: ir.Value, addresses: ir.Value) -> None:
-        rows = b.bitcast(table, self._vector.as_pointer())
-        for depth, (inputs, outputs) in enumerate(self._layers):
-            weights, biases = (b.load(b.gep(addresses, [INTEGER(2 * depth + i)])) for i in (0, 1))
-            layer = rows, weights, biases, inputs, outputs
-            if whole := len(outputs) // GROUP * GROUP:
+        def among(rows: range) -> str:
+            return f"(Half *)floats + {2 * rows.start}, {len(rows)}"
+
+        def stored(numbers: torch.Tensor) -> str:
+            """As the shortest decimals that give the same floats."""
+            return code.array("float", numbers.numpy().astype(str).astype(float))
+
+        layers = zip(self.weights, self.biases, pairwise(self.rows), strict=True)
+        tables = f"{self.program.rows}, tables"
+        lines = [
+            *(f"narrow(a{i}, {tables}, {among(rows)});" for i, rows in enumerate(self.inputs)),
+            *(
+                f"layer({among(x)}, {stored(w)}, {stored(b)}, {among(y)}, {int(y is not last)});"
+                for w, b, (x, y) in layers
+            ),
+            f"widen(outputs, {tables}, {among(last)});",
+        ]
+        arguments = [f"V *{name}" for name in (*names, "outputs", "floats")]
+        return code.function(", ".join([*arguments, "int tables"]), "\n".join(lines))
+
+    def in_llvm(self, code: LlvmCode) -> ir.Function:
+        function = new_function(code.module, [POINTER] * (len(self.inputs) + 2))
+        b, (*inputs, outputs, scratch) = ir.IRBuilder(function.append_basic_block()), function.args
+        self._vector = ir.VectorType(FLOAT, TABLES * code.lanes)
+        doubles, quarter = (ir.VectorType(kind, code.lanes) for kind in (DOUBLE, FLOAT))
+
+        def convert(variable: ir.Value, rows: range, is_input: bool) -> None:
+            with repeated(b, INTEGER(len(rows))) as row:
+                for table in range(TABLES):
+                    wide = b.gep(
+                        b.bitcast(variable, doubles.as_pointer()),
+                        [b.add(row, INTEGER(table * self.program.rows))],
+                    )
+                    place = b.add(b.mul(row, INTEGER(TABLES)), INTEGER(rows.start * TABLES + table))
+                    narrow = b.gep(b.bitcast(scratch, quarter.as_pointer()), [place])
+                    if is_input:
+                        b.store(b.fptrunc(b.load(wide, align=8), quarter), narrow, align=4)
+                    else:
+                        b.store(b.fpext(b.load(narrow, align=4), doubles), wide, align=8)
+
+        for variable, rows in zip(inputs, self.inputs, strict=True):
+            convert(variable, rows, is_input=True)
+        floats = b.bitcast(scratch, self._vector.as_pointer())
+        for *numbers, (before, after) in zip(
+            self.weights, self.biases, pairwise(self.rows), strict=True
+        ):
+            weights, biases = (INTEGER(x.data_ptr()).inttoptr(FLOAT.as_pointer()) for x in numbers)
+            layer = floats, weights, biases, before, after
+            if whole := len(after) // GROUP * GROUP:
                 with repeated(b, INTEGER(whole), GROUP) as first:
                     self._write_units(b, first, GROUP, *layer)
-            if whole < len(outputs):
-                self._write_units(b, INTEGER(whole), len(outputs) - whole, *layer)
+            if whole < len(after):
+                self._write_units(b, INTEGER(whole), len(after) - whole, *layer)
+        convert(outputs, self.rows[-1], is_input=False)
+        b.ret_void()
+        return function
 
     def _write_units(
         self,
@@ -83,7 +147,7 @@ class CompiledLayers(RowLoop):
                 sums[unit] = b.fadd(carried, term, flags=FLAGS)
                 carried.add_incoming(sums[unit], b.block)
         for unit, value in enumerate(sums):
-            result = value if outputs is self._layers[-1][1] else self._hardswish(b, value)
+            result = value if outputs is self.rows[-1] else self._hardswish(b, value)
             b.store(result, at(rows, first, outputs.start + unit), align=4)
 
     def _hardswish(self, b: ir.IRBuilder, x: ir.Value) -> ir.Value:

@@ -72,8 +72,7 @@ class RateCheck(nn.Module):
         self.register_buffer("fitness", torch.ones_like(self.weights))
         self.register_buffer("slowest", torch.tensor(0.0, dtype=torch.float64))
         self.register_buffer("longest", torch.tensor(0.0, dtype=torch.float64))
-        #: Not a tensor, so that an export can leave out a check that is off.
-        self.is_on = False
+        self._switch()
         self.register_load_state_dict_post_hook(RateCheck._switch)
 
     def completed(self, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
@@ -112,28 +111,23 @@ class RateCheck(nn.Module):
     def rates(self, states: np.ndarray, values: np.ndarray) -> np.ndarray:
         return self._rates(states, values)[0]
 
-    def passes(
-        self,
-        cells: Cells,
-        after: np.ndarray,
-        strictness: float = 1.0,
-        first: np.ndarray | None = None,
-    ) -> np.ndarray:
-        """For each cell. `first` are the rates before the step, if they are known."""
+    def passes(self, cells: Cells, after: np.ndarray, strictness: float = 1.0) -> np.ndarray:
+        """For each cell."""
         if not self.is_on:
             return np.ones(len(cells), bool)
-        first = self.rates(cells.states, cells.values) if first is None else first
-        last = self.rates(after, cells.values)
+        first, last = (self.rates(y, cells.values) for y in (cells.states, after))
         miss, change = self._squares(after - cells.states, first, last, cells.dt)
-        limits = self.slowest.item(), self.longest.item()
-        return _is_near(miss[:, 0], change[:, 0], cells.dt, strictness, *limits)
+        return np.logical_or(
+            *_is_near(miss[:, 0], change[:, 0], cells.dt, strictness, *self._limits)
+        )
 
-    def forward(
-        self, change: Tensor, first: Tensor, last: Tensor, dt: Tensor, strictness: Tensor
-    ) -> Tensor:
-        """As `passes`, in torch and as a column."""
-        squares = _squares(library("torch"), self.weights, self.fitness, change, first, last, dt)
-        return _is_near(*squares, dt, strictness, self.slowest, self.longest)
+    def verdict(
+        self, xp: Any, y: Any, new: Any, first: Any, last: Any, dt: Any, strictness: Any
+    ) -> Any:
+        """As `passes`, in torch or CasADi, and as a column."""
+        miss, change = _squares(xp, *map(xp.row, self._factors), new - y, first, last, dt)
+        is_near, is_long = _is_near(miss, change, dt, strictness, *self._limits)
+        return xp.fmax(is_near, is_long) if xp.name == "casadi" else is_near | is_long
 
     def _norms(self, changes: np.ndarray) -> np.ndarray:
         return np.linalg.norm(changes * self.weights.numpy(), axis=1)
@@ -150,7 +144,10 @@ class RateCheck(nn.Module):
         self._switch()
 
     def _switch(self, *_: object) -> None:
+        """These are no tensors, so that an export takes them as constants."""
         self.is_on = self.longest.item() > 0
+        self._factors = self.weights.numpy(), self.fitness.numpy()
+        self._limits = self.slowest.item(), self.longest.item()
         self.__dict__.pop("_squares", None)
 
     @cached_property
@@ -165,7 +162,7 @@ class RateCheck(nn.Module):
     @cached_property
     def _squares(self) -> Kernel:
         xp, state, one = library("casadi"), Columns(len(self.task.species)), Columns(1)
-        weights = xp.row(self.weights.numpy()), xp.row(self.fitness.numpy())
+        weights = list(map(xp.row, self._factors))
         return Kernel(
             lambda *columns: _squares(xp, *weights, *(column.T for column in columns)),
             [state, state, state, one],
@@ -193,4 +190,5 @@ def _squares(xp: Any, weights: Any, fitness: Any, change: Any, *span: Any) -> tu
 
 
 def _is_near(miss: Any, change: Any, dt: Any, strictness: Any, slowest: Any, longest: Any) -> Any:
-    return (strictness * miss**0.5 <= SLACK * (change**0.5 + slowest * dt)) | (dt > longest)
+    """And whether the step is too long to judge."""
+    return strictness * miss**0.5 <= SLACK * (change**0.5 + slowest * dt), dt > longest

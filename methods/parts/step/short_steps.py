@@ -5,7 +5,6 @@ learns that matrix, as a function of the state, and not the change. Its error is
 each change, however slow the cell is, and a stiff species that is off is drawn back.
 """
 
-from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -14,8 +13,10 @@ from torch import Tensor, nn
 
 from methods.parts.networks import layer_widths, perceptron
 from methods.parts.step.cell_formulas import CellFormulas
-from methods.parts.step.compiled_layers import CompiledLayers
+from methods.parts.step.compiled_layers import through_layers
 from methods.parts.step.rate_check import RateCheck
+from problems.compiler.program import Program
+from problems.formulas.libraries import library
 from problems.tasks import Labelled
 
 #: A species' usual change counts as at least this share of its cell's.
@@ -92,18 +93,18 @@ class RateResponse(nn.Module):
                 layers[0].get_parameter("bias").zero_().requires_grad_(False)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return self._changes(inputs, self.gates, self.into_modes, self.out_of_modes)
+        count = self.species
+        gates, pushes = self.gates(inputs[:, :-count]), inputs[:, -count:]
+        damping, strengths = gates[:, :count].sigmoid(), gates[:, count:]
+        return damping * (pushes + self.out_of_modes(strengths * self.into_modes(pushes)))
 
-    def compiled(self) -> Callable[[np.ndarray], Sequence[np.ndarray]]:
-        def as_machine_code(layers: nn.Sequential) -> Callable[[Tensor], Tensor]:
-            code = CompiledLayers(layers, [layers[0].get_parameter("weight").shape[1]])
-            return lambda x: torch.from_numpy(code(x.numpy())[0])
-
-        parts = list(map(as_machine_code, [self.gates, self.into_modes, self.out_of_modes]))
-        return lambda inputs: [self._changes(torch.from_numpy(inputs), *parts).numpy()]
-
-    def _changes(self, inputs: Tensor, *parts: Callable[[Tensor], Tensor]) -> Tensor:
-        (gates, into_modes, out_of_modes), count = parts, self.species
-        found, pushes = gates(inputs[:, :-count]), inputs[:, -count:]
-        damping, strengths = found[:, :count].sigmoid(), found[:, count:]
-        return damping * (pushes + out_of_modes(strengths * into_modes(pushes)))
+    def in_program(self, program: Program, inputs: range) -> range:
+        """As `forward`."""
+        count, xp = self.species, library("casadi")
+        gates, pushes = through_layers(program, self.gates, inputs[:-count]), inputs[-count:]
+        modes = through_layers(program, self.into_modes, pushes)
+        (modes,) = program.results(lambda a, b: a * b, gates[count:], modes)
+        coupled = through_layers(program, self.out_of_modes, modes)
+        return program.results(
+            lambda x, a, b: (a + b) / (1 + xp.exp(-x)), gates[:count], pushes, coupled
+        )[0]

@@ -37,6 +37,17 @@ class Polynomials:
             values = xp.where(t.value <= bound, table @ t.powers, values)
         return values
 
+    def of_mixture(self, xp: Any, moles: Any) -> Callable[[Temperature], Any]:
+        """Their sum, weighted by the moles."""
+        if xp.name != "casadi":
+            return lambda t: xp.sum(self(xp, t) * moles, 0)
+        # Of one cell, the species that share their ranges add up to one polynomial.
+        bounds = np.hstack([np.zeros(moles.shape), *(bound.full() for bound in self.bounds)])
+        distinct, owners = np.unique(bounds, axis=0, return_inverse=True)
+        shares = xp.sparsify(xp.DM(np.eye(len(distinct))[:, owners.ravel()])) @ xp.diag(moles)
+        added = Polynomials(list(map(xp.DM, distinct.T[1:])), [shares @ t for t in self.tables])
+        return lambda t: xp.sum(added(xp, t), 0)
+
 
 @dataclass(frozen=True)
 class Thermo:
@@ -74,16 +85,18 @@ class Thermo:
         return GAS_CONSTANT * xp.sum(y[1:] / self.weights, 0)
 
     def energy(self, xp: Any, y: Any) -> Any:
-        energies = self.energies(xp, Temperature(xp, y[:1]))
-        return GAS_CONSTANT * y[:1] * xp.sum(energies * (y[1:] / self.weights), 0)
+        energies = self.energies.of_mixture(xp, y[1:] / self.weights)
+        return GAS_CONSTANT * y[:1] * energies(Temperature(xp, y[:1]))
 
     def temperature(self, xp: Any, y: Any, energy: Any, steps: int) -> Any:
         """By Newton's method, from the temperature in `y`."""
         value, moles = y[:1], y[1:] / self.weights
+        energies, capacities = (
+            p.of_mixture(xp, moles) for p in (self.energies, self.heat_capacities)
+        )
         for _ in range(steps):
             t = Temperature(xp, value)
-            excess = value * xp.sum(self.energies(xp, t) * moles, 0) - energy / GAS_CONSTANT
-            value = value - excess / xp.sum(self.heat_capacities(xp, t) * moles, 0)
+            value = value - (value * energies(t) - energy / GAS_CONSTANT) / capacities(t)
         return value
 
 

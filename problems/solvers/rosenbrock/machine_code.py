@@ -10,7 +10,7 @@ import numpy as np
 
 from problems.cache import cached
 from problems.compiler.llvm_code import LlvmCode
-from problems.compiler.native import OUTPUTS, aligned_zeros, linked, object_file, vector_width
+from problems.compiler.native import OUTPUTS, aligned, linked, object_file, vector_width
 from problems.compiler.program import Program
 from problems.kinetics.symbolic import Linearised
 from problems.kinetics.system import System
@@ -64,7 +64,7 @@ class Runner:
         """These `parameters` hold where the jobs have no column for them."""
         self.code, self._scheme = code, settings.scheme
         self._memory, species = (
-            aligned_zeros(code.tables * code.rows * code.lanes),
+            aligned(code.tables * code.rows * code.lanes),
             len(settings.atol),
         )
         lanes = self._memory.reshape(code.tables, -1, code.lanes).swapaxes(1, 2)

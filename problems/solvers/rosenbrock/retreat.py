@@ -21,13 +21,12 @@ def with_retreat(
 ) -> dict[str, list[Call]]:
     """Each scheme's calls, after which no job is `TRIGGERED`."""
     y, p, piece, progress = step.y, step.p, step.piece, step.progress
-    before = program.calls = list[Call]()
     program.assign([step.bounds], partial(_bounds, system, repeats), y, p, piece, progress)
-    after = program.calls = list[Call]()
-    new = [program.variable(len(y)), program.variable(len(progress))]
+    before = program.taken()
     inputs = y, p, piece, progress, step.bounds, step.dense, step.rtol_and_atol
-    program.assign(new, partial(_retreat, system), *inputs)
+    new = program.results(partial(_retreat, system), *inputs)
     program.assign([y, progress], lambda *values: values, *new)
+    after = program.taken()
     return {name: before + calls + after for name, calls in step.calls.items()}
 
 

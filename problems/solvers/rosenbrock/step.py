@@ -108,7 +108,6 @@ def write_steps(
 
     watch, calls = partial(_watch, system), dict[str, list[Call]]()
     for name, scheme in schemes.items():
-        calls[name] = program.calls = []
         for i in range(stages := len(scheme.nodes)):
             write_stage(scheme, i)
         inputs = y, argument if stages > 1 else y, piece, progress, tolerances, factors, shift
@@ -117,6 +116,7 @@ def write_steps(
         program.assign([y, progress], _copies, new_y, new_progress)
         if system.watched:
             program.assign([progress], watch, p, piece, new_progress, bounds, dense)
+        calls[name] = program.taken()
     job = range(y.start, (dense if system.watched else progress).stop)
     return StepLayout(job, y, p, piece, progress, bounds, dense, tolerances, calls)
 
