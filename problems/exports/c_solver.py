@@ -67,8 +67,6 @@ class CSolver:
         rtol = program.variable(1)
         program.assign([step.rtol_and_atol], lambda x: x * casadi.DM([1, *self.floors]), rtol)
         outset = program.taken()
-        (rates,) = program.results(linearised.rates, step.piece[:1], step.y, step.p)
-        for_rates = program.taken()
         steps = step.calls
         if system.marks:
             steps = with_retreat(program, linearised, system.marks.repeats, step)
@@ -81,8 +79,9 @@ class CSolver:
                 (lowest_rtol, code.function_of(program, outset + steps[name]))
                 for name, lowest_rtol in self.schemes.items()
             ],
-            "rates_function": code.function_of(program, for_rates),
-            "rows": step.rows | {"rtol": rtol.start, "rates": rates.start, "table": program.rows},
+            "rates_function": code.function_of(program, step.rates.calls),
+            "rows": step.rows
+            | {"rtol": rtol.start, "rates": step.rates.outputs[0].start, "table": program.rows},
             "parameter_rows": [step.p[names.index(name)] for name in varied] + clock,
             "lowest_state": np.where(is_temperature & bool(gas), 0.0, -np.inf),
             "lowest_parameters": lowest + [model.t_start - OVERRUN * model.span] * len(clock),

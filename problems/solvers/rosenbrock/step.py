@@ -8,7 +8,7 @@ from typing import Any
 
 import casadi
 
-from problems.compiler.program import Call, Program
+from problems.compiler.program import Call, Program, Stage
 from problems.kinetics.symbolic import Linearised
 from problems.solvers.rosenbrock.growth import growth_rate
 from problems.solvers.rosenbrock.sparse_lu import SparseLu, updated
@@ -49,6 +49,8 @@ class StepLayout:
     rtol_and_atol: range
     #: What each scheme's step consists of.
     calls: dict[str, list[Call]]
+    #: The rates alone, at the start of the piece, by the same code.
+    rates: Stage
 
     @property
     def rows(self) -> dict[str, int]:
@@ -74,6 +76,8 @@ def write_steps(
     factors, new_y, new_progress = map(new, (len(lu.entries), n, len(PROGRESS)))
     factorisation = None if is_unrolled else UpdateTable(lu.factorisation(), True)
     substitution = None if is_unrolled else UpdateTable(lu.substitution(), False)
+    constants_of, rates_from_constants = _apart(system, fixed or {})
+    constants = new(constants_of.numel_out(0))
 
     def factor(t: Any, y: Any, p: Any, shift: Any) -> tuple[Any, ...]:
         rates, by_time, jacobian = system.with_jacobian(t, y, p)
@@ -82,7 +86,7 @@ def write_steps(
             matrix[i, i] = matrix.get((i, i), 0.0) + (shift if i < n else 1.0)
         entries = [matrix.get(entry, 0.0) for entry in lu.entries]
         entries = updated(lu.factorisation(), entries) if is_unrolled else entries
-        return casadi.SX(casadi.vcat(entries)), rates, by_time
+        return casadi.SX(casadi.vcat(entries)), rates, by_time, constants_of(p)
 
     def solve(factors: Any, side: Any) -> Any:
         padded = [*side.nonzeros(), *[0.0] * (system.size - n)]
@@ -93,12 +97,12 @@ def write_steps(
     def write_stage(scheme: Scheme, i: int) -> None:
         if i == 0:
             program.assign([t, shift], partial(_outset, scheme), piece, progress)
-            program.assign([factors, f, drift], factor, t, y, p, shift)
+            program.assign([factors, f, drift, constants], factor, t, y, p, shift)
             if factorisation:
                 program.call(factorisation, factors)
         elif scheme.a[i] != scheme.a[i - 1]:
             program.assign([t, argument], partial(_argument, scheme, i), y, piece, progress, *k[:i])
-            program.assign([f], system.rates, t, argument, p)
+            program.assign([f], rates_from_constants, t, argument, p, constants)
         if is_mixed := i > 0 or system.depends_on_time:
             formula = partial(_side, scheme, i, system.depends_on_time)
             program.assign([side], formula, f, drift, progress, *k[:i])
@@ -118,7 +122,22 @@ def write_steps(
             program.assign([progress], watch, p, piece, new_progress, bounds, dense)
         calls[name] = program.taken()
     job = range(y.start, (dense if system.watched else progress).stop)
-    return StepLayout(job, y, p, piece, progress, bounds, dense, tolerances, calls)
+    program.assign([constants], constants_of.__call__, p)
+    program.assign([f], rates_from_constants, piece[:1], y, p, constants)
+    rates = Stage(program.taken(), [y, p, piece[:1]], [f])
+    return StepLayout(job, y, p, piece, progress, bounds, dense, tolerances, calls, rates)
+
+
+def _apart(system: Linearised, fixed: Mapping[int, float]) -> tuple[Any, Any]:
+    """What the rates take from the parameters alone, which all stages share, and then the rates."""
+    t, y, p = (casadi.SX.sym("x", size) for size in (1, system.species, system.parameters))
+    known = casadi.SX(casadi.vcat(list(map(fixed.get, range(p.numel()), p.nonzeros()))))
+    rates, *parts = casadi.extract_parametric(system.rates(t, y, known), p)
+    symbols, constants = (casadi.vertcat(casadi.SX(0, 1), *part) for part in parts)
+    return (
+        casadi.Function("constants", [p], [constants]),
+        casadi.Function("rates", [t, y, p, symbols], [rates]).__call__,
+    )
 
 
 def _copies(*values: Any) -> tuple[Any, ...]:
