@@ -13,9 +13,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from harness.calls import arrays
-from harness.calls.parameters import require_settable, with_numbers_for
 from harness.calls.stretch import Stretch
 from harness.calls.threads import share_out, thread_count
+from harness.settable import require_settable, with_numbers_for
 from problems.errors import InputError, located
 from problems.flows.cells import Cells
 from problems.flows.solver import CellSolver

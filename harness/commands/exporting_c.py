@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from harness.calls.parameters import require_settable, with_numbers_for
 from harness.outputs import Kind, replace_file, require_replaceable, starts_with
+from harness.settable import require_settable, with_numbers_for
 from harness.text import message
 from problems.errors import InputError, located
 from problems.exports.c_library import FILES, MARK, CStep, c_library
