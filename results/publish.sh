@@ -31,7 +31,8 @@ main() {
 
 speed() {
   run --method elm-pinn
-  for track in emulate step; do run --track $track; done
+  run --track emulate
+  run --track step --seeds 3
   stiffbench leaderboard "$work" > /dev/null
   find "$work/figures" -name "*.png" ! -name "speed*" ! -name "*_speed.png" ! -name "*_step_*" -delete
   pack

@@ -23,7 +23,7 @@ from problems.formulas.libraries import library
 from problems.tasks import Labelled, StepTask
 
 GUARD_HIDDEN = "32x3"
-FALLBACK_RTOL, FALLBACK_FIRST_STEP = 1e-2, 0.1
+FALLBACK_RTOL = 1e-2
 
 
 class CellNetwork(GuardedStepper):
@@ -66,7 +66,12 @@ class CellNetwork(GuardedStepper):
 
     @cached_property
     def fallback(self) -> CellSolver:
-        return self.solver(FALLBACK_RTOL, first_step=FALLBACK_FIRST_STEP)
+        return self.solver(FALLBACK_RTOL, first_step=self._first_step)
+
+    @property
+    def _first_step(self) -> float:
+        """Of the fallback, as a share of dt."""
+        return 1.0 if self.has_short_steps else 0.1
 
     def judged(self, cells: Cells, strictness: float = 1.0) -> tuple[np.ndarray, np.ndarray]:
         cells = cells.lifted(self.task, self.formulas.most_undershoot)
@@ -77,7 +82,7 @@ class CellNetwork(GuardedStepper):
         return after, reasons
 
     def in_c(self) -> CStep:
-        solver = CSolver(FLOOR * self.typical_size.numpy(), FALLBACK_FIRST_STEP)
+        solver = CSolver(FLOOR * self.typical_size.numpy(), self._first_step)
         return CStep(solver, self.program.in_c, {why.name: why.value for why in Reason if why})
 
     def forward(
