@@ -19,6 +19,8 @@ from problems.tasks import Labelled, StepTask
 LABEL_RTOL, LABEL_FIRST_STEP = 1e-3, 0.1
 #: Of a species' spread.
 JITTER = 0.02
+#: A copy's parameters move by up to this share of the way to those of other cells.
+TOWARD_OTHERS = 0.5
 #: Of the task's cells, no more numbers are kept.
 MOST_NUMBERS = 20_000_000
 #: Changes and errors below this are drawn alike.
@@ -97,7 +99,10 @@ class Teacher:
         cells = self._drawn(examples, count)
         states = cells.states
         states[::4] = mixed(states[::4], self.random)
-        return replace(cells, states=jittered(self.task, states, JITTER, self.random))
+        # Or the network would read the emissions off the state, and so feed its own errors.
+        gaps = self.random.permuted(cells.values, axis=0) - cells.values
+        values = cells.values + TOWARD_OTHERS * self.random.random(gaps.shape) ** 2 * gaps
+        return Cells(jittered(self.task, states, JITTER, self.random), cells.dt, values)
 
     def far(self, examples: Labelled, count: int) -> Lessons:
         """Only those that the ranges would let through to the guard."""

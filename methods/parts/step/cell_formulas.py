@@ -35,6 +35,8 @@ ROUNDING = 4e-15
 NEAR, NEWTON_STEPS = 0.03, 2
 #: An error in the stretched state counts this much, so traces matter before they have grown.
 TRACE_WEIGHT = 0.3
+#: A slow species' errors add up over many steps, so they count as if it moved at least this far.
+LEAST_MOVE = 0.02
 
 
 class Scales(NamedTuple):
@@ -143,7 +145,8 @@ class CellFormulas:
         moves = xp.row(self.scales.usual_move)
         outputs = (after - before) / (moves.where(moves > 0, 1) * self.reach(xp, dt))
         slopes = xp.blend(self.is_linear, torch.ones_like(after), 4 * after**3)
-        return outputs, check.weights * xp.row(self.scales.size) * moves * (slopes + TRACE_WEIGHT)
+        counted = moves.clamp(min=LEAST_MOVE) * (moves > 0)
+        return outputs, check.weights * xp.row(self.scales.size) * counted * (slopes + TRACE_WEIGHT)
 
     def network(self, hidden: str) -> nn.Module:
         network = perceptron(len(self.scales.centre), hidden, len(self.task.species), nn.Hardswish)
