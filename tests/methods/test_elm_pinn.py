@@ -6,7 +6,6 @@ from samples import CHAIN, SMALL_PROBLEMS, chain_solution, one_reaction, quiet_m
 from scipy.stats import poisson
 
 from methods.elm_pinn import ElmPinn
-from methods.parts.solve.windows.random_features import Features
 from methods.parts.solve.windows.window_steps import GaussNewtonStep
 from problems.data.hints import solve_task
 from problems.problem import load_problem
@@ -27,13 +26,6 @@ def test_it_matches_a_closed_form_anywhere_and_calls_no_solver(monkeypatch):
     times = np.sort(np.random.default_rng(0).uniform(0, 10, 500))
     predicted = ElmPinn().fit(task, quiet_monitor()).predict(times)
     np.testing.assert_allclose(predicted, chain_solution(times), atol=1e-8)
-
-
-def test_slopes_are_the_derivatives_of_the_features():
-    features, x = Features.draw(5, np.random.default_rng(0)), np.linspace(-1, 1, 7)
-    differences = (features.values(x + 1e-6) - features.values(x - 1e-6)) / 2e-6
-    np.testing.assert_allclose(features.slopes(x), differences, atol=1e-9)
-    assert not features.values(np.array([-1.0])).any()
 
 
 @pytest.mark.parametrize(

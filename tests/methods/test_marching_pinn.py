@@ -12,13 +12,16 @@ from samples import (
 )
 
 from harness.runs.run import seed_everything
+from methods.collocation import PolynomialCollocation
 from methods.marching_pinn import MarchingPinn
-from methods.parts.networks import layer_widths
+from methods.parts.solve.windows.bases import Polynomials, RandomLayer
 from methods.parts.solve.windows.layers import Layers, Pass
 from methods.registry import all_methods
 from problems.data.hints import solve_task
 from problems.problem import load_problem
 from problems.solvers.integrate import SOLVERS
+
+either_basis = pytest.mark.parametrize("kind", [MarchingPinn, PolynomialCollocation])
 
 
 def predicted(method, task, times):
@@ -31,20 +34,22 @@ def test_one_set_of_defaults_solves_stiff_and_oscillating_problems(problem):
     assert run_here(problem, MarchingPinn()).fields["scores"]["nrmse_all"] < 1e-6
 
 
-def test_it_matches_a_closed_form_anywhere_and_calls_no_solver(monkeypatch):
+@either_basis
+def test_it_matches_a_closed_form_anywhere_and_calls_no_solver(kind, monkeypatch):
     for name in list(SOLVERS):
         monkeypatch.delitem(SOLVERS, name)
     task = solve_task(load_problem(CHAIN, {"solve.hints": 0}))
     times = np.sort(np.random.default_rng(0).uniform(0, 10, 500))
-    found = predicted(MarchingPinn(), task, times)
+    found = predicted(kind(), task, times)
     np.testing.assert_allclose(found, chain_solution(times), atol=1e-7)
 
 
-def test_it_stops_where_a_trigger_turns(problem_from):
+@either_basis
+def test_it_stops_where_a_trigger_turns(kind, problem_from):
     top = 't_end = 2\nevents = [{ when = "0.5 - A", set = { A = 1 } }]'
     task = solve_task(problem_from(one_reaction('equation = "A -> B", k = 1', top=top)))
     times = np.linspace(0, 2, 50)
-    found = predicted(MarchingPinn(), task, times)[:, 0]
+    found = predicted(kind(), task, times)[:, 0]
     np.testing.assert_allclose(found, np.exp(-(times % np.log(2))), atol=1e-7)
 
 
@@ -53,20 +58,29 @@ def test_it_stops_where_a_trigger_turns(problem_from):
     [{}, {"windows": False, "steps": 5}, {"windows": False, "steps": 5, "optimiser": "adam"}],
     ids=str,
 )
-def test_every_hidden_weight_is_trained(switches):
-    method = MarchingPinn(**switches)
-    last = method.fit(solve_task(load_problem(CHAIN)), quiet_monitor()).hidden.numpy()[-1]
-    drawn = Layers(layer_widths(method.hidden)).draw(np.random.default_rng(0), method.steepness)
-    assert (last != drawn).all()
+@pytest.mark.parametrize("frozen", [False, True])
+def test_every_hidden_weight_is_trained_unless_frozen(switches, frozen):
+    method = MarchingPinn(**switches, frozen=frozen)
+    surrogate = method.fit(solve_task(load_problem(CHAIN)), quiet_monitor())
+    drawn = method.basis().draw(np.random.default_rng(0))
+    assert set(surrogate.hidden.numpy()[-1] == drawn) == {frozen}
+    trained = surrogate.parameter_count() - surrogate.output_weights.numel()
+    assert trained == (0 if frozen else surrogate.hidden.numel())
+
+
+@pytest.mark.parametrize("basis", [Polynomials(6), RandomLayer(5), Layers([3, 4, 2], 2.0)])
+def test_a_basis_starts_at_zero_and_its_slopes_match_differences(basis):
+    weights, x = basis.draw(np.random.default_rng(0)), np.linspace(-1, 1, 7)
+    at, later, earlier = (basis.at(weights, x + shift) for shift in (0, 1e-6, -1e-6))
+    np.testing.assert_allclose(at.slopes, (later.values - earlier.values) / 2e-6, atol=1e-7)
+    assert at.values.shape == (7, basis.count)
+    np.testing.assert_allclose(at.values[0], 0, atol=1e-90)
 
 
 def test_the_derivatives_by_hand_match_differences():
-    random, layers, x = np.random.default_rng(0), Layers([3, 4, 2]), np.linspace(-1, 1, 5)
-    weights, outer = layers.draw(random, 2.0), random.normal(size=(3, 2))
-    at, nudge = Pass(layers, weights, x), 1e-6 * random.normal(size=layers.size)
-    later, earlier = (Pass(layers, weights, x + own) for own in (1e-6, -1e-6))
-    np.testing.assert_allclose(at.slopes, (later.values - earlier.values) / 2e-6, atol=1e-8)
-
+    random, layers, x = np.random.default_rng(0), Layers([3, 4, 2], 2.0), np.linspace(-1, 1, 5)
+    weights, outer = layers.draw(random), random.normal(size=(3, 2))
+    at, nudge = Pass(layers, weights, x), 1e-6 * random.normal(size=layers.trained)
     up, down = (Pass(layers, weights + own / 2, x) for own in (nudge, -nudge))
     changes = np.array([up.values - down.values, up.slopes - down.slopes])
     np.testing.assert_allclose(at.sensitivities(outer) @ nudge, changes @ outer, atol=1e-13)
@@ -111,7 +125,7 @@ def test_it_declines_a_network_that_is_too_large(problem_from):
 SMOKE = [
     kind(**kind.profiles.get("smoke", {}))
     for name, kind in all_methods().items()
-    if name in ("marching-pinn", "elm-pinn", "pinn", "scipy-bdf", "constant")
+    if name in ("marching-pinn", "collocation", "elm-pinn", "pinn", "scipy-bdf", "constant")
 ]
 
 

@@ -63,7 +63,9 @@ class SolveTrack(Track[Case]):
             solve = TrajectorySolver(model, case.grid, settings)
             return lambda _: solve(*start)
 
-        training = 0.0 if fit.method.is_baseline else fit.train_seconds
+        # A baseline that stores nothing does all of its work when it is asked for times.
+        solves_on_demand = fit.method.is_baseline and not fit.surrogate.state_dict()
+        training = 0.0 if solves_on_demand else fit.train_seconds
         is_quick = fit.predict_seconds < AMPLE
         lap = (
             stopwatch.lap_of(lambda _: fit.surrogate.predict(case.grid), load) if is_quick else None

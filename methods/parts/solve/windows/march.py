@@ -1,16 +1,16 @@
-"""The walk over adaptive windows of time, and the surrogate that it leaves."""
+"""The walk over adaptive windows of time with any basis, and the surrogate that it leaves."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import ClassVar, Generic, TypeVar
+from typing import ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from methods.contract import DivergedError, OutOfBudgetError, Surrogate
+from methods.contract import DivergedError, Monitor, OutOfBudgetError, Surrogate
+from methods.parts.solve.windows.bases import Basis
 from problems.errors import InputError
 from problems.kinetics.system import Model
 from problems.schema.values import Conditions
@@ -27,6 +27,13 @@ SHORT, HAIR = 1e-5, 1e-9
 def chebyshev_points(count: int) -> np.ndarray:
     """On (-1, 1]: with a window's end but not its start, where y is given."""
     return -np.cos(np.pi * (np.arange(count) + 0.5) / (count - 0.5))
+
+
+def position(since: np.ndarray, width: float | np.ndarray, age: float | None) -> np.ndarray:
+    """x at times since a window's start: linear in the logarithm of `age` + time, or in time."""
+    if age is None:
+        return 2 * since / width - 1
+    return 2 * np.log1p(since / age) / np.log1p(width / age) - 1
 
 
 @dataclass(frozen=True)
@@ -60,33 +67,31 @@ class WindowFit:
     end_rate: np.ndarray
     #: The largest one between the collocation points, relative to its species.
     residual: float
+    hidden: np.ndarray
+    age: float | None = None
 
 
-AnyFit = TypeVar("AnyFit", bound=WindowFit)
-
-
-class March(ABC, Generic[AnyFit]):
+class March(ABC):
     """Each window starts where the one before ended. None spans a switch or an event."""
 
     def __init__(
-        self, model: Model, first_width: float, x: np.ndarray, budget: Iterator[int]
+        self, model: Model, basis: Basis, points: int, t_first: float, monitor: Monitor, budget: int
     ) -> None:
-        self.model, self.budget = model, budget
-        self.wanted = self.first_width = first_width
-        self.widest_gap = np.diff(x).max()
+        self.model, self.basis, self.monitor = model, basis, monitor
+        self.budget = monitor.steps(budget, None)
+        self.hidden = basis.draw(np.random.default_rng(monitor.seed))
+        self.x = chebyshev_points(points)
+        self.between = (self.x[1:] + self.x[:-1]) / 2
+        self.wanted = self.first_width = t_first - model.t_start
         self.edges = [model.t_start]
         self.first_states: list[np.ndarray] = []
-        self.fits: list[AnyFit] = []
+        self.fits: list[WindowFit] = []
         #: Where the last window ended, or an event after it led.
         self.state = model.initial
 
     @abstractmethod
-    def attempt(self, window: Window) -> tuple[AnyFit | None, float]:
+    def attempt(self, window: Window) -> tuple[WindowFit | None, float]:
         """The fit if it is good enough, and the next width as a multiple of this one."""
-
-    @abstractmethod
-    def change(self, window: Window, fit: AnyFit, since: np.ndarray) -> np.ndarray:
-        """Of the state, at times since the window's start."""
 
     def run(self) -> None:
         try:
@@ -95,14 +100,19 @@ class March(ABC, Generic[AnyFit]):
         except SolverError as error:
             raise DivergedError(str(error)) from None
 
-    def arrays(self, *names: str) -> dict[str, np.ndarray]:
-        """For `Windows`, with these fields of each fit. The last state is held to the end."""
+    def arrays(self) -> dict[str, np.ndarray]:
+        """For `Windows`. The last state is held to the end."""
         edges, states, fits = self.edges, self.first_states, self.fits
         if self.model.t_end > edges[-1]:
             still = replace(fits[-1], output_weights=np.zeros_like(fits[-1].output_weights))
             edges, states, fits = [*edges, self.model.t_end], [*states, self.state], [*fits, still]
-        arrays = {name: np.array([getattr(fit, name) for fit in fits]) for name in names}
-        return arrays | {"edges": np.array(edges), "first_states": np.array(states)}
+        return {
+            "edges": np.array(edges),
+            "first_states": np.array(states),
+            "output_weights": np.array([fit.output_weights for fit in fits]),
+            "hidden": np.array([fit.hidden for fit in fits]),
+            "ages": np.array([fit.age for fit in fits]),
+        }
 
     def spend(self, window: Window, unit: str) -> None:
         if next(self.budget, None) is None:
@@ -110,7 +120,7 @@ class March(ABC, Generic[AnyFit]):
             raise OutOfBudgetError(f"its budget of {unit} ended at t = {now:.6g}")
 
     def across(self, piece: Piece, state: np.ndarray) -> np.ndarray | Stop:
-        widest = piece.max_step * 2 / self.widest_gap
+        widest = piece.max_step * 2 / np.diff(self.x).max()
         now, tried, rate = 0.0, 0.0, np.zeros_like(state)
         while now < piece.length:  # each attempt spends some of the budget
             width = min(self.wanted, widest)
@@ -145,17 +155,18 @@ class March(ABC, Generic[AnyFit]):
             state, rate, tried = fit.end_state, fit.end_rate, 0.0
         return state[None]
 
-    def keep(self, end: float, first_state: np.ndarray, fit: AnyFit) -> None:
+    def keep(self, end: float, first_state: np.ndarray, fit: WindowFit) -> None:
         self.state = fit.end_state
         if end > self.edges[-1]:  # or else no time that can be asked for lies in the window
             self.edges.append(end)
             self.first_states.append(first_state)
             self.fits.append(fit)
 
-    def _along(self, window: Window, fit: AnyFit, since: np.ndarray) -> np.ndarray:
-        return window.state + self.change(window, fit, since - window.start)
+    def _along(self, window: Window, fit: WindowFit, since: np.ndarray) -> np.ndarray:
+        x = position(since - window.start, window.width, fit.age)
+        return window.state + self.basis.at(fit.hidden, x).values @ fit.output_weights
 
-    def _try(self, window: Window) -> AnyFit | None:
+    def _try(self, window: Window) -> WindowFit | None:
         if window.width < NARROWEST * (window.start or self.first_width):
             now = window.piece.time(window.start)
             raise DivergedError(f"no window at t = {now:.6g} has a small residual")
@@ -168,7 +179,7 @@ class March(ABC, Generic[AnyFit]):
 
 
 class Windows(Surrogate):
-    """One small network per window of time."""
+    """Output weights for each window. Here all share the hidden ones, and x is linear in time."""
 
     #: The names of its buffers.
     stored: ClassVar[tuple[str, ...]] = ("hidden", "edges", "first_states", "output_weights")
@@ -177,14 +188,18 @@ class Windows(Surrogate):
     first_states: Tensor
     output_weights: Tensor
 
-    def __init__(self, **arrays: np.ndarray) -> None:
+    def __init__(self, basis: Basis, **arrays: np.ndarray) -> None:
         super().__init__()
+        self.basis = basis
         for name in self.stored:
             self.register_buffer(name, torch.from_numpy(arrays.get(name, np.empty(0))))
 
-    @abstractmethod
     def features(self, window: np.ndarray, since: np.ndarray, width: np.ndarray) -> np.ndarray:
         """What the output weights multiply. Each array has an entry or a row per time."""
+        return self.basis.at(self.hidden.numpy(), position(since, width, None)).values
+
+    def parameter_count(self) -> int:
+        return self.output_weights.numel() + len(self.output_weights) * self.basis.trained
 
     def predict(self, times: np.ndarray, conditions: Conditions | None = None) -> np.ndarray:
         if conditions:

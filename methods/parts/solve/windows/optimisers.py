@@ -1,4 +1,4 @@
-"""Ways to train every weight of a window's network."""
+"""Ways to train a window's output weights, and the hidden ones of its basis."""
 
 import math
 from abc import ABC, abstractmethod
@@ -8,7 +8,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from methods.parts.solve.windows.layers import Pass
+from methods.parts.solve.windows.bases import Features
 from methods.parts.solve.windows.residual import Candidate, Collocation, Linearisation
 from methods.parts.solve.windows.settings import MarchingSettings
 from methods.parts.solve.windows.window_steps import NormalEquations, cholesky
@@ -41,11 +41,11 @@ class Optimiser(ABC):
     #: The start leaves out mixtures of features that are smaller than this.
     cutoff: ClassVar[float]
 
-    def __init__(self, settings: MarchingSettings, points: Collocation, hidden: np.ndarray) -> None:
+    def __init__(self, settings: MarchingSettings, points: Collocation, hidden: Features) -> None:
         self.settings, self.points = settings, points
-        first, guess = points.through(hidden), points.window.guess(points.since, points.floor)
-        output_weights = np.linalg.lstsq(first.values, guess, self.cutoff)[0]
-        self._move_to(Candidate(points, first, output_weights))
+        guess = points.window.guess(points.since, points.floor)
+        output_weights = np.linalg.lstsq(hidden.values, guess, self.cutoff)[0]
+        self._move_to(Candidate(points, hidden, output_weights))
 
     @abstractmethod
     def step(self, progress: float) -> None:
@@ -65,7 +65,7 @@ class LevenbergMarquardt(Optimiser):
     #: The output weights' share of the damping.
     output_damping = 1.0
 
-    def __init__(self, settings: MarchingSettings, points: Collocation, hidden: np.ndarray) -> None:
+    def __init__(self, settings: MarchingSettings, points: Collocation, hidden: Features) -> None:
         super().__init__(settings, points, hidden)
         self.damping = settings.damping
         #: The largest residual before each step.
@@ -102,8 +102,8 @@ class LevenbergMarquardt(Optimiser):
 
     def _moved(self, ways: Directions, outer: np.ndarray, inner: np.ndarray) -> Candidate:
         at = self.candidate
-        hidden = self.points.through(at.hidden.weights + inner)
-        return Candidate(self.points, hidden, at.output_weights + outer * self.linear.scale)
+        output_weights = at.output_weights + outer * self.linear.scale
+        return Candidate(self.points, at.hidden.moved(inner), output_weights)
 
     def _normal_equations(self, ways: Directions) -> tuple[np.ndarray, np.ndarray]:
         """The lower triangle of G^T G, and G^T r, with the output weights first."""
@@ -142,7 +142,7 @@ class Projected(LevenbergMarquardt):
     def _moved(self, ways: Directions, outer: np.ndarray, inner: np.ndarray) -> Candidate:
         at = self.candidate
         wanted = at.slopes + (ways.slopes @ outer + ways.slope_moves @ inner) * self.linear.scale
-        mixtures, slopes = _orthonormal(hidden := self.points.through(at.hidden.weights + inner))
+        mixtures, slopes = _orthonormal(hidden := at.hidden.moved(inner))
         return Candidate(self.points, hidden, mixtures @ (slopes.T @ wanted))
 
 
@@ -151,10 +151,10 @@ class Adam(Optimiser):
 
     cutoff = 1e-2
 
-    def __init__(self, settings: MarchingSettings, points: Collocation, hidden: np.ndarray) -> None:
+    def __init__(self, settings: MarchingSettings, points: Collocation, hidden: Features) -> None:
         super().__init__(settings, points, hidden)
         self.taken = 0
-        self.mean, self.square = np.zeros((2, len(hidden) + self.candidate.output_weights.size))
+        self.mean, self.square = np.zeros((2, len(self._gradient())))
 
     def step(self, progress: float) -> None:
         at, gradient = self.candidate, self._gradient()
@@ -167,7 +167,7 @@ class Adam(Optimiser):
         step = self.settings.learning_rate * share / (1 - 0.9**self.taken) * self.mean / size
         split = at.output_weights.size
         outer = at.output_weights - step[:split].reshape(-1, at.y.shape[1]) * self.linear.scale
-        trial = Candidate(self.points, self.points.through(at.hidden.weights - step[split:]), outer)
+        trial = Candidate(self.points, at.hidden.moved(-step[split:]), outer)
         if not np.isfinite(trial.raw).all():
             return
         self.candidate = trial
@@ -194,7 +194,7 @@ def optimiser_for(settings: MarchingSettings) -> type[Optimiser]:
     return Projected if settings.project else LevenbergMarquardt
 
 
-def _orthonormal(hidden: Pass) -> tuple[np.ndarray, np.ndarray]:
+def _orthonormal(hidden: Features) -> tuple[np.ndarray, np.ndarray]:
     """Mixtures of the features whose slopes are orthonormal, and those slopes."""
     count = hidden.slopes.shape[1]
     q, r = np.linalg.qr(np.concatenate([hidden.slopes, RIDGE * np.eye(count)]))

@@ -1,4 +1,4 @@
-"""A network's residual on one window. x runs from -1 to 1 over the logarithm of time."""
+"""The residual on one window. x runs from -1 to 1 over the logarithm of time."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from methods.parts.solve.windows.layers import Layers, Pass
+from methods.parts.solve.windows.bases import Features
 from methods.parts.solve.windows.march import Window
 from methods.parts.solve.windows.window_steps import (
     SHIFT,
@@ -46,17 +46,11 @@ class ReducedKinetics:
         return states
 
 
-def position(since: np.ndarray, width: float | np.ndarray, age: float | np.ndarray) -> np.ndarray:
-    """x at times since a window's start. Over a width well below `age`, it is linear in time."""
-    return 2 * np.log1p(since / age) / np.log1p(width / age) - 1
-
-
 @dataclass(frozen=True)
 class Collocation:
     """The equations at points of a window."""
 
     kinetics: Kinetics
-    layers: Layers
     window: Window
     age: float
     x: np.ndarray
@@ -78,14 +72,11 @@ class Collocation:
         """dt/dx, as a column."""
         return (self.age + self.since[:, None]) * np.log1p(self.window.width / self.age) / 2
 
-    def through(self, hidden: np.ndarray) -> Pass:
-        return Pass(self.layers, hidden, self.x)
-
 
 class Candidate:
     """Weights, and how far they are from meeting the equations."""
 
-    def __init__(self, points: Collocation, hidden: Pass, output_weights: np.ndarray) -> None:
+    def __init__(self, points: Collocation, hidden: Features, output_weights: np.ndarray) -> None:
         self.points, self.hidden, self.output_weights = points, hidden, output_weights
         self.y = points.window.state + hidden.values @ output_weights
         self.slopes = hidden.slopes @ output_weights

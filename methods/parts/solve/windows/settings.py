@@ -1,11 +1,10 @@
-"""The settings that `marching-pinn` shares with its parts."""
+"""The settings that `marching-pinn` and `collocation` share with their parts."""
 
 from contextlib import suppress
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt, TypeAdapter, model_validator
 
-from methods.parts.networks import Hidden
 from methods.parts.tolerance import WithTolerance
 
 #: The defaults that go with a switch, so that each side of it does its best. Later ones win.
@@ -29,10 +28,7 @@ ADAM_WITHOUT_WINDOWS = {"steps": 20_000, "learning_rate": 1e-2}
 
 
 class MarchingSettings(WithTolerance):
-    hidden: Hidden = "12x2"
     points: Annotated[int, Field(ge=6, le=2000)] = 24
-    #: Multiplies the first layer's initial weights.
-    steepness: PositiveFloat = 1.0
     #: Of the optimiser: in all, and at most in one window.
     steps: PositiveInt = 50_000
     window_steps: Annotated[int, Field(ge=4)] = 10
@@ -71,4 +67,4 @@ class MarchingSettings(WithTolerance):
             defaults |= WITH_ADAM
         if is_off("windows"):
             defaults |= WITHOUT_WINDOWS | (ADAM_WITHOUT_WINDOWS if has_adam else {})
-        return defaults | given
+        return {name: defaults[name] for name in defaults if name in cls.model_fields} | given

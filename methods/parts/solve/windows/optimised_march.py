@@ -1,14 +1,13 @@
-"""Trains a deep network on each window, or on one window for all of time."""
+"""Trains a basis by an optimiser on each window, or on one window for all of time."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from methods.contract import Monitor
-from methods.parts.networks import layer_widths
-from methods.parts.solve.windows.layers import Layers, Pass
-from methods.parts.solve.windows.march import March, Window, WindowFit, chebyshev_points
+from methods.parts.solve.windows.bases import Basis
+from methods.parts.solve.windows.march import March, Window, WindowFit
 from methods.parts.solve.windows.optimisers import Optimiser, optimiser_for
 from methods.parts.solve.windows.residual import (
     Candidate,
@@ -16,7 +15,6 @@ from methods.parts.solve.windows.residual import (
     Kinetics,
     Linearisation,
     ReducedKinetics,
-    position,
 )
 from methods.parts.solve.windows.settings import MarchingSettings
 from problems.kinetics.system import Model
@@ -34,28 +32,18 @@ ORDER = 8
 SHRINKING, MOST_GROWTH = (0.25, 0.6), 8.0
 
 
-@dataclass(frozen=True)
-class DeepFit(WindowFit):
-    hidden: np.ndarray
-    #: The time scale of the window's logarithm.
-    ages: float
-
-
-class DeepMarch(March[DeepFit]):
-    """Each window's hidden layers start as those of the window before."""
+class OptimisedMarch(March):
+    """Each window's hidden weights start as those of the window before."""
 
     def __init__(
         self,
         task: SolveTask,
+        basis: Basis,
         reduction: Reduction | None,
         settings: MarchingSettings,
         monitor: Monitor,
     ) -> None:
-        self.settings, self.monitor = settings, monitor
-        self.x = chebyshev_points(settings.points)
-        self.layers = Layers(layer_widths(settings.hidden))
-        self.hidden = self.layers.draw(np.random.default_rng(monitor.seed), settings.steepness)
-
+        self.settings = settings
         peak = task.peak if settings.hints else stated_sizes(task)[0]
         typical = typical_sizes(task, peak)
         model: Model = task
@@ -70,11 +58,11 @@ class DeepMarch(March[DeepFit]):
         self.is_seed = task.initial[marched] > 0
         #: Each species' largest size so far.
         self.reached = self.typical * (1 if settings.hints else settings.trace)
-        affordable = settings.max_work / self.layers.size_with(len(self.peak)) ** 2
-        budget = monitor.steps(min(settings.steps, math.ceil(affordable)), None)
-        super().__init__(model, task.t_first - task.t_start, self.x, budget)
+        affordable = settings.max_work / basis.size_with(len(self.peak)) ** 2
+        budget = min(settings.steps, math.ceil(affordable))
+        super().__init__(model, basis, settings.points, task.t_first, monitor, budget)
 
-    def attempt(self, window: Window) -> tuple[DeepFit | None, float]:
+    def attempt(self, window: Window) -> tuple[WindowFit | None, float]:
         rtol, most = self.settings.rtol, self.settings.window_steps
         self.reached = np.maximum(self.reached, np.abs(window.state))
         floor = self.settings.floor * np.where(self.is_seed, self.typical, self.reached)
@@ -95,28 +83,25 @@ class DeepMarch(March[DeepFit]):
         # A window is wide enough when it takes half of the steps that it may.
         return fit, min((room * most / 2 / taken) ** 0.5, MOST_GROWTH)
 
-    def change(self, window: Window, fit: DeepFit, since: np.ndarray) -> np.ndarray:
-        x = position(since, window.width, fit.ages)
-        return Pass(self.layers, fit.hidden, x).values @ fit.output_weights
-
     def optimiser_on(self, window: Window, floor: np.ndarray) -> Optimiser:
         settings, age = self.settings, window.start + min(self.first_width, window.width)
         switches = settings.windows, settings.precondition
-        points = Collocation(self.kinetics, self.layers, window, age, self.x, floor, *switches)
-        return optimiser_for(settings)(settings, points, self.hidden)
+        points = Collocation(self.kinetics, window, age, self.x, floor, *switches)
+        return optimiser_for(settings)(settings, points, self.basis.at(self.hidden, self.x))
 
-    def fit_of(self, optimiser: Optimiser) -> DeepFit:
+    def fit_of(self, optimiser: Optimiser) -> WindowFit:
         best, points, worst = optimiser.candidate, optimiser.points, optimiser.linear.worst
         if worst <= self.settings.rtol:
-            between = replace(points, x=((self.x[1:] + self.x[:-1]) / 2)[1::3])
-            there = Candidate(between, between.through(best.hidden.weights), best.output_weights)
+            x = self.between[1::3]
+            hidden = self.basis.at(best.hidden.weights, x)
+            there = Candidate(replace(points, x=x), hidden, best.output_weights)
             worst = max(worst, Linearisation(there, optimiser.linear.scale).worst)
         end = best.y[-1], best.slopes[-1] / points.pace[-1]
-        return DeepFit(best.output_weights, *end, worst, best.hidden.weights, points.age)
+        return WindowFit(best.output_weights, *end, worst, best.hidden.weights, points.age)
 
 
-class WholeSpan(DeepMarch):
-    """One network from each switch to the next, which is kept however well it fits."""
+class WholeSpan(OptimisedMarch):
+    """One window from each switch to the next, which is kept however well it fits."""
 
     def across(self, piece: Piece, state: np.ndarray) -> np.ndarray:
         window = Window(piece, 0.0, piece.length, state, np.zeros_like(state))
