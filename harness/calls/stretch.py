@@ -1,6 +1,6 @@
 """A part of a model's time, for a step that starts later than the model does."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Self
 
 import numpy as np
@@ -17,7 +17,7 @@ class Stretch(Model):
     @classmethod
     def of(cls, whole: Model, start: float, end: float) -> Self:
         same = {field.name: getattr(whole, field.name) for field in fields(Model)}
-        return cls(**same | {"t_start": start, "t_end": end}, whole=whole)
+        return replace(cls(**same, whole=whole), t_start=start, t_end=end)
 
     @property
     def span(self) -> float:

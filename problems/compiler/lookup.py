@@ -23,7 +23,7 @@ def arrays_read(traced: casadi.Function) -> dict[int, np.ndarray]:
     calls = [
         i for i in range(traced.n_instructions()) if traced.instruction_id(i) == casadi.OP_CALL
     ]
-    nodes = traced.instructions_sx() if calls else []
+    nodes: Any = traced.instructions_sx() if calls else []
     functions = {i: nodes[i].which_function() for i in calls}
     distinct = {function.name(): function for function in functions.values()}
     arrays = {
@@ -38,5 +38,5 @@ def _function(content: bytes) -> casadi.Function:
     """Its name tells its length."""
     values = np.frombuffer(content)
     name = f"entry_{len(values)}_{hashlib.sha256(content).hexdigest()[:32]}"
-    options = {"lookup_mode": ["exact"], "never_inline": True}
+    options: dict[str, Any] = {"lookup_mode": ["exact"], "never_inline": True}
     return casadi.interpolant(name, "linear", [np.arange(float(len(values)))], values, options)

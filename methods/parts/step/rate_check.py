@@ -137,8 +137,8 @@ class RateCheck(nn.Module):
         spread = GOOD * sizes / (np.where(weights > 0, weights, np.inf) * len(weights) ** 0.5)
         # A step starts from the error of the one before.
         start, end = np.random.default_rng(0).normal([cells.states, after], spread)
-        rates = (self.rates(y, cells.values) for y in (start, end))
-        misses = _misses(np, end - start, *rates, cells.dt[:, None]) * weights
+        first, last = (self.rates(y, cells.values) for y in (start, end))
+        misses = _misses(np, end - start, first, last, cells.dt[:, None]) * weights
         unlucky = np.nanquantile(misses / sizes, 1 - UNLUCKY, axis=0)
         self.fitness.copy_(torch.tensor(1 / np.fmax(unlucky / (SLACK / 2), 1)))
         self._switch()

@@ -148,7 +148,7 @@ def _held(values: Mapping[float, float], default: float) -> float | dict[str, An
 
 
 def _span(options: Mapping[str, Any]) -> dict[str, float]:
-    span = {}
+    span: dict[str, float] = {}
     for key, value in options.items():
         if not span and (length := _LENGTH.fullmatch(key)):
             require_known("unit of time", [length[1]], _SECONDS)

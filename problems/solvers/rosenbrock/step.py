@@ -131,7 +131,7 @@ def write_steps(
 def _apart(system: Linearised, fixed: Mapping[int, float]) -> tuple[Any, Any]:
     """What the rates take from the parameters alone, which all stages share, and then the rates."""
     t, y, p = (casadi.SX.sym("x", size) for size in (1, system.species, system.parameters))
-    known = casadi.SX(casadi.vcat(list(map(fixed.get, range(p.numel()), p.nonzeros()))))
+    known = casadi.SX(casadi.vcat([fixed.get(i, p[i]) for i in range(p.numel())]))
     rates, *parts = casadi.extract_parametric(system.rates(t, y, known), p)
     symbols, constants = (casadi.vertcat(casadi.SX(0, 1), *part) for part in parts)
     return (
