@@ -48,9 +48,9 @@ def export_run(run: Path, plugins: "Sequence[Plugin]", vary: Sequence[str], fold
                 f"{method} cannot be exported as C; name a run of a method that can, or the "
                 "problem for its solver."
             )
-        task, step = loaded.surrogate.task, loaded.surrogate.in_c()  # type: ignore[operator]
+        task, step = loaded.stepper.task, loaded.surrogate.in_c()  # type: ignore[operator]
         title = f"{loaded.problem.name}, by {method}"
-        files = c_library(title, task, _varied(task, vary, task.varied), step)  # type: ignore[arg-type]
+        files = c_library(title, task, _varied(task, vary, task.varied), step)
     _write(folder, files)
 
 

@@ -1,7 +1,7 @@
 """A problem like the scored one, with other constants. `tune` tries settings on it."""
 
 from contextlib import suppress
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -68,7 +68,7 @@ def _scaled(problem: Problem, sizes: tuple[float, float], moved: Moved, power: i
     scaled = Definition.model_validate(dict(definition) | alone)
     names = multiplier_names(definition.cantera) if definition.cantera else []
     names += _amounts(definition) if moved == "rates and amounts" else []
-    values = definition.species | definition.parameters
+    values: dict[str, Any] = definition.species | definition.parameters
     changes = {name: float(values[name]) * factor() for name in dict.fromkeys(names)}
     return Problem(scaled.changed(changes), f"the variant of {problem.source}")
 

@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field, PlainValidator, model_validator
 
 from problems.errors import InputError, located
 from problems.formulas.expressions import parse_expression
+from problems.schema.series import Series
 from problems.schema.values import MAX_POINTS, Count, Expression, Names, Number, Table
 
 MAX_EXPERIMENTS = 1_000
@@ -32,14 +33,15 @@ def sigma_column(name: str) -> str:
 
 
 def column_kinds(
-    species: Collection[str], parameters: Mapping[str, float | str]
+    species: Collection[str], parameters: Mapping[str, float | str | Series]
 ) -> tuple[list[str], list[str]]:
     """The names that may head readings, and the parameters that are numbers."""
     symbols = {name: sympy.Symbol(name) for name in [*species, *parameters]}
     formulas, numbers = list[str](), list[str]()
     for name, text in parameters.items():
         with located(f"parameters: {name}"):
-            (numbers if parse_expression(text, symbols).is_number else formulas).append(name)
+            is_number = not isinstance(text, Series) and parse_expression(text, symbols).is_number
+            (numbers if is_number else formulas).append(name)
     return [*species, *formulas], numbers
 
 

@@ -145,3 +145,23 @@ def test_a_run_opens_without_the_table(cli, fed, tmp_path):
     (tmp_path / "j.csv").unlink()
     found = cli("predict", next(out.glob("runs/*")), "--times", 120).csv()
     assert found.B[0] == pytest.approx(150, rel=1e-3)
+
+
+@pytest.mark.parametrize("inputs", [[], ["J"]])
+def test_a_constant_is_fitted_to_readings_under_a_measured_input(
+    cli, problem_file, tmp_path, inputs
+):
+    """With or without the input's own column among the readings."""
+    (tmp_path / "j.csv").write_text("t,J\n0,0\n4,0.8\n10,2\n")
+    t = np.arange(1.0, 11)
+    readings = {"t": t, "A": 0.2 * (t / 0.4 + np.expm1(-0.4 * t) / 0.4**2)}
+    pd.DataFrame(readings | dict.fromkeys(inputs, 0.2 * t)).to_csv(tmp_path / "a.csv", index=False)
+    path = problem_file(
+        'reactions = [{ equation = "-> A", k = "J" }, { equation = "A ->", k = "k" }]\n'
+        't_end = 10\nspecies = { A = 0 }\nparameters = { J = { table = "j.csv" } }\n'
+        'learn = { unknown = { k = 1.0 }, data = "a.csv" }'
+    )
+    call = ("--method", "least-squares", "--no-figures", "--out", tmp_path / "out")
+    assert cli("run", "--problem", path, *call).code == 0
+    found = pd.read_csv(next(tmp_path.glob("out/runs/*/parameters.csv")))
+    assert found.value[0] == pytest.approx(0.4, rel=1e-4)
