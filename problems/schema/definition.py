@@ -6,7 +6,7 @@ import math
 from collections.abc import Container
 from typing import Any, Literal, Self, get_args
 
-from pydantic import Field, ModelWrapValidatorHandler, model_validator
+from pydantic import Field, ModelWrapValidatorHandler, field_validator, model_validator
 
 from problems.errors import InputError, located, require_known
 from problems.schema.emulate import TRAIN, Emulate
@@ -158,6 +158,12 @@ class Definition(Table):
         at_start = {name: rule for name, rule in self.at_start.items() if name not in values}
         tables |= {"solve": solve, "at_start": at_start, END: t_end}
         return Definition.model_validate(dict(self) | tables)
+
+    @field_validator("parameters")
+    @classmethod
+    def _tables_come_last(cls, parameters: dict[str, Any]) -> dict[str, Any]:
+        """As TOML stores them, so that a stored run has the same order of parameters."""
+        return dict(sorted(parameters.items(), key=lambda item: isinstance(item[1], Series)))
 
     @model_validator(mode="before")
     @classmethod

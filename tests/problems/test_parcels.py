@@ -4,6 +4,7 @@ from samples import DATA
 
 from problems.data.flows import FlowSets
 from problems.problem import load_problem
+from problems.readers.toml import to_toml
 from problems.solvers.integrate import integrate
 
 PARCELS = DATA / "parcels.toml"
@@ -81,6 +82,15 @@ def test_a_table_is_followed_as_far_as_it_goes(cli, problem_file, tmp_path):
     assert 0.9 < np.ptp(k[0]) < 1
     refusal = cli("inspect", file("duration = 0.5, spread = 0.2")).refusal()
     assert "until t = 0.7, and the table of an input ends at 0.6" in refusal
+
+
+def test_a_stored_problem_has_its_tables_in_the_same_columns(problem_from):
+    parameters = "k = { times = [0, 9], values = [1, 2] }\nfactor = 1"
+    text = decay('k = "k * factor"', parameters, step="vary = { factor = [1, 2] }")
+    problem = problem_from(text)
+    stored = problem_from(to_toml(problem.definition))
+    assert stored.flow_setup().varied == problem.flow_setup().varied
+    assert stored.definition.hash_on("step") == problem.definition.hash_on("step")
 
 
 def test_a_kpp_model_hands_over_its_sun(problem_from):
