@@ -26,8 +26,6 @@ MISS_RTOL, LEAF_RTOL, FIRST_STEP = 1e-2, 1e-3, 0.1
 MANY_INPUTS, LOOSE_SLOPE_RTOL = 20, 3e-2
 #: Of a scaled input, for a slope. It is so small that the solver takes the same steps.
 NUDGE = 1e-7
-#: A leaf costs a solve per input. In use, leaves may cost this share of what the misses do.
-ADDING_SHARE = 0.1
 #: The table's own temperature is so near that these reach rounding.
 NEWTON_STEPS = 3
 #: A short step that changes a cell by less has a tolerance that is less in proportion.
@@ -58,9 +56,10 @@ class Tabulated(GuardedStepper):
         super().load(self.rate_check.completed(weights))
 
     def judged(self, cells: Cells, strictness: float = 1.0) -> tuple[np.ndarray, np.ndarray]:
+        # A leaf costs a solve per input. In use, leaves may cost as much as the misses do.
         cost, before = len(self.scales) + 1, len(self.table)
         states, reasons = self._react(cells, int(self.credit / cost), strictness)
-        self.credit += ADDING_SHARE * np.count_nonzero(reasons) - cost * (len(self.table) - before)
+        self.credit += np.count_nonzero(reasons) - cost * (len(self.table) - before)
         return states, reasons
 
     def fill(self, cells: Cells) -> np.ndarray:
