@@ -1,65 +1,80 @@
 """Prints what each cause adds to a PINN, from a folder of runs of marching-pinn's switches."""
 
 import sys
+from io import BytesIO
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from harness.store.record import Record
+from harness.store.run_folders import LOSS, StoredRun, load_runs
 from harness.text import markdown_table
 
-#: By heading: the setting as runs.csv shows it when the switch is off, and when it is on.
-SWITCHES = {
-    "windows": ("windows=false", "windows=true"),
-    "LM": ("optimiser=adam", "optimiser=lm"),
-    "preconditioned": ("precondition=false", "precondition=true"),
-    "QSSA": ("qss=none", "qss=listed"),
-    "hints": ("hints=false", "hints=true"),
+PROBLEMS = ("rober", "lotka-volterra", "h2-ignition")
+#: By heading: the values, in the order of the rows.
+COLUMNS = {
+    "windows": ("yes", ""),
+    "rtol": ("1e-05", "1e-02", ""),
+    "method": ("marching-pinn", "marching-pinn, frozen", "collocation", "preconditioned-pinn"),
+    "LM": ("yes", ""),
+    "preconditioned": ("yes", ""),
+    "QSSA": ("", "yes"),
+    "hints": ("", "yes"),
 }
-#: Those that are on by default.
-USUAL = ("windows", "LM", "preconditioned")
-#: The switches that the shared PINN's methods have on, besides the hints.
-OTHERS = {"pinn": (), "stiff-pinn": ("QSSA",), "preconditioned-pinn": ("preconditioned",)}
 
 
-def switches_of(run: pd.Series) -> tuple[bool, ...]:
-    if run.method in OTHERS:
-        on = [*OTHERS[run.method], *(["hints"] if run.uses_hints else [])]
-        return tuple(name in on for name in SWITCHES)
-    given = run.settings.split()
-    return tuple(
-        on in given or (name in USUAL and off not in given) for name, (off, on) in SWITCHES.items()
+def arm_of(record: Record) -> tuple[str, ...]:
+    settings = record.settings
+    has_windows = settings.get("windows", False)
+    switches = (
+        settings.get("optimiser") == "lm",
+        settings["precondition"],
+        settings.get("qss", "none") != "none",
+        settings.get("hints", record.uses_hints),
+    )
+    return (
+        "yes" * has_windows,
+        f"{settings['rtol']:.0e}" if has_windows else "",
+        record.method + ", frozen" * settings.get("frozen", False),
+        *("yes" * is_on for is_on in switches),
     )
 
 
-def cell(runs: pd.DataFrame) -> str:
-    if runs.empty or (runs.status == "skipped").all():
-        return "n/a"
-    errors = runs.nrmse_major.where(runs.status == "ok", np.inf)
-    mark = "†" if np.mean(["held:" in notes for notes in runs.notes]) > 0.5 else ""
-    if not np.isfinite(errors.median()):
+def cell(runs: list[StoredRun]) -> str:
+    records = [run.record for run in runs]
+    if all(record.status == "skipped" for record in records):
+        return "n/a" if records else "not run"
+    errors = [r.scores["nrmse_major"] if r.status == "ok" else np.inf for r in records]
+    if not np.isfinite(median := np.median(errors)):
         return "fails"
-    return f"{errors.median():.0e}{mark} ({errors.min():.0e} to {errors.max():.0e})"
+    mark = "†" if np.mean(["held" in record.notes for record in records]) > 0.5 else ""
+    steps = np.median([pd.read_csv(BytesIO(run.read(LOSS))).step.max() for run in runs])
+    return f"{median:.0e}{mark} ({min(errors):.0e} to {max(errors):.0e}), {steps:,.0f}"
 
 
-runs = pd.read_csv(Path(sys.argv[1]) / "runs.csv", dtype={"settings": str, "notes": str})
-runs = runs.fillna({"settings": "", "notes": ""})
-runs["switches"] = runs.apply(switches_of, axis=1)
-problems = [
-    name for name in ("rober", "lotka-volterra", "h2-ignition") if name in set(runs.problem)
-]
-arms = sorted(runs.groupby(["method", "switches"]), key=lambda arm: arm[0][1], reverse=True)
+runs = load_runs(Path(sys.argv[1]))[0]
+arms = sorted(
+    {arm_of(run.record) for run in runs},
+    key=lambda arm: list(map(tuple.index, COLUMNS.values(), arm)),
+)
 rows = [
-    [method, *("yes" if on else "" for on in switches)]
-    + [cell(own[own.problem == problem]) for problem in problems]
-    for (method, switches), own in sorted(arms, key=lambda arm: arm[0][0] in OTHERS)
+    [*arm]
+    + [
+        cell([r for r in runs if (arm_of(r.record), r.record.problem) == (arm, p)])
+        for p in PROBLEMS
+    ]
+    for arm in arms
 ]
 
 print("# What makes a PINN work\n")
-print(markdown_table(["method", *SWITCHES, *problems], rows))
+print(markdown_table([*COLUMNS, *PROBLEMS], rows))
 print(
-    f"`nrmse_major`: the median and range of {runs.seed.nunique()} seeds, with the same budget of "
-    f"time for each run,\non {runs.hardware[0]}. Without LM (Levenberg-Marquardt) the optimiser is "
-    "Adam.\n† did not reach the end, and holds its last state. n/a: no species is quasi-steady.\n"
+    f"The median and range of `nrmse_major` over {len({run.record.seed for run in runs})} seeds, "
+    "and the median number of steps taken.\n"
+    "Without LM (Levenberg-Marquardt) the optimiser is Adam. "
+    "A single network has no tolerance, and takes all of its steps.\n"
+    "† did not reach the end, and holds its last state. fails: no window passed. "
+    "n/a: no species is quasi-steady.\n"
     "[The arms](../../docs/windows.md#the-switches) are described with the method."
 )

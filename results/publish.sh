@@ -46,21 +46,35 @@ tuning() {
   pack
 }
 
+bases() {
+  run --method collocation --method marching-pinn --set marching-pinn.frozen=false,true --seeds 3
+  pack
+}
+
+# The budgets are in steps, which no load on the machine changes.
 causes() {
-  local options=(--problem rober --problem lotka-volterra --problem h2-ignition --seeds 3 --max-seconds 4)
-  arm() { run --method marching-pinn --set hold=true "$@" "${options[@]}"; }
-  # The defaults, and each switch turned.
-  arm --set hints=false,true
-  arm --set windows=false --set hints=false,true
-  arm --set optimiser=adam
-  arm --set precondition=false
-  arm --set qss=listed
-  # All off, and each one on.
-  arm --set windows=false --set optimiser=adam --set precondition=false --set qss=none,listed --set hints=false,true
-  arm --set optimiser=adam --set precondition=false
-  arm --set windows=false --set precondition=false
-  arm --set windows=false --set optimiser=adam
-  run --method preconditioned-pinn --param solve.hints=0,1 "${options[@]}"
+  local options=(--problem rober --problem lotka-volterra --problem h2-ignition --seeds 3)
+  local tight=(--set rtol=1e-5 --set floor=1e-6 --set trace=1e-9)
+  local loose=(--set rtol=1e-2 --set floor=1e-2 --set trace=1e-5)
+  lm() { run --method marching-pinn --set hold=true --set steps=1500 "$@" "${options[@]}"; }
+  adam() { run --method marching-pinn --set hold=true --set steps=10000 --set optimiser=adam "$@" "${options[@]}"; }
+  # Each switch turned, at one tolerance.
+  lm "${tight[@]}" --set hints=false,true
+  for switch in frozen=true precondition=false qss=listed windows=false; do
+    lm "${tight[@]}" --set $switch
+  done
+  adam "${tight[@]}"
+  run --method collocation --set hold=true --set steps=1500 "${tight[@]}" "${options[@]}"
+  # At a tolerance that Adam can meet.
+  lm "${loose[@]}" --set precondition=true,false
+  adam "${loose[@]}" --set precondition=true,false
+  # A single network, with none of these and with the aids that the other PINNs have.
+  local plain=("${tight[@]}" --set windows=false --set precondition=false)
+  adam "${plain[@]}" --set hints=false,true
+  run --method preconditioned-pinn --set steps=1500 --param solve.hints=0,1 "${options[@]}"
+  # On the ignition, the roots at an untrained network's states would take ten minutes a run.
+  options=(--problem rober --problem lotka-volterra --seeds 3)
+  adam "${plain[@]}" --set qss=listed
   pack
   python results/causes.py "$work" > $published/causes.md
 }
@@ -155,7 +169,7 @@ benchmarks() {
   cp results/local/benchmarks.md $published
 }
 
-all="main speed tuning causes weighting examples network-sizes paper-recipe cases long-flows flame-speeds map work-precision stiffness settling benchmarks"
+all="main speed tuning bases causes weighting examples network-sizes paper-recipe cases long-flows flame-speeds map work-precision stiffness settling benchmarks"
 for part in ${*:-$all}; do
   work=results/local/publishing/$part
   ${part//-/_}
