@@ -90,10 +90,12 @@ def test_the_text_has_no_other_numbers_than_these(rows, raced):
     in_flames = [
         1 / speedup(m, f"{gas}-flame") for m in ("isat", "step-net") for gas in ("h2", "ch4")
     ]
+    polynomials = rows_of(contests_in("published/bases"))["collocation"]
     assert round(small) == 2 and "about twice" in PROSE
     claims = [
         f"on ROBER, to {error('stiff-pinn', 'rober')}",
         f"to {written(max(own for _, own in rows['marching-pinn'].values()))} or better",
+        f"`collocation` reaches {written(max(own for _, own in polynomials.values()))} or better",
         f"{rounded(min(slowdowns))} to {rounded(max(slowdowns))} times as long",
         f"{error('hybrid-node', 'inhibited-enzyme')}, where the best constant has "
         f"{error('least-squares', 'inhibited-enzyme')}",
