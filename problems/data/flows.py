@@ -13,8 +13,7 @@ from problems.data.off_design import off_design
 from problems.data.own_cells import split_cells
 from problems.errors import InputError, located
 from problems.flows.cells import Cells, React
-from problems.flows.flame import Flame
-from problems.flows.flow import SMOKE_STEPS, BlowUpError, Flow, Steps
+from problems.flows.flow import SMOKE_STEPS, BlowUpError, Extent, Flow, Steps
 from problems.flows.solver import CellSolver
 from problems.kinetics.system import Model
 from problems.kinetics.time_scales import fastest_rates
@@ -76,9 +75,8 @@ class UnseenFlow:
 
     def run_raced(self, react: React, steps: int) -> Steps:
         """Its first `raced_size` cells."""
-        if isinstance(self.reactor, Flame):
-            return self.reactor.run_first(react, self.events(), steps, self.reactors)
-        return self.run(react, steps)
+        test = Extent(steps, self.reactors, self.particles)
+        return self.reactor.run_raced(react, self.events(), test)
 
     def events(self) -> np.random.Generator:
         return np.random.default_rng(STREAMS[self.stream])
@@ -96,19 +94,16 @@ class UnseenFlow:
 
     @property
     def raced(self) -> int:
-        """So many steps decide which tolerance matches a method's error.
-
-        Errors take long to add up, so that is all of its usual length, if that can be afforded.
-        """
-        steps = min(self.steps, self.reactor.steps)
-        if isinstance(self.reactor, Flame):
-            return steps
-        return min(steps, max(MOST_KEPT // self.size, SMOKE_STEPS))
+        """So many steps decide which tolerance matches a method's error."""
+        return self._raced.steps
 
     @property
     def raced_size(self) -> int:
-        """Of flames, the first stands for all."""
-        return self.particles if isinstance(self.reactor, Flame) else self.size
+        return self._raced.reactors * self._raced.particles
+
+    @property
+    def _raced(self) -> Extent:
+        return self.reactor.raced(Extent(self.steps, self.reactors, self.particles), MOST_KEPT)
 
     def weights(self, steps: int) -> np.ndarray:
         """For those `kept` among so many steps: the share of them that each stands for."""

@@ -101,12 +101,13 @@ class Flame(Flow):
         lit = self._light(self._conditions(random, reactors, to_the_edges))
         return self._burn(react, random, steps or self.steps, reactors, *lit)
 
-    def run_first(
-        self, react: React, random: np.random.Generator, steps: int, reactors: int
-    ) -> Steps:
-        """The first of the flames that `run` gives, at the cost of one."""
-        burners, start = self._light(self._conditions(random, reactors, False))
-        return self._burn(react, random, steps, reactors, _first(burners), _first(start))
+    def raced(self, test: Extent, most_cells: int) -> Extent:
+        """Errors take long to add up, so the first flame stands for all, over its usual length."""
+        return Extent(min(test.steps, self.steps), 1, test.particles)
+
+    def run_raced(self, react: React, random: np.random.Generator, test: Extent) -> Steps:
+        burners, start = self._light(self._conditions(random, test.reactors, False))
+        return self._burn(react, random, test.steps, test.reactors, _first(burners), _first(start))
 
     def extent(self, part: str, count: int) -> Extent:
         flames = (TRAINING_FLAMES if part == "train" else TEST_REACTORS) if self.box else 1

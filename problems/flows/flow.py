@@ -124,6 +124,15 @@ class Flow(ABC):
     def arrays(self) -> dict[str, np.ndarray]:
         """With its table, what a model made elsewhere needs to run such flows."""
 
+    def raced(self, test: Extent, most_cells: int) -> Extent:
+        """The part of a test in which solvers are matched to a method's error."""
+        affordable = max(most_cells // (test.reactors * test.particles), SMOKE_STEPS)
+        return test._replace(steps=min(test.steps, self.steps, affordable))
+
+    def run_raced(self, react: React, random: np.random.Generator, test: Extent) -> Steps:
+        """The `raced` reactors among those that `run` gives."""
+        return self.run(react, random, *test)
+
     def check(self) -> None:  # noqa: B027
         """Raises `InputError` if it cannot run with this model."""
 
