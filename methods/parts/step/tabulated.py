@@ -59,7 +59,7 @@ class Tabulated(GuardedStepper):
         # A leaf costs a solve per input. In use, leaves may cost as much as the misses do.
         cost, before = len(self.scales) + 1, len(self.table)
         states, reasons = self._react(cells, int(self.credit / cost), strictness)
-        self.credit += np.count_nonzero(reasons) - cost * (len(self.table) - before)
+        self.credit += int(np.count_nonzero(reasons)) - cost * (len(self.table) - before)
         return states, reasons
 
     def fill(self, cells: Cells) -> np.ndarray:
