@@ -106,6 +106,25 @@ def test_only_steps_that_true_ones_would_pass_are_judged(problem_from):
     assert check.passes(cells, cells.states).tolist() == [False] * 6 + [True] * 4
 
 
+def test_a_step_is_short_though_a_fast_trace_fails_the_check(problem_from):
+    """C changes far more than its rates at either end of a step say, while A follows its own."""
+    problem = problem_from(
+        'reactions = [{ equation = "A -> D", k = 0.01 }, { equation = "B -> C", k = 1e-3 },\n'
+        '{ equation = "C -> D", k = 10.0 }, { equation = "E -> B", k = 1.0 }]\n'
+        "species = { A = 1.0, B = 0.0, C = 0.0, D = 1.0, E = 1e-6 }\n"
+        "[step]\ndt = 1\nstirred = { residence = 200, mixing = 100, pairing = 100 }\n"
+    )
+    task = FlowSets(problem, True).stored_task()
+    cells = cells_of([task.initial] * 4, 1.0)
+    true = Labelled(cells, cells.states @ expm(task.system.jacobian(0.0, task.initial)).T)
+    check = RateCheck(task := replace(task, train=true), task.error_weights)
+    with mock.patch.object(RateCheck, "_bulk_follows_its_rates", return_value=False):
+        check.calibrate(true)
+    assert not check.is_on
+    check.calibrate(true)
+    assert check.passes(cells, true.after).all() and not check.passes(cells, cells.states).any()
+
+
 def test_a_short_step_errs_by_a_share_of_its_change_however_slow_the_cell(run, task):
     """In these cells A and B are down to a ten-thousandth of what the network has seen."""
     model, states = load_surrogate(run, []).surrogate, task.validation.cells.states[:40].copy()

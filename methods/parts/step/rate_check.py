@@ -27,6 +27,8 @@ SLACK, SLOWEST, FASTEST_QUANTILE = 0.05, 1e-3, 0.999
 TRACE_PACE = 1e-6
 #: Steps are too long for the check if the true ones fail it in this share of the moving cells.
 TOO_LONG = 0.2
+#: But not if dt times the rates misses the bulk's change by less than this share of it.
+ROUGHLY = 0.75
 MOST_SURVEYED = 20_000
 #: A good step errs by this share of its change. In that share of them, a species may use up half
 #: of the slack.
@@ -80,7 +82,7 @@ class RateCheck(nn.Module):
         return {**self.state_dict(prefix="rate_check."), **weights}
 
     def calibrate(self, examples: Labelled) -> None:
-        """Halves the step until true ones pass. In a long one a whole ignition may come and go."""
+        """Halves the step until it is short. In a long one a whole ignition may come and go."""
         low, high = self.task.dt
         for longest in high / 2 ** np.arange(math.log2(high / low) + 1):
             cells, after = _survey(examples, longest)
@@ -90,7 +92,8 @@ class RateCheck(nn.Module):
             self.slowest.fill_(SLOWEST * np.quantile(speeds[speeds > 0], FASTEST_QUANTILE))
             self.longest.fill_(longest)
             self._switch()
-            if 1 - self.passes(cells, after)[speeds > self.slowest.item()].mean() < TOO_LONG:
+            failing = 1 - self.passes(cells, after)[speeds > self.slowest.item()].mean()
+            if failing < TOO_LONG or self._bulk_follows_its_rates(cells, after):
                 self._find_fitness(cells, after)
                 return
         self.longest.zero_()
@@ -128,6 +131,14 @@ class RateCheck(nn.Module):
         miss, change = _squares(xp, *map(xp.row, self._factors), new - y, first, last, dt)
         is_near, is_long = _is_near(miss, change, dt, strictness, *self._limits)
         return xp.fmax(is_near, is_long) if xp.name == "casadi" else is_near | is_long
+
+    def _bulk_follows_its_rates(self, cells: Cells, after: np.ndarray) -> bool:
+        """At both ends of a step. It is then only fast traces that fail the check, as in air."""
+        change, weights = after - cells.states, bulk_weights(self.task)
+        guesses = (self.rates(y, cells.values) * cells.dt[:, None] for y in (cells.states, after))
+        parts = change, *(guess - change for guess in guesses)
+        moved, *missed = (np.linalg.norm(part * weights, axis=1).sum() for part in parts)
+        return bool(max(missed) < ROUGHLY * moved)
 
     def _norms(self, changes: np.ndarray) -> np.ndarray:
         return np.linalg.norm(changes * self.weights.numpy(), axis=1)
