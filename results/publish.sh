@@ -32,7 +32,9 @@ main() {
 speed() {
   run --method elm-pinn
   run --track emulate
-  run --track step --seeds 3
+  run --track step
+  run --problem h2-flame --problem ch4-flame --method step-net --method isat --seeds 3
+  run --problem cb5-parcels --method step-net --seeds 3
   stiffbench leaderboard "$work" > /dev/null
   find "$work/figures" -name "*.png" ! -name "speed*" ! -name "*_speed.png" ! -name "*_step_*" -delete
   pack
@@ -127,8 +129,7 @@ flame_speeds() {
 
 # The reactor's times go with the root of dt, so that each flow lasts a residence time or more.
 map() {
-  for point in "1e-7 3e-4 3e-5 40 3000" "1e-6 1e-3 1e-4 40 1500" "1e-5 3e-3 3e-4 50 900" \
-    "1e-4 1e-2 1e-3 100 300" "1e-3 3e-2 3e-3 100 300"; do
+  for point in "1e-7 3e-4 3e-5 40 3000" "1e-5 3e-3 3e-4 50 900" "1e-3 3e-2 3e-3 100 300"; do
     read -r dt residence mixing particles steps <<< "$point"
     run --problem results/map/hydrogen.toml --problem results/map/methane.toml \
       --problem results/map/dodecane.toml --method step-net --method isat \
