@@ -29,8 +29,8 @@ def work_precision(title: str, contest: Contest) -> bytes | None:
     """A line for each method, through its rows that differ only in numbers."""
     rows = sorted((row for row in contest.rows if row.seconds), key=lambda row: row.name)
     lines = {}
-    for name, family in grouped(rows, _family).items():
-        family.sort(key=lambda row: [v for v in row.record.settings.values() if _is_number(v)])
+    for name, family in _families(rows).items():
+        family.sort(key=lambda row: list(row.numbers.values()))
         lines[name] = (
             [r.seconds for r in family],
             [r.spread(contest.ranked_by).median for r in family],
@@ -53,7 +53,7 @@ def against_speed(title: str, contest: Contest) -> bytes | None:
         family = sorted(family, key=lambda row: row.median(error) or 0)
         return [row.median(cost) for row in family], [row.median(error) for row in family]
 
-    lines = {name: points(family, seconds) for name, family in grouped(rows, _family).items()}
+    lines = {name: points(family, seconds) for name, family in _families(rows).items()}
     style = Style(title, list(lines), with_markers=True, guides=list(MATCHED))
     for guide, score in MATCHED.items():
         if raced := [row for row in rows if row.median(score)]:
@@ -62,18 +62,23 @@ def against_speed(title: str, contest: Contest) -> bytes | None:
 
 
 def against_curve(title: str, contest: Contest) -> bytes | None:
-    """Each scheme's curve of error against work, and each row's median run as a point."""
-    curves = {row.name: row.median_run(contest.ranked_by).record.race.curve for row in contest.rows}
-    points = {name: p for name in sorted(curves) for p in curves[name] if not p.scheme}
-    if not points:
+    """Each scheme's curve of error against work, and each family's median runs as points."""
+    found = [
+        (row.family, point)
+        for row in contest.rows
+        for point in row.median_run(contest.ranked_by).record.race.curve
+    ]
+    ours = grouped(sorted(pair for pair in found if not pair[1].scheme), lambda pair: pair[0])
+    if not ours:
         return None
-    solvers = sorted({point for curve in curves.values() for point in curve if point.scheme})
+    points = {name: sorted((p for _, p in ours[name]), key=lambda p: p.error) for name in ours}
+    solvers = sorted({point for _, point in found if point.scheme})
     by_scheme = {
         s: _front(of_scheme) for s, of_scheme in grouped(solvers, lambda p: p.scheme).items()
     }
     lines = {
         name: ([point.seconds for point in line], [point.error for point in line])
-        for name, line in (by_scheme | {name: [point] for name, point in points.items()}).items()
+        for name, line in (by_scheme | points).items()
     }
     style = Style(title, list(points), with_markers=True, guides=list(by_scheme))
     unit = TRACKS[contest.rows[0].record.track].unit[0]
@@ -148,10 +153,5 @@ def _amount_in_file(contest: Contest) -> int | None:
     return getattr(getattr(stored_problem(run), run.record.track, None), AMOUNT, None)
 
 
-def _family(row: Row) -> str:
-    numeric = {name for name, value in row.record.settings.items() if _is_number(value)}
-    return " ".join(word for word in row.name.split() if word.partition("=")[0] not in numeric)
-
-
-def _is_number(value: object) -> bool:
-    return type(value) in (int, float)
+def _families(rows: Sequence[Row]) -> dict[str, list[Row]]:
+    return grouped(rows, lambda row: row.family)

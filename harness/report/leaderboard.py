@@ -56,6 +56,16 @@ class Row:
     def is_smoke(self) -> bool:
         return self.record.profile == "smoke"
 
+    @property
+    def numbers(self) -> dict[str, float]:
+        """Its settings that are numbers."""
+        return {n: v for n, v in self.record.settings.items() if type(v) in (int, float)}
+
+    @property
+    def family(self) -> str:
+        """The name of a curve, whose rows differ only in numbers."""
+        return " ".join(w for w in self.name.split() if w.partition("=")[0] not in self.numbers)
+
     def spread(self, score: str) -> Spread:
         values = [score_of(run.record, score) for run in self.runs]
         return Spread(statistics.median(values), min(values), max(values))

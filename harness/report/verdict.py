@@ -1,8 +1,12 @@
 """The sentence under a table: what to use, and why."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
+
+from harness.grouping import grouped
 from harness.report.leaderboard import USABLE, Contest, Row
 from harness.scores import SCORES
 from harness.tracks.registry import TRACKS
@@ -65,21 +69,48 @@ def verdict(contest: Contest) -> Verdict:
             f"{SOLVER}: {accuracy}, but {none} {beats} the fastest solver at its own error, and "
             f"{nearest} {pace}{_proviso(fastest)}{faults}.",
         )
-    chosen, fastest = gains[0][0], max(gains, key=lambda pair: pair[1])[0]
+    curves = _Curves([row for row, _ in timed], error)
+    unbeaten = (row for row, ratio in gains if ratio >= max(curves.beside(row).values(), default=0))
+    fastest = max(gains, key=lambda pair: pair[1])[0]
+    chosen = next(unbeaten, fastest)
     count = chosen.median("break_even") or math.inf
     over = f"over {_two_digits(count)} {track.unit[1]}" * math.isfinite(count)
     when = over and f" for {over}, and a solver for fewer"
     gain, cost = _gain(chosen), f"{error(chosen):.1e}"
-    rivals = "" if chosen is best else f"; {accuracy}"
+    rivals = curves.compared_with(chosen) + ("" if chosen is best else f"; {accuracy}")
     if chosen is not fastest:
         rivals += f"; {fastest.name} is {_gain(fastest)}, at {error(fastest):.1e}"
-        rivals += _proviso(fastest)
+        rivals += _proviso(fastest) + curves.compared_with(fastest)
     return Verdict(
         f"Use {chosen.name}",
         f"Use {chosen.name}{when}: it is {gain} as the fastest solver at an error of {cost}"
         f"{_proviso(chosen)}{rivals}{faults}.",
         f"{gain}, error {cost}{_proviso(chosen)}{over and f', for {over}'}",
     )
+
+
+class _Curves(NamedTuple):
+    """Speed-ups against errors. A method's setting moves it along its curve, so only those at one
+    error compare."""
+
+    #: From the most accurate on.
+    rows: list[Row]
+    error: Callable[[Row], float]
+
+    def beside(self, row: Row) -> dict[str, float]:
+        """The speed-up of each other family whose curve reaches this row's error."""
+        found, at = {}, self.error(row)
+        for name, family in grouped(self.rows, lambda other: other.family).items():
+            errors, gains = np.array([(self.error(r), r.median("speedup")) for r in family]).T
+            if name != row.family and 0 < errors[0] <= at <= errors[-1]:
+                found[name] = math.exp(np.interp(math.log(at), np.log(errors), np.log(gains)))
+        return found
+
+    def compared_with(self, row: Row) -> str:
+        others = (
+            f"{name} would be {_two_digits(gain)} times" for name, gain in self.beside(row).items()
+        )
+        return f", where {listed} as fast" if (listed := " and ".join(others)) else ""
 
 
 def _fault(row: Row) -> str:
