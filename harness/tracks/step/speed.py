@@ -26,7 +26,7 @@ ENOUGH_CELLS = 5 * BATCH
 CVODE_CELLS, CVODE_STEPS = 5000, 20
 #: For the generated solver: the share of a species' peak below which its tolerance is absolute,
 #: and the first step as a share of dt.
-VARIANTS = ((1.0, 1.0), (1.0, 0.3), (1.0, 0.1), (1e-2, 1.0))
+VARIANTS = ((1.0, 1.0), (1.0, 0.3), (1.0, 0.1), (1e-2, 1.0), (1e-2, 0.1))
 #: Cantera takes the least absolute tolerance for all species, so none is below this share of the
 #: largest amount.
 CVODE_FLOOR = 1e-4
