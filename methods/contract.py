@@ -57,6 +57,10 @@ class Surrogate(torch.nn.Module, ABC):
         """On the learn track, each fitted constant and its standard error (NaN if unknown)."""
         return {}
 
+    def kept_species(self) -> Sequence[str]:
+        """Of a reduced mechanism, which the harness then writes into the run's folder."""
+        return ()
+
     def parameter_count(self) -> int:
         return sum(parameter.numel() for parameter in self.parameters())
 

@@ -73,7 +73,9 @@ class Isat(Method):
                 stepper.table.leave_room(ROOM)
                 if not is_done:
                     return stepper
-                if not (error := validation.error(stepper)) <= self.error:
+                with stepper.on_trial():
+                    error = validation.error(lambda cells: stepper.step(cells).states)
+                if not error <= self.error:
                     break
             if error <= self.error:
                 return stepper

@@ -12,6 +12,7 @@ from methods.parts.flow.cell_stepper import generate_solvers
 from methods.parts.networks import Hidden
 from methods.parts.soap import SoapDescent
 from methods.parts.step.cell_examples import LABEL_RTOL, Lessons, Teacher, chances, given, picked
+from methods.parts.step.cell_formulas import CellFormulas
 from methods.parts.step.cell_network import FALLBACK_RTOL, CellNetwork
 from problems.tasks import StepTask
 
@@ -64,8 +65,7 @@ class StepNet(Method):
         generate_solvers(task, LABEL_RTOL, FALLBACK_RTOL)
 
     def build(self, task: StepTask) -> CellNetwork:
-        width = 16 * (1 + math.isqrt(len(task.species)))
-        return CellNetwork(task, self.hidden or f"{max(width, 64)}x3", given(task))
+        return CellNetwork(task, self.hidden, CellFormulas.of(task, given(task)))
 
     def fit(self, task: StepTask, monitor: Monitor) -> CellNetwork:
         model = self.build(task)

@@ -30,9 +30,8 @@ def export_solver(source: str, changes: Conditions, vary: Sequence[str], folder:
         for name in problem.definition.guessed:
             raise InputError(f"{name} has no value; give it one with --param.")
         model = with_numbers_for(vary, problem)
-        schemes = {standalone.LOOSE_SCHEME: standalone.LOOSE_RTOL, standalone.TIGHT_SCHEME: 0.0}
-        solver = CSolver(standalone.tolerance_floors(problem.model), standalone.FIRST_STEP, schemes)
-        files = c_library(problem.name, model, _varied(model, vary, ()), CStep(solver))
+        step = CStep(CSolver.standing_alone(standalone.tolerance_floors(problem.model)))
+        files = c_library(problem.name, model, _varied(model, vary, ()), step)
     _write(folder, files)
 
 
@@ -50,7 +49,8 @@ def export_run(run: Path, plugins: "Sequence[Plugin]", vary: Sequence[str], fold
             )
         task, step = loaded.stepper.task, loaded.surrogate.in_c()  # type: ignore[operator]
         title = f"{loaded.problem.name}, by {method}"
-        files = c_library(title, task, _varied(task, vary, task.varied), step)
+        model = step.model or task
+        files = c_library(title, model, _varied(model, vary, task.varied), step)
     _write(folder, files)
 
 

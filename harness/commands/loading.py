@@ -52,7 +52,7 @@ class Loaded:
         return self.surrogate
 
     def require_guard(self, options: str) -> None:
-        if not isinstance(self.surrogate, GuardedStepper):
+        if not (isinstance(self.surrogate, GuardedStepper) and self.surrogate.is_guarded):
             raise InputError(f"this run has no guard; leave out {options}.")
 
     def stepped(self, cells: Cells, strictness: float) -> tuple[np.ndarray, np.ndarray]:

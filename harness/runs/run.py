@@ -24,6 +24,7 @@ from harness.tracks import metrics
 from harness.tracks.track import Case, FinishedFit, NotFiniteError, require_finite
 from methods.contract import DivergedError, Method, OutOfBudgetError, Surrogate
 from methods.registry import is_built_in
+from problems.exports.skeleton import skeleton_file
 from problems.qssa.floor import reduced_solution
 
 #: In seconds.
@@ -117,6 +118,9 @@ def _fit(run: Run, report: Callable[[float], None], outcome: Outcome) -> tuple[S
     outcome.files[run_folders.WEIGHTS] = weights_of(surrogate)
     outcome.fields["parameter_count"] = surrogate.parameter_count()
     outcome.files |= estimates_file(surrogate)
+    if kept := surrogate.kept_species():
+        name, text = skeleton_file(run.case.definition, kept)
+        outcome.files[name] = text.encode()
     return surrogate, histories.error_history(monitor)
 
 

@@ -31,6 +31,8 @@ class CStep:
     surrogate: Callable[[CCode, Sequence[str]], str] | None = None
     #: The codes with which that hands a cell to the solver.
     reasons: Mapping[str, int] = field(default_factory=dict)
+    #: What it solves, if that is not the task's own model.
+    model: Model | None = None
 
 
 def c_library(title: str, model: Model, varied: Sequence[str], step: CStep) -> dict[str, str]:

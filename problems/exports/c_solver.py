@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import casadi
 import numpy as np
@@ -27,7 +27,7 @@ from problems.solvers.rosenbrock.step import (
 from problems.solvers.schemes import SCHEMES
 from problems.solvers.settings import CAREFUL_RTOL, SolverSettings
 from problems.solvers.work import MAX_STEPS, STEPS_FACTOR, STEPS_POWER
-from problems.tasks.standalone import LOOSEST_SAFE_RTOL, MOST_UNDERSHOOT
+from problems.tasks import standalone
 
 #: Of a cell's second try, as a share of dt.
 CAREFUL_FIRST_STEP = 1e-6
@@ -47,6 +47,12 @@ class CSolver:
     first_step: float
     #: Each with the lowest rtol that it serves, from loose to tight.
     schemes: Mapping[str, float] = field(default_factory=lambda: {SolverSettings.scheme: 0.0})
+
+    @classmethod
+    def standing_alone(cls, floors: np.ndarray) -> Self:
+        """For a user's own program, of whose cells nothing is known."""
+        schemes = {standalone.LOOSE_SCHEME: standalone.LOOSE_RTOL, standalone.TIGHT_SCHEME: 0.0}
+        return cls(floors, standalone.FIRST_STEP, schemes)
 
     def write(self, code: CCode, model: Model, varied: Sequence[str]) -> dict[str, Any]:
         """Adds its functions to `code`, and gives the template's values."""
@@ -73,6 +79,7 @@ class CSolver:
 
         gas, clock = Conserved(system).gas, [step.piece.start] * system.depends_on_time
         is_temperature = np.array(model.species) == model.temperature
+        has_switches = system.has_ramps or system.marks
         lowest = [0.0 if gas and name == gas.held else -np.inf for name in varied]
         return {
             "steps": [
@@ -86,8 +93,10 @@ class CSolver:
             "lowest_state": np.where(is_temperature & bool(gas), 0.0, -np.inf),
             "lowest_parameters": lowest + [model.t_start - OVERRUN * model.span] * len(clock),
             "lifted_to": np.where(model.is_signed, -np.inf, 0.0),
-            "deepest": np.where(model.is_signed, -np.inf, -MOST_UNDERSHOOT * self.floors),
-            "loosest": SWITCHING_RTOL if system.has_ramps or system.marks else LOOSEST_SAFE_RTOL,
+            "deepest": np.where(
+                model.is_signed, -np.inf, -standalone.MOST_UNDERSHOOT * self.floors
+            ),
+            "loosest": SWITCHING_RTOL if has_switches else standalone.LOOSEST_SAFE_RTOL,
             "longest_share": 1 / FEWEST_WATCHED_STEPS if system.marks else np.inf,
             "hottest": max(HOTTEST, 2 * model.initial[0]),
             "first_step": self.first_step,

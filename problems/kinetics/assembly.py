@@ -145,7 +145,7 @@ def _reactions(
 
 
 def _heating(reaction: Reaction, heat: sympy.Expr, change: Mapping[str, float]) -> Reaction:
-    return Reaction([*reaction.factors, heat], change)
+    return replace(reaction, factors=[*reaction.factors, heat], changes=change)
 
 
 def _without(changes: Mapping[str, float], fixed: Collection[str]) -> dict[str, float]:

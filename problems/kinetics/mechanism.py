@@ -29,6 +29,8 @@ class Reaction:
     factors: Product
     #: Net change of each species per unit of rate.
     changes: Mapping[str, float]
+    #: Those of its equation.
+    species: frozenset[str]
 
     @classmethod
     def with_rate(cls, equation: Equation, *factors: sympy.Expr) -> "Reaction":
@@ -37,7 +39,7 @@ class Reaction:
             name: products.get(name, 0.0) - reactants.get(name, 0.0)
             for name in reactants | products
         }
-        return cls(factors, {name: change for name, change in net.items() if change})
+        return cls(factors, {name: n for name, n in net.items() if n}, frozenset(net))
 
     @classmethod
     def mass_action(cls, equation: Equation, k: sympy.Expr) -> "Reaction":
@@ -140,6 +142,25 @@ class Mechanism(System):
         changed.marks = changed._marks()
         changed._set_rates(changed._safe_below_zero())
         return changed
+
+    def with_multipliers(self) -> tuple[Self, dict[str, frozenset[str]]]:
+        # No name in a problem file starts with a space.
+        named = {f" {position}": reaction for position, reaction in enumerate(self._reactions)}
+        reactions = [replace(r, factors=[sympy.Symbol(n), *r.factors]) for n, r in named.items()]
+        multiplied = self._made_of(self.species, reactions, dict.fromkeys(named, 1.0))
+        return multiplied, {name: reaction.species for name, reaction in named.items()}
+
+    def skeleton(self, kept: Collection[str]) -> Self:
+        reactions = [reaction for reaction in self._reactions if reaction.species <= {*kept}]
+        read = {s.name for r in reactions for factor in r.factors for s in factor.free_symbols}
+        return self._made_of([n for n in self.species if n in kept or n in read], reactions, {})
+
+    def _made_of(
+        self, species: Sequence[str], reactions: Sequence[Reaction], more: Mapping[str, float]
+    ) -> Self:
+        parameters = dict(zip(self.parameter_names, self.parameter_values, strict=True))
+        signed = [symbol.name for symbol in self._state if symbol not in self._amounts]
+        return type(self)(species, {**parameters, **more}, reactions, signed)
 
     def softened(self, rtol: float, atol: np.ndarray) -> Self:
         if self._is_softened or not self.is_sharp:

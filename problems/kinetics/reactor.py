@@ -4,10 +4,10 @@ The state is T and the mass fractions.
 """
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from problems.formulas.libraries import library, library_of
 from problems.kinetics.gas.arrays import for_numpy, for_symbols, for_torch
 from problems.kinetics.gas.coefficients import Coefficients, coefficients
 from problems.kinetics.gas.rates import gas_rates
+from problems.kinetics.gas.writing import skeleton_yaml, species_by_reaction
 from problems.kinetics.system import Array, System, laws_conserved_by
 from problems.schema.gas import Gas
 
@@ -41,7 +42,10 @@ class Reactor(System):
     resolution = 1e-12
     _has_few_exponentials = True
 
-    def __init__(self, gas: Gas, parameters: Mapping[str, float]) -> None:
+    def __init__(
+        self, gas: Gas, parameters: Mapping[str, float], multipliers: Sequence[str] = ()
+    ) -> None:
+        """`multipliers` name the parameter of each reaction, if they are not numbered as usual."""
         self.gas = gas
         self._arrays = arrays = for_numpy(coefficients(gas))
         self.species = ("T", *arrays.species)
@@ -55,7 +59,7 @@ class Reactor(System):
         self.held = "density" if gas.is_constant_volume else "pressure"
         self.held_index = row[self.held]
         #: In the order of Cantera's reactions.
-        self.multiplier_indices = np.array([row[name] for name in multiplier_names(gas)])
+        self.multiplier_indices = np.array([row[n] for n in multipliers or multiplier_names(gas)])
         self._multiplier_rows = self.multiplier_indices[arrays.positions]
         self._tensors: dict[Any, Coefficients] = {}
         #: Made when first needed, and shared with the copies that have other parameters.
@@ -117,6 +121,23 @@ class Reactor(System):
     def conservation_laws(self) -> np.ndarray:
         laws = laws_conserved_by(coefficients(self.gas).changes.toarray()) / self.weights
         return np.column_stack([np.zeros(len(laws)), laws])
+
+    def with_multipliers(self) -> tuple[Self, dict[str, frozenset[str]]]:
+        return self, dict(self._reactions)
+
+    def skeleton(self, kept: Collection[str]) -> Self:
+        text = skeleton_yaml(self.gas, kept)
+        gas = Gas(mechanism=self.gas.mechanism, reactor=self.gas.reactor, yaml=text)
+        parameters = dict(zip(self.parameter_names, self.parameter_values, strict=True))
+        return type(self)(
+            gas, parameters, [n for n, needed in self._reactions if needed <= {*kept}]
+        )
+
+    @property
+    def _reactions(self) -> list[tuple[str, frozenset[str]]]:
+        """Each one's multiplier, and its species."""
+        names = [self.parameter_names[index] for index in self.multiplier_indices]
+        return list(zip(names, species_by_reaction(self.gas), strict=True))
 
     def symbolic_shared(self, y: Any, parameters: Any) -> list[Any]:
         return [self._not_held(y, parameters[self.held_index])]

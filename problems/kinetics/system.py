@@ -115,6 +115,17 @@ class System(ABC):
         species on which a solver would stall."""
         return self
 
+    def with_multipliers(self) -> tuple[Self, dict[str, frozenset[str]]]:
+        """The same, with a parameter that multiplies each reaction; and by those, its species."""
+        raise NotImplementedError
+
+    def skeleton(self, kept: Collection[str]) -> Self:
+        """With the reactions among these species, and the same parameters.
+
+        Another species stays in the state, and stands still, only if a rate reads it.
+        """
+        raise NotImplementedError
+
     def with_parameters(self, values: Conditions) -> Self:
         changed = copy.copy(self)
         changed._original = self._original or self
@@ -221,6 +232,19 @@ class Model:
 
     def with_signed(self, names: Collection[str]) -> Self:
         return replace(self, system=self.system.with_signed(names), signed=(*self.signed, *names))
+
+    def skeleton(self, kept: Collection[str]) -> "Model":
+        system = self.system.skeleton(kept)
+        return Model(
+            system=system,
+            initial=self.initial[list(map(self.species.index, system.species))],
+            t_start=self.t_start,
+            t_end=self.t_end,
+            max_step=self.max_step,
+            fixed=tuple(name for name in self.fixed if name in system.species),
+            temperature=self.temperature,
+            signed=tuple(name for name in self.signed if name in system.species),
+        )
 
     @property
     def is_signed(self) -> np.ndarray:

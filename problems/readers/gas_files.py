@@ -1,6 +1,5 @@
 """A mechanism's files, as a `Gas` that stands alone."""
 
-import json
 import logging
 import re
 from collections.abc import Iterator
@@ -8,11 +7,11 @@ from contextlib import contextmanager
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
 
 from problems.errors import InputError, import_extra, located
 from problems.kinetics.gas.coefficients import UnsupportedError, coefficients, require_supported
 from problems.kinetics.gas.phases import cantera_errors, parsed, shipped_file
+from problems.kinetics.gas.writing import written_out
 from problems.readers.files import require_readable
 from problems.schema.gas import Gas, GasAndConditions
 
@@ -45,7 +44,7 @@ def standing_alone(given: GasAndConditions, folder: Path) -> Gas:
         require_readable(path)
         solution = cantera.Solution(path.resolve(), given.phase, transport_model=None)
         require_supported(solution)
-        text = _written_out(solution, cantera.YamlWriter())
+        text = written_out(solution)
     return Gas(mechanism=path.name, reactor=given.reactor, yaml=text)
 
 
@@ -73,9 +72,9 @@ def _from_chemkin(given: GasAndConditions, folder: Path) -> Gas:
     conversion = convert(
         path, *(folder / n if n else None for n in (given.thermo, given.transport))
     )
-    with located(path.name), cantera_errors(conversion.in_chemkin_lines) as cantera:
+    with located(path.name), cantera_errors(conversion.in_chemkin_lines):
         solution = parsed(conversion.yaml)
-        text = _written_out(solution, cantera.YamlWriter())
+        text = written_out(solution)
     if conversion.passed_over:
         _say_passed_over(path.name, tuple(conversion.passed_over))
     reverses = tuple(i for i, (a, b) in enumerate(pairwise(conversion.lines), 1) if a == b)
@@ -107,30 +106,3 @@ def _placed_in(path: Path | None) -> Iterator[None]:
                 line = text.count("\n", 0, start) + 1
                 raise InputError(f"line {line}: {error}") from None
         raise InputError(str(error)) from None
-
-
-def _written_out(solution: Any, writer: Any) -> str:
-    """Cantera's writer rounds stoichiometry to 6 digits, and leaves out a file's own elements."""
-    writer.precision = 17
-    writer.skip_user_defined = True  # notes mean nothing here, and a blank one breaks the writer
-    writer.add_solution(solution)
-    # The header has the date, which would make every reading another problem.
-    _, start, text = writer.to_string().partition("\nphases:\n")
-    for reaction in solution.reactions():
-        if (exact := _exact_equation(reaction)) != reaction.equation:
-            text = text.replace(f": {reaction.equation}\n", f": {exact}\n", 1)
-    weights = zip(solution.element_names, solution.atomic_weights.tolist(), strict=True)
-    elements = [{"symbol": symbol, "atomic-weight": weight} for symbol, weight in weights]
-    return f"elements: {json.dumps(elements)}{start}{text}"
-
-
-def _exact_equation(reaction: Any) -> str:
-    left, arrow, right = re.split("( <?=> )", reaction.equation)
-
-    def exact(side: str, counts: dict[str, float]) -> str:
-        for name, count in counts.items():
-            if not count.is_integer():
-                side = f" {side} ".replace(f" {count:g} {name} ", f" {count!r} {name} ").strip()
-        return side
-
-    return exact(left, reaction.reactants) + arrow + exact(right, reaction.products)

@@ -22,6 +22,10 @@ class Reason(IntEnum):
 
 
 class GuardedStepper(CellStepper):
+    @property
+    def is_guarded(self) -> bool:
+        return True
+
     @abstractmethod
     def judged(self, cells: Cells, strictness: float = 1.0) -> tuple[np.ndarray, np.ndarray]:
         """The next states, and a `Reason` for each. `strictness` divides the errors that pass."""

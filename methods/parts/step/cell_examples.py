@@ -1,4 +1,4 @@
-"""The labelled cells that `step-net` learns from, and where it gets more."""
+"""The labelled cells that a network learns from, and where it gets more."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -66,6 +66,13 @@ def picked(task: StepTask, examples: Labelled, count: int, random: np.random.Gen
     return Labelled(examples.cells[rows], examples.after[rows])
 
 
+def drawn(task: StepTask, examples: Labelled, count: int, random: np.random.Generator) -> Cells:
+    """Each with any dt in the range, which the user's cells may not cover."""
+    odds, (low, high) = change_chances(task, examples), task.dt
+    cells = examples.cells[random.choice(len(odds), count, p=odds)]
+    return replace(cells, dt=low * (high / low) ** random.random(count))
+
+
 def given(task: StepTask) -> Labelled:
     return picked(task, task.train, MOST_NUMBERS // len(task.species), np.random.default_rng(0))
 
@@ -96,7 +103,7 @@ class Teacher:
 
     def near(self, examples: Labelled, count: int) -> Cells:
         """Where the network's own errors, or another flow's mixing, may lead."""
-        cells = self._drawn(examples, count)
+        cells = drawn(self.task, examples, count, self.random)
         states = cells.states
         states[::4] = mixed(states[::4], self.random)
         # Or the network would read the emissions off the state, and so feed its own errors.
@@ -106,7 +113,7 @@ class Teacher:
 
     def far(self, examples: Labelled, count: int) -> Lessons:
         """Only those that the ranges would let through to the guard."""
-        cells = self._drawn(examples, 2 * count)
+        cells = drawn(self.task, examples, 2 * count, self.random)
         cells = replace(cells, states=strange(self.task, cells.states, self.random))
         is_inside = self._encoded(cells)[1]
         return self.solved(cells[np.flatnonzero(is_inside)[:count]])
@@ -135,11 +142,7 @@ class Teacher:
         return torch.cat([inputs, self.outputs(inputs)], dim=1)
 
     def _encoded(self, cells: Cells) -> list[np.ndarray]:
-        rates = self.model.rate_check.rates(cells.states, cells.values)
-        return self.model.program.loops["encode"](cells.states, cells.values, cells.dt, rates)
-
-    def _drawn(self, examples: Labelled, count: int) -> Cells:
-        """Each with any dt in the range, which the user's cells may not cover."""
-        odds, (low, high) = change_chances(self.task, examples), self.task.dt
-        cells = examples.cells[self.random.choice(len(odds), count, p=odds)]
-        return replace(cells, dt=low * (high / low) ** self.random.random(count))
+        model, rates = self.model, np.zeros_like(cells.states)
+        if model.formulas.uses_rates:
+            rates = model.rate_check.rates(cells.states, cells.values)
+        return model.program.loops["encode"](cells.states, cells.values, cells.dt, rates)

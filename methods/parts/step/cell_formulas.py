@@ -5,7 +5,7 @@ A cell is a row. `xp` is torch, with many, for the export, or CasADi, with one, 
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -64,6 +64,9 @@ class CellFormulas:
 
     task: StepTask
     scales: Scales
+    #: Whether a network must judge its errors, and whether the true rates play a part.
+    needs_guard: ClassVar[bool] = True
+    uses_rates: ClassVar[bool] = True
 
     @classmethod
     def of(cls, task: StepTask, examples: Labelled) -> Self:
@@ -75,7 +78,7 @@ class CellFormulas:
         y, dt = torch.tensor(cells.states), torch.tensor(cells.dt[:, None])
         before, after = sized.stretched(xp, y), sized.stretched(xp, torch.tensor(examples.after))
         # Between the mean and the largest, as most cells barely move.
-        moves = ((after - before) / sized.reach(xp, dt)).pow(4).mean(dim=0).numpy() ** 0.25
+        moves = sized._moves(examples).pow(4).mean(dim=0).numpy() ** 0.25
         settings = sized._stretched_settings(xp, torch.tensor(ends)).numpy()
         limits = [
             _widened(torch.cat([before, after]).numpy(), SLACK, LEAST_SLACK),
@@ -104,7 +107,7 @@ class CellFormulas:
 
     def stretched(self, xp: Any, y: Any) -> Any:
         shares = y * xp.row(1 / self.scales.size)
-        return xp.blend(self.is_linear, shares, xp.sqrt(xp.sqrt(self._positive(xp, shares))))
+        return xp.blend(self.is_linear, shares, self._root(xp, self._positive(xp, shares)))
 
     def reach(self, xp: Any, dt: Any) -> Any:
         """Slow species move in proportion to dt, and fast ones regardless of it."""
@@ -132,18 +135,18 @@ class CellFormulas:
 
     def proposed(self, xp: Any, y: Any, dt: Any, outputs: Any) -> Any:
         z = self.stretched(xp, y) + outputs * xp.row(self.scales.usual_move) * self.reach(xp, dt)
-        positive = self._positive(xp, z)
-        square = positive * positive
-        new = xp.blend(self.is_linear, z, square * square) * xp.row(self.scales.size)
+        new = xp.blend(self.is_linear, z, self._power(self._positive(xp, z)))
+        new = new * xp.row(self.scales.size)
         return xp.blend(self.scales.usual_move > 0, new, y)
 
     def lesson(self, check: RateCheck, examples: Labelled) -> tuple[Tensor, Tensor]:
         """The right outputs, and what turns an error in them into one that compares."""
-        cells, xp = examples.cells, library("torch")
-        y, new, dt = map(torch.tensor, (cells.states, examples.after, cells.dt[:, None]))
-        before, after = self.stretched(xp, y), self.stretched(xp, new)
-        moves = xp.row(self.scales.usual_move)
-        outputs = (after - before) / (moves.where(moves > 0, 1) * self.reach(xp, dt))
+        xp = library("torch")
+        after, moves = (
+            self.stretched(xp, torch.tensor(examples.after)),
+            xp.row(self.scales.usual_move),
+        )
+        outputs = self._moves(examples) / moves.where(moves > 0, 1)
         slopes = xp.blend(self.is_linear, torch.ones_like(after), 4 * after**3)
         counted = moves.clamp(min=LEAST_MOVE) * (moves > 0)
         return outputs, check.weights * xp.row(self.scales.size) * counted * (slopes + TRACE_WEIGHT)
@@ -172,14 +175,32 @@ class CellFormulas:
         if len(laws):
             allowed = (xp.abs(old) + xp.row(TRACE * size)) @ xp.row(ROUNDING * np.abs(laws.T))
             verdicts.append(xp.abs((new - old) @ xp.row(laws.T)) <= allowed)
-        if gas := conserved.gas:
-            if xp.name == "casadi":  # a gas takes symbols in a column
-                temperature = gas.temperature(gas.energy(old.T), new.T, NEWTON_STEPS)
-            else:
-                temperature = gas.temperature(gas.energy(old), new, NEWTON_STEPS)[:, None]
+        if conserved.gas:
+            temperature = self._temperature(xp, old, new)
             verdicts.append(xp.abs(temperature - new[:, :1]) <= NEAR * temperature)
             new = xp.hstack([temperature, new[:, 1:]])
         return new, xp.all_in_row(xp.hstack(verdicts))
+
+    def _moves(self, examples: Labelled) -> Tensor:
+        """Of the stretched states, as if each step were the longest."""
+        cells, xp = examples.cells, library("torch")
+        y, new, dt = map(torch.tensor, (cells.states, examples.after, cells.dt[:, None]))
+        return (self.stretched(xp, new) - self.stretched(xp, y)) / self.reach(xp, dt)
+
+    def _root(self, xp: Any, share: Any) -> Any:
+        return xp.sqrt(xp.sqrt(share))
+
+    def _power(self, root: Any) -> Any:
+        square = root * root
+        return square * square
+
+    def _temperature(self, xp: Any, old: Any, new: Any) -> Any:
+        """Of a gas: at which `new` has the energy of `old`."""
+        gas = self.task.conserved.gas
+        assert gas is not None
+        if xp.name == "casadi":  # a gas takes symbols in a column
+            return gas.temperature(gas.energy(old.T), new.T, NEWTON_STEPS)
+        return gas.temperature(gas.energy(old), new, NEWTON_STEPS)[:, None]
 
     def _unscaled(self, xp: Any, y: Any, values: Any, dt: Any) -> tuple[Any, Any]:
         """The inputs that have a range, and the plain shares, in which mixing is linear."""

@@ -1,6 +1,8 @@
-"""`step-net`'s surrogate: a network between compiled formulas, a guard, and a solver behind it."""
+"""A network between compiled formulas, any guard that those need, and a solver behind it."""
 
+import math
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -27,12 +29,16 @@ FALLBACK_RTOL = 1e-2
 
 
 class CellNetwork(GuardedStepper):
-    def __init__(self, task: StepTask, hidden: str, examples: Labelled) -> None:
+    def __init__(self, task: StepTask, hidden: str | None, formulas: CellFormulas) -> None:
         super().__init__(task)
-        self.hidden = hidden
+        self.hidden = hidden or f"{max(16 * (1 + math.isqrt(len(task.species))), 64)}x3"
         # Radicals count in full: a network's bias in them shifts a flame's speed.
         self.rate_check = RateCheck(task, task.error_weights)
-        self._take_form(CellFormulas.of(task, examples))
+        self._take_form(formulas)
+
+    @property
+    def is_guarded(self) -> bool:
+        return bool(self.guard) or self.rate_check.is_on
 
     @property
     def has_short_steps(self) -> bool:
@@ -45,16 +51,17 @@ class CellNetwork(GuardedStepper):
 
     def load(self, weights: Mapping[str, Tensor]) -> None:
         scales = Scales(*(weights[name].numpy() for name in Scales._fields))
-        is_short = any(name.startswith("network.gates") for name in weights)
-        self._take_form((ShortStepFormulas if is_short else CellFormulas)(self.task, scales))
+        if any(name.startswith("network.gates") for name in weights):
+            self._take_form(ShortStepFormulas(self.task, scales))
+        else:
+            self._take_form(replace(self.formulas, scales=scales))
         super().load(self.rate_check.completed(weights))
 
     def _take_form(self, formulas: CellFormulas) -> None:
         """With new networks."""
         self.formulas, self.network = formulas, formulas.network(self.hidden)
         clues = len(formulas.scales.centre) + len(self.task.species)
-        #: Short steps need none, as the check against the rates judges them all.
-        self.guard = None if self.has_short_steps else Guard(clues, GUARD_HIDDEN)
+        self.guard = Guard(clues, GUARD_HIDDEN) if formulas.needs_guard else None
         for name, values in formulas.scales._asdict().items():
             self.register_buffer(name, torch.tensor(values))
         for made in ("program", "fallback"):
@@ -96,7 +103,7 @@ class CellNetwork(GuardedStepper):
         """As its program, in torch. A cell that is not in range keeps its state."""
         xp, formulas, dt = library("torch"), self.formulas, dt[:, None]
         y, strictness = formulas.lifted(xp, state), strictness[:, None].clamp(min=1.0)
-        rates = rates_at(xp, self.task, y, parameters)
+        rates = rates_at(xp, self.task, y, parameters) if formulas.uses_rates else None
         inputs, is_inside = formulas.encoded(xp, y, parameters, dt, rates)
         outputs = self.network(inputs := inputs.float())
         new, holds = formulas.settled(xp, y, formulas.proposed(xp, y, dt, outputs.double()))

@@ -1,4 +1,4 @@
-"""`step-net`'s step as stages of one program, for machine code and for C alike."""
+"""A network's step as stages of one program, for machine code and for C alike."""
 
 import operator
 from collections.abc import Callable, Sequence
@@ -52,7 +52,9 @@ class CellProgram:
         settled = _on_rows(formulas.settled)
         self.keeps_rates, self.stages = check.is_on, dict[str, Stage]()
 
-        if not self.keeps_rates and (witnesses := self._witnesses(true_rates)).any():
+        if not formulas.uses_rates:
+            true_rates = _on_rows(lambda xp, y, values: 0 * y)
+        elif not self.keeps_rates and (witnesses := self._witnesses(true_rates)).any():
             (few,) = program.results(lambda *cell: true_rates(*cell) * witnesses[None], y, values)
             may_rest = find(_on_rows(formulas.rests), y, few, dt)
             self.stages["screen"] = Stage(program.taken(), cell, may_rest)

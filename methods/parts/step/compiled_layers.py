@@ -5,9 +5,13 @@ For small layers, that takes a third of the time of a library's products.
 
 from itertools import pairwise
 from pathlib import Path
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from llvmlite import ir
+from numpy.polynomial import chebyshev
+from scipy import special
 from torch import nn
 
 from problems.compiler.c_code import CCode
@@ -27,10 +31,32 @@ FLOAT = ir.FloatType()
 TABLES = 4
 #: Units that are summed together. With those two vectors, their sums fill the registers.
 GROUP = 6
+#: Beyond this, GELU's gate is within 3e-7 of 0 or 1. A polynomial of that degree is as close.
+GELU_REACH, GELU_DEGREE = 5.0, 13
+
+
+class Gate(NamedTuple):
+    """A unit gives x (1/2 + c p(2 (c / reach)^2 - 1)), where c is x, cut off at the reach."""
+
+    reach: float
+    #: Of p, from the highest power down.
+    coefficients: list[float]
+
+
+def _gelu_gate() -> Gate:
+    def slope(u: Any) -> Any:
+        x = GELU_REACH * np.sqrt((u + 1) / 2)
+        return (special.ndtr(x) - 0.5) / x
+
+    powers = chebyshev.cheb2poly(chebyshev.chebinterpolate(slope, GELU_DEGREE))
+    return Gate(GELU_REACH, powers[::-1].tolist())
+
+
+GATES = {nn.Hardswish: Gate(3.0, [1 / 6]), nn.GELU: _gelu_gate()}
 
 
 def through_layers(program: Program, network: nn.Sequential, *inputs: range) -> range:
-    """The outputs of Hardswish layers, in single precision. The `inputs` stand side by side."""
+    """The outputs of its layers, in single precision. The `inputs` stand side by side."""
     layers = Layers(program, network, list(map(len, inputs)))
     outputs = program.variable(len(layers.rows[-1]))
     program.call(layers, *inputs, outputs, program.variable(TABLES // 2 * layers.rows[-1].stop))
@@ -46,8 +72,9 @@ class Layers(Loop):
     spans_tables = True
 
     def __init__(self, program: Program, network: nn.Sequential, widths: list[int]) -> None:
-        assert all(isinstance(activation, nn.Hardswish) for activation in list(network)[1::2])
         self.program = program
+        #: For each layer. The last has none.
+        self.gates = [*(GATES[type(activation)] for activation in list(network)[1::2]), None]
         numbers = [weights.detach() for weights in network.parameters()]
         assert all(w.is_contiguous() and w.dtype is torch.float32 for w in numbers)
         self.weights, self.biases, floats = numbers[::2], numbers[1::2], Program()
@@ -66,13 +93,18 @@ class Layers(Loop):
             """As the shortest decimals that give the same floats."""
             return code.array("float", numbers.numpy().astype(str).astype(float))
 
-        layers = zip(self.weights, self.biases, pairwise(self.rows), strict=True)
+        def activation(gate: Gate | None) -> str:
+            if not gate:
+                return "0, NULL, 0"
+            return f"{gate.reach}f, {stored(torch.tensor(gate.coefficients))}, {len(gate[1])}"
+
+        layers = zip(self.weights, self.biases, pairwise(self.rows), self.gates, strict=True)
         tables = f"{self.program.rows}, tables"
         lines = [
             *(f"narrow(a{i}, {tables}, {among(rows)});" for i, rows in enumerate(self.inputs)),
             *(
-                f"layer({among(x)}, {stored(w)}, {stored(b)}, {among(y)}, {int(y is not last)});"
-                for w, b, (x, y) in layers
+                f"layer({among(x)}, {stored(w)}, {stored(b)}, {among(y)}, {activation(gate)});"
+                for w, b, (x, y), gate in layers
             ),
             f"widen(outputs, {tables}, {among(last)});",
         ]
@@ -102,11 +134,11 @@ class Layers(Loop):
         for variable, rows in zip(inputs, self.inputs, strict=True):
             convert(variable, rows, is_input=True)
         floats = b.bitcast(scratch, self._vector.as_pointer())
-        for *numbers, (before, after) in zip(
-            self.weights, self.biases, pairwise(self.rows), strict=True
+        for *numbers, (before, after), gate in zip(
+            self.weights, self.biases, pairwise(self.rows), self.gates, strict=True
         ):
             weights, biases = (INTEGER(x.data_ptr()).inttoptr(FLOAT.as_pointer()) for x in numbers)
-            layer = floats, weights, biases, before, after
+            layer = floats, weights, biases, before, after, gate
             if whole := len(after) // GROUP * GROUP:
                 with repeated(b, INTEGER(whole), GROUP) as first:
                     self._write_units(b, first, GROUP, *layer)
@@ -126,6 +158,7 @@ class Layers(Loop):
         biases: ir.Value,
         inputs: range,
         outputs: range,
+        gate: Gate | None,
     ) -> None:
         def at(start: ir.Value, index: ir.Value, offset: int) -> ir.Value:
             return b.gep(b.gep(start, [index]), [INTEGER(offset)])
@@ -147,13 +180,21 @@ class Layers(Loop):
                 sums[unit] = b.fadd(carried, term, flags=FLAGS)
                 carried.add_incoming(sums[unit], b.block)
         for unit, value in enumerate(sums):
-            result = value if outputs is self.rows[-1] else self._hardswish(b, value)
+            result = self._gated(b, value, gate) if gate else value
             b.store(result, at(rows, first, outputs.start + unit), align=4)
 
-    def _hardswish(self, b: ir.IRBuilder, x: ir.Value) -> ir.Value:
-        zero, sixth, half, one = (
-            self._vector([n] * self._vector.count) for n in (0, 1 / 6, 0.5, 1)
-        )
-        gate = b.fadd(b.fmul(x, sixth, flags=FLAGS), half, flags=FLAGS)
-        gate = b.select(b.fcmp_ordered(">", gate, zero), gate, zero)
-        return b.fmul(x, b.select(b.fcmp_ordered("<", gate, one), gate, one))
+    def _gated(self, b: ir.IRBuilder, x: ir.Value, gate: Gate) -> ir.Value:
+        def number(value: float) -> ir.Value:
+            return self._vector([value] * self._vector.count)
+
+        def multiply_add(first: ir.Value, second: ir.Value, term: float) -> ir.Value:
+            return b.fadd(b.fmul(first, second, flags=FLAGS), number(term), flags=FLAGS)
+
+        low, high = number(-gate.reach), number(gate.reach)
+        cut = b.select(b.fcmp_ordered(">", x, low), x, low)
+        cut = b.select(b.fcmp_ordered("<", cut, high), cut, high)
+        u = multiply_add(b.fmul(cut, cut), number(2 / gate.reach**2), -1.0)
+        slope = number(gate.coefficients[0])
+        for coefficient in gate.coefficients[1:]:
+            slope = multiply_add(slope, u, coefficient)
+        return b.fmul(x, multiply_add(cut, slope, 0.5))

@@ -16,10 +16,15 @@ APART void widen(V *doubles, int table, int tables, const Half *floats, int coun
       doubles[t * table + i] = __builtin_convertvector(((const Quarter *)floats)[4 * i + t], V);
 }
 
-INLINE Half hardswish(Half x) {
-  Half gate = x * (1.0f / 6) + 0.5f, one = 1 - (Half){0};
-  gate = (Half)((gate > 0) & (HalfBits)gate);
-  return x * (Half)(((gate < 1) & (HalfBits)gate) | (~(gate < 1) & (HalfBits)one));
+#define PICK(holds, yes, no) (Half)(((holds) & (HalfBits)(yes)) | (~(holds) & (HalfBits)(no)))
+
+/* x times a gate, which is 1/2 plus an odd polynomial of x, cut off at the reach. */
+INLINE Half gated(Half x, float reach, const float *coefficients, int count) {
+  Half high = reach - (Half){0}, cut = PICK(x > -high, x, -high), slope = *coefficients - (Half){0};
+  cut = PICK(cut < high, cut, high);
+  for (int i = 1; i < count; i++)
+    slope = slope * (cut * cut * (2 / (reach * reach)) - 1) + coefficients[i];
+  return x * (cut * slope + 0.5f);
 }
 
 /* Six units at a time, whose sums fill the registers. Those past the end repeat the last. */
@@ -29,15 +34,14 @@ INLINE Half hardswish(Half x) {
   const float *weights##k = weights + unit##k * inputs; \
   Half low##k = biases[unit##k] - (Half){0}, high##k = low##k;
 #define ADD_TO_UNIT(k) low##k += weights##k[i] * x[2 * i], high##k += weights##k[i] * x[2 * i + 1];
-#define END_UNIT(k) \
-  y[2 * unit##k] = is_hidden ? hardswish(low##k) : low##k; \
-  y[2 * unit##k + 1] = is_hidden ? hardswish(high##k) : high##k;
+#define END_UNIT(k) y[2 * unit##k] = low##k, y[2 * unit##k + 1] = high##k;
 
 APART void layer(const Half *x, long inputs, const float *weights, const float *biases, Half *y,
-                 long units, int is_hidden) {
+                 long units, float reach, const float *coefficients, int count) {
   for (long first = 0; first < units; first += 6) {
     EACH_UNIT(BEGIN_UNIT)
     for (long i = 0; i < inputs; i++) { EACH_UNIT(ADD_TO_UNIT) }
     EACH_UNIT(END_UNIT)
   }
+  for (long i = 0; count && i < 2 * units; i++) y[i] = gated(y[i], reach, coefficients, count);
 }

@@ -31,6 +31,8 @@ class ShortStepFormulas(CellFormulas):
     Both are in units of each species' usual push.
     """
 
+    needs_guard = False  # the check against the rates judges every step
+
     @classmethod
     def in_place_of(cls, formulas: CellFormulas, check: RateCheck, examples: Labelled) -> Self:
         """Some of the `examples` must be disturbed, or they may hide how stiff a species is."""
