@@ -1,3 +1,4 @@
+import math
 from dataclasses import replace
 from typing import Annotated, ClassVar, Literal
 
@@ -21,7 +22,7 @@ from problems.tasks.step import largest_amount
 #: The tenth root magnifies traces, so its labels must resolve them.
 LABEL_RTOL, LABEL_FLOOR = 1e-3, 1e-6
 #: Labels are made in parts of a step each, which under a budget take this share of the time.
-PER_PART, LABELLING_TIME = 5000, 0.3
+MOST_PARTS, LABELLING_TIME = 24, 0.3
 
 
 class BoxCoxMlp(Method):
@@ -70,11 +71,12 @@ class BoxCoxMlp(Method):
 
     def fit(self, task: StepTask, monitor: Monitor) -> CellNetwork:
         random = np.random.default_rng(monitor.seed)
-        examples = self._examples(task, random, monitor)
+        parts = min(MOST_PARTS, math.ceil(self.steps / 20))
+        examples, steps = self._examples(task, parts, random, monitor), self.steps - parts
         model = self._network(task, examples)
         known = Teacher(model, random).lessons(examples)
         kind = SoapDescent if self.optimiser == "soap" else Descent
-        descent = kind(model.network.parameters(), self.steps, self.learning_rate)
+        descent = kind(model.network.parameters(), steps, self.learning_rate)
 
         def loss_at(step: int) -> Tensor:
             batch = known.rows(random.integers(len(known.inputs), size=self.batch))
@@ -82,22 +84,21 @@ class BoxCoxMlp(Method):
             monitor.log(loss.item())
             return loss
 
-        descent.train(monitor.steps(self.steps, model), loss_at, monitor)
+        descent.train(monitor.steps(steps, model), loss_at, monitor)
         return model
 
     def _network(self, task: StepTask, examples: Labelled) -> CellNetwork:
         formulas = replace(BoxCoxFormulas.of(task, examples), frozen_below=self.frozen_below)
         return CellNetwork(task, self.hidden, formulas.standardised(examples))
 
-    def _examples(self, task: StepTask, random: np.random.Generator, monitor: Monitor) -> Labelled:
-        usual, solve = (
-            task.train,
-            task.solver(LABEL_RTOL, LABEL_RTOL * LABEL_FLOOR * task.typical_size),
-        )
+    def _examples(
+        self, task: StepTask, count: int, random: np.random.Generator, monitor: Monitor
+    ) -> Labelled:
+        solve = task.solver(LABEL_RTOL, LABEL_RTOL * LABEL_FLOOR * task.typical_size)
+        usual = task.train
         if task.conserved.gas and (is_warm := usual.cells.states[:, 0] > self.frozen_below).any():
             usual = Labelled(usual.cells[is_warm], usual.after[is_warm])
         cells = self._perturbed(task, drawn(task, usual, self.labels, random), random)
-        count = -(-self.labels // PER_PART)
         parts = [cells[turn::count] for turn in monitor.steps(count, None, LABELLING_TIME)]
         cells, after = Cells.joined(parts), np.concatenate([solve(part) for part in parts])
         rows = np.isfinite(after).all(axis=1)

@@ -35,10 +35,19 @@ speed() {
   run --track step
   run --problem h2-flame --problem ch4-flame --method step-net --method isat --seeds 3
   run --problem cb5-parcels --method step-net --seeds 3
+  run --problem ch4-stirred --method skeletal --seeds 3
+  run --problem h2-flame --method box-cox-mlp --seeds 3
   stiffbench leaderboard "$work" > /dev/null
   find "$work/figures" -name "*.png" ! -name "speed*" ! -name "*_speed.png" ! -name "*_step_*" -delete
   pack
   stiffbench report $published/speed
+}
+
+curves() {
+  run --problem ch4-stirred --method step-net --method isat --method skeletal \
+    --set isat.error=5e-4,2e-3,1e-2,4e-2 --set skeletal.error=3e-3,1e-2,4e-2
+  keep_figures curve
+  pack
 }
 
 tuning() {
@@ -170,7 +179,7 @@ benchmarks() {
   cp results/local/benchmarks.md $published
 }
 
-all="main speed tuning bases causes weighting examples network-sizes paper-recipe cases long-flows flame-speeds map work-precision stiffness settling benchmarks"
+all="main speed curves tuning bases causes weighting examples network-sizes paper-recipe cases long-flows flame-speeds map work-precision stiffness settling benchmarks"
 for part in ${*:-$all}; do
   work=results/local/publishing/$part
   ${part//-/_}
