@@ -19,6 +19,7 @@ from methods.cvode import Cvode
 from methods.deeponet import DeepOnet
 from methods.flow_map import FlowMap
 from methods.interpolation import Interpolation
+from methods.latent_ode import LatentOde
 from methods.mlp import Mlp
 from methods.parts.emulator import loss_weights
 from problems.data.examples import ExampleSets
@@ -88,6 +89,7 @@ def test_each_method_is_accurate_and_conserves(runs):
         "aligned-net": 1e-3,
         "deeponet": 3e-3,
         "mlp": 5e-3,
+        "latent-ode": 5e-3,
         "flow-map": 5e-2,
     }
     assert (runs.nrmse_major < pd.Series(limits)[runs.index]).all(), runs.nrmse_major
@@ -134,7 +136,7 @@ def test_predict_refuses_what_is_out_of_range(cli, runs, tmp_path):
     assert "varied condition 'B'" in cli(*call, "--param", "B=3").refusal()
 
 
-@pytest.mark.parametrize("method", ["aligned-net", "deeponet", "mlp"])
+@pytest.mark.parametrize("method", ["aligned-net", "deeponet", "latent-ode", "mlp"])
 def test_an_exported_network_gives_what_predict_does(cli, runs, tmp_path, method):
     session, metadata = exported(cli, runs.folder[method], tmp_path / "model.onnx")
     assert (metadata["species"], metadata["units"]["A"]) == (list("ABC"), "mM")
@@ -192,7 +194,7 @@ def test_a_number_of_examples_that_cannot_be_is_refused(cli, count):
     assert "train" in cli("inspect", DECAY, "--param", f"emulate.train={count}").refusal()
 
 
-@pytest.mark.parametrize("kind", [AlignedNet, DeepOnet, FlowMap, Interpolation, Mlp])
+@pytest.mark.parametrize("kind", [AlignedNet, DeepOnet, FlowMap, Interpolation, LatentOde, Mlp])
 def test_an_emulator_learns_from_eight_examples_in_every_stage_of_a_short_budget(kind):
     task = ExampleSets(load_problem(DECAY, {"emulate.train": 8})).task()
     method = kind(steps=10**6, hidden="16x2") if "steps" in kind.model_fields else kind()
