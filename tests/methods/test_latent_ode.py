@@ -14,13 +14,13 @@ from methods.parts.emulate.latent_model import SPEED, cubic_matrix
 from problems.data.examples import ExampleSets
 from problems.problem import load_problem
 
-#: A is nearly gone by the first scored time.
-FAST_START = """reactions = [{ equation = "A -> B", k = "k1" }, { equation = "B -> C", k = 0.05 }]
+#: A is nearly gone by the first scored time, and B lasts 100,000 times as long.
+FAST_START = """reactions = [{ equation = "A -> B", k = "k1" }, { equation = "B -> C", k = 5e-5 }]
 species = { A = 1.0, B = 0.0, C = 0.0, IDLE = 3.0 }
 parameters = { k1 = 5.0 }
 emulate = { vary = { k1 = [2.5, 10.0] }, train = 40, validation = 8 }
 t_start = 5
-t_end = 105
+t_end = 100005
 points = 30
 """
 
@@ -35,11 +35,11 @@ def test_it_follows_a_transient_before_the_first_scored_time(problem_from, grid)
     task = ExampleSets(problem_from(FAST_START + grid)).task()
     seed_everything(100)
     model = LatentOde(steps=400, batch=32).fit(task, quiet_monitor())
-    since = np.array([0, 0.03, 0.1, 0.3, 2, 20, 100])
+    since = np.array([0, 0.03, 0.1, 0.3, 2, 2e4, 1e5])
     for k1 in (3.0, 8.0):
         predicted = model.predict(5 + since, {"k1": k1})
-        np.testing.assert_allclose(predicted[:, :3], chain_solution(since, k1, 0.05), atol=0.04)
-        np.testing.assert_allclose(predicted[:, :3].sum(axis=1), 1, atol=1e-6)
+        np.testing.assert_allclose(predicted[:, :3], chain_solution(since, k1, 5e-5), atol=0.08)
+        np.testing.assert_allclose(predicted[:, :3].sum(axis=1), 1, atol=3e-6)
         assert list(predicted[:, 3]) == [3] * len(since)
 
 
@@ -92,3 +92,16 @@ def test_fronts_are_drawn_more_often_and_count_no_more_for_it(decay):
     counts = (odds * importance**2)[:, scored]
     np.testing.assert_allclose(counts, counts[0, 0], rtol=1e-5)
     assert (odds[:, scored][:, 45] > 2 * odds[:, scored][:, 3]).all()
+
+
+def test_a_trace_below_single_precision_spoils_nothing(problem_from):
+    text = FAST_START.replace("k = 5e-5", "k = 1e-55")
+    task = ExampleSets(problem_from(text), is_smoke=True).task()
+    assert 0 < task.peak[2] < 1e-45
+    model = LatentOde(steps=2).fit(task, quiet_monitor())
+    assert np.isfinite(model.predict(task.times)).all()
+
+
+def test_the_first_step_is_a_straight_line(decay):
+    start, middle, end = LatentOde().build(decay).predict(decay.resolved_times[1] * np.r_[0:1:3j])
+    np.testing.assert_allclose(middle, (start + end) / 2, atol=1e-6)

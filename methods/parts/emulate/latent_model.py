@@ -41,7 +41,7 @@ class LatentModel(BoxEmulator):
     stops: Tensor
     #: The examples' first step, over which a straight line leads from the start to the decoder.
     first_step: Tensor
-    #: The decoder gives (state - centre) * gains.
+    #: The decoder gives (state - centre) * gains. A trace's gain may be beyond single precision.
     centre: Tensor
     gains: Tensor
     #: From a difference of its outputs to changes of the species that keep the conservation laws.
@@ -58,8 +58,8 @@ class LatentModel(BoxEmulator):
         self.register_buffer("knots", torch.linspace(0, 1, intervals + 1), persistent=False)
         self.register_buffer("stops", torch.empty(0))
         self.register_buffer("first_step", torch.tensor(task.resolved_times[1] - task.t_start))
-        self.register_buffer("centre", torch.zeros(species))
-        self.register_buffer("gains", torch.ones(species))
+        self.register_buffer("centre", torch.zeros(species).double())
+        self.register_buffer("gains", torch.ones(species).double())
         self.register_buffer("units", torch.eye(species))
 
     def clock(self, times: Tensor) -> Tensor:
@@ -101,16 +101,17 @@ class LatentModel(BoxEmulator):
 
     def _readout(self, times: Tensor) -> Readout:
         line = ((times - self.task.t_start) / self.first_step).clamp(max=1.0).float()[:, None]
+        readings = self.clock(torch.maximum(times, self.task.t_start + self.first_step))
         if len(self.stops) == 0:
-            return Readout(cubic_matrix(self.knots, self.clock(times)), line, None)
-        columns = [line * cubic_matrix(self.stops, self.clock(times)), torch.ones_like(line)]
+            return Readout(cubic_matrix(self.knots, readings), line, None)
+        columns = [line * cubic_matrix(self.stops, readings), torch.ones_like(line)]
         return Readout(cubic_matrix(self.knots, self.stops), line, torch.cat(columns, dim=1))
 
     def _decode(self, paths: Tensor, initial: Tensor, readout: Readout) -> Tensor:
         """The states at the times, or what `readout.to_times` takes."""
         start = initial[:, None]
         outputs = self.decoder(readout.to_latents @ paths)
-        changes = (outputs - (start - self.centre) * self.gains) @ self.units
+        changes = (outputs - ((start - self.centre) * self.gains).float()) @ self.units
         if readout.to_times is None:
             return torch.addcmul(start, changes, readout.line)
         return torch.cat([changes, start], dim=1)
