@@ -40,6 +40,7 @@ TARGETS = [
     ("rober", "deeponet", "", "nrmse_major", 2e-4),
     ("pollu", "deeponet", "", "nrmse_major", 1e-3),
     ("h2-ignition", "deeponet", "", "nrmse_major", 1e-2),
+    *((name, "latent-ode", "", "nrmse_major", 1e-2) for name in ("rober", "pollu")),
     *(
         (name, method, "", "conservation_error", 1e-6)
         for name in ("rober", "pollu", "h2-ignition")
