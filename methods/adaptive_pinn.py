@@ -1,4 +1,4 @@
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import torch
 from pydantic import PositiveInt
@@ -60,7 +60,8 @@ class AdaptivePinn(Pinn):
         "rule": ["equal-norms", "max-over-mean"],
         "rebalance_every": [10, 30, 100],
     }
+    # Frequent updates pay only in a short training.
+    with_adam: ClassVar[dict[str, Any]] = Pinn.with_adam | {"rebalance_every": 100}
 
     rule: Literal["equal-norms", "max-over-mean"] = "equal-norms"
-    #: The authors take 10, which here pays only in a short training.
-    rebalance_every: PositiveInt = 100
+    rebalance_every: PositiveInt = 10

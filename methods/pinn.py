@@ -28,6 +28,7 @@ class Pinn(PinnSettings):
         "paper": {
             "formulation": "authors",
             "hidden": "120x4",
+            "optimiser": "adam",
             "steps": 30_000,
             "batch": 2500,
             "spacing": "logarithmic",
@@ -40,6 +41,7 @@ class Pinn(PinnSettings):
     }
     search_space: ClassVar[SearchSpace] = {
         "hidden": ["32x3", "64x3", "64x4", "128x3"],
+        "optimiser": ["soap", "adam"],
         "batch": [32, 64, 128, 256],
         "learning_rate": Between(3e-4, 3e-2),
     }

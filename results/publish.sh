@@ -50,9 +50,18 @@ curves() {
   pack
 }
 
+# One run at a time, as their CPU times are compared.
+optimisers() {
+  local options=(--problem rober --problem pollu --jobs 1)
+  run --method stiff-pinn "${options[@]}" --seeds 3
+  run --method stiff-pinn --set optimiser=adam "${options[@]}" --seeds 3
+  run --method pinn --method adaptive-pinn --method preconditioned-pinn "${options[@]}" --seeds 3
+  pack
+}
+
 tuning() {
   local options=(--trials 20 --max-seconds 6 --device cpu --no-figures --out "$work")
-  stiffbench tune --problem rober "${pinns[@]}" "${options[@]}"
+  stiffbench tune --problem rober "${pinns[@]}" --set optimiser=adam "${options[@]}"
   stiffbench tune --problem h2-ignition --track emulate "${options[@]}"
   pack
 }
@@ -82,7 +91,7 @@ causes() {
   # A single network, with none of these and with the aids that the other PINNs have.
   local plain=("${tight[@]}" --set windows=false --set precondition=false)
   adam "${plain[@]}" --set hints=false,true
-  run --method preconditioned-pinn --set steps=1500 --param solve.hints=0,1 "${options[@]}"
+  run --method preconditioned-pinn --set steps=1500 --set optimiser=adam --param solve.hints=0,1 "${options[@]}"
   # On the ignition, the roots at an untrained network's states would take ten minutes a run.
   options=(--problem rober --problem lotka-volterra --seeds 3)
   adam "${plain[@]}" --set qss=listed
@@ -92,7 +101,7 @@ causes() {
 
 weighting() {
   local options=(--problem rober --param k1=4e-5 --param k3=1 --param k2=300 --method adaptive-pinn
-    --set rule=equal-norms,max-over-mean --set rebalance_every=10,100 --seeds 3)
+    --set rule=equal-norms,max-over-mean --set rebalance_every=10,100 --set optimiser=adam --seeds 3)
   run "${options[@]}"
   run "${options[@]}" --max-seconds 4
   pack
@@ -151,7 +160,8 @@ map() {
 
 work_precision() {
   run --problem rober --problem pollu --track solve --set steps=300,1000,3000,10000 \
-    --set rtol=1e-3,1e-5,1e-7,1e-9 --set marching-pinn.steps=50000 --set dopri5.qss=auto
+    --set rtol=1e-3,1e-5,1e-7,1e-9 --set marching-pinn.steps=50000 --set dopri5.qss=auto \
+    --set={pinn,adaptive-pinn,stiff-pinn,preconditioned-pinn}.optimiser=adam
   keep_figures work-precision
   pack
 }
@@ -161,14 +171,14 @@ stiffness() {
   for pair in "1e-4 3e-6" "1e-2 3e-2" "1 3e2" "1e2 3e6" "1e4 3e10"; do
     read -r k3 k2 <<< "$pair"
     run --problem rober "${pinns[@]}" --method preconditioned-pinn --set steps=3000 --seeds 3 \
-      --param k1=4e-5 --param k3="$k3" --param k2="$k2"
+      --set optimiser=adam --param k1=4e-5 --param k3="$k3" --param k2="$k2"
   done
   keep_figures stiffness
   pack
 }
 
 settling() {
-  run --problem rober --method preconditioned-pinn --set settle=true,false --set steps=3000 --seeds 5
+  run --problem rober --method preconditioned-pinn --set settle=true,false --set steps=3000 --set optimiser=adam --seeds 5
   pack
 }
 
@@ -179,7 +189,7 @@ benchmarks() {
   cp results/local/benchmarks.md $published
 }
 
-all="main speed curves tuning bases causes weighting examples network-sizes paper-recipe cases long-flows flame-speeds map work-precision stiffness settling benchmarks"
+all="main speed curves optimisers tuning bases causes weighting examples network-sizes paper-recipe cases long-flows flame-speeds map work-precision stiffness settling benchmarks"
 for part in ${*:-$all}; do
   work=results/local/publishing/$part
   ${part//-/_}

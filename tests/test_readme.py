@@ -25,7 +25,8 @@ def rows_of(contests):
     for (problem, _), contest in contests.items():
         for row in (row for row in contest.rows if not row.is_skipped):
             error = row.spread(contest.ranked_by).median
-            found.setdefault(row.name, {})[problem] = row, error
+            # The leaderboard's PINNs were trained by Adam.
+            found.setdefault(row.name.removesuffix(" optimiser=adam"), {})[problem] = row, error
     return found
 
 

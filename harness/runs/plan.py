@@ -79,7 +79,8 @@ class Entry:
         return f"{replace(self, seed=0).key} {sorted(self.chosen)}"
 
     def with_tuned(self, tuned: Tuned) -> "Entry":
-        method = type(self.method)(**self.method.model_dump() | dict(tuned.settings))
+        given = self.method.model_dump(exclude_unset=True)
+        method = type(self.method)(**given | dict(tuned.settings))
         return replace(self, method=method, chosen=(*self.chosen, *tuned.settings), tuned=tuned)
 
     def run_on(self, case: Case, is_trial: bool = False) -> Run:

@@ -7,6 +7,8 @@ Content = dict[str, Any]
 
 RACED = ("speedup", "step_speedup", "break_even", "solver_seconds", "solver_rtol")
 FORMAT_2 = "_format_2"
+#: These tell the PINNs on one network, also those of plug-ins, from all other methods.
+PINN_SETTINGS = {"formulation", "spacing", "loss_scale", "species_weights"}
 
 
 def _with_races_renamed(record: Content, ending: str) -> Content:
@@ -26,6 +28,15 @@ def _from_1(record: Content) -> Content:
 def _from_2(record: Content) -> Content:
     """Its yardstick lacked the cheaper schemes, and so was slower."""
     return _with_races_renamed(record, FORMAT_2)
+
+
+def with_optimiser(record: Content) -> Content:
+    """In any format, a PINN that does not name its optimiser was trained by Adam."""
+    settings = record.get("settings", {})
+    if "optimiser" in settings or not PINN_SETTINGS.issubset(settings):
+        return record
+    named = {"settings": settings | {"optimiser": "adam"}}
+    return record | named | {"chosen": [*record["chosen"], "optimiser"]}
 
 
 #: Each leads to the next version.

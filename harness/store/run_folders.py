@@ -16,7 +16,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from harness.outputs import Kind, removed_on_failure, replace_file, starts_with, writing
-from harness.store.migrations import MIGRATIONS
+from harness.store.migrations import MIGRATIONS, with_optimiser
 from harness.store.record import FORMAT_VERSION, Record
 from problems.errors import InputError, located
 
@@ -191,6 +191,7 @@ def _record(content: Any) -> Record:
     try:
         for step in range(version or 1, FORMAT_VERSION):
             content = MIGRATIONS[step](content)
+        content = with_optimiser(content)
     except (TypeError, ValueError, KeyError, AttributeError):
         raise InputError("damaged: it is not the record of a run.") from None
     record = Record.model_validate(content)

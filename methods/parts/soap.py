@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 from torch.nn.utils import parameters_to_vector
 
-from methods.parts.descent import Descent
+from methods.parts.descent import Descent, Schedule
 
-BETAS, MEMORY = (0.95, 0.99), 0.98
+BETA1, BETA2, MEMORY = 0.95, 0.99, 0.98
 MOMENTS = ("exp_avg", "exp_avg_sq")
 #: In steps: how often the gradients' spreads are updated, and their axes.
 SPREADS_EVERY, AXES_EVERY = 2, 40
@@ -43,12 +43,12 @@ class Axes:
 class Soap(torch.optim.Adam):
     """Adam moves a stand-in for each weight from zero, and that move is turned back."""
 
-    def __init__(self, weights: list[Tensor]) -> None:
+    def __init__(self, weights: list[Tensor], beta1: float, eps: float, decay: float) -> None:
         # One stand-in for all: a small network's step costs by its calls, not by their sizes.
         self.move = torch.zeros_like(parameters_to_vector(weights))
         self.move.grad = torch.zeros_like(self.move)
-        super().__init__([self.move], betas=BETAS, eps=1e-15, fused=True)
-        self.weights, self.taken = weights, 0
+        super().__init__([self.move], betas=(beta1, BETA2), eps=eps, fused=True)
+        self.weights, self.decay, self.taken = weights, decay, 0
         self.moves, self.gradients = self._parts(self.move), self._parts(self.move.grad)
         self.axes = [Axes(weight) if weight.ndim == 2 else None for weight in weights]
 
@@ -59,7 +59,10 @@ class Soap(torch.optim.Adam):
     @torch.no_grad()
     def step(self, closure: Any = None) -> None:  # type: ignore[override]
         for index, (weight, axes) in enumerate(zip(self.weights, self.axes, strict=True)):
-            assert weight.grad is not None
+            if weight.grad is None:  # the loss does not depend on it
+                weight.grad = torch.zeros_like(weight)
+            if self.decay:  # Adam's own would act on the stand-in
+                weight.grad.add_(weight, alpha=self.decay)
             if not axes:
                 self.gradients[index].copy_(weight.grad)
                 continue
@@ -84,9 +87,19 @@ class Soap(torch.optim.Adam):
 
 
 class SoapDescent(Descent):
-    def __init__(self, weights: Iterable[Tensor], count: int, rate: float) -> None:
-        super().__init__(weights, count, rate)
-        self.adam = Soap(self.weights)
+    def __init__(
+        self,
+        weights: Iterable[Tensor],
+        count: int,
+        rate: float,
+        schedule: Schedule = "cosine",
+        *,
+        beta1: float = BETA1,
+        **options: Any,
+    ) -> None:
+        super().__init__(weights, count, rate, schedule, **options)
+        given = self.adam.defaults
+        self.adam = Soap(self.weights, beta1, given["eps"], given["weight_decay"])
 
 
 def _principal_axes(spread: Tensor) -> Tensor:

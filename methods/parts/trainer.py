@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from methods.contract import Monitor
+from methods.parts.soap import SoapDescent
 from methods.parts.solve.pinn.compiled_system import for_training
 from methods.parts.solve.pinn.flat_descent import FlatDescent
 from methods.parts.solve.pinn.nodes import ThroughNodes
@@ -71,7 +72,8 @@ class Trainer:
             if self.roots
             else FullResiduals(model, times, self._units())
         )
-        self.descent = FlatDescent(
+        descent = SoapDescent if settings.optimiser == "soap" else FlatDescent
+        self.descent = descent(
             trajectory.parameters(),
             settings.steps,
             settings.learning_rate,

@@ -34,6 +34,8 @@ def test_the_leaderboard_has_every_stored_run_with_its_scores(cli, tmp_path, fol
     if ending := RETIRED.get(folder.name.split("-")[1]):
         assert now[RACED].isna().all(axis=None)
         then = as_migrated(then, ending)
+    if folder.name == "format-1":
+        then.loc[then.method.isin(["pinn", "stiff-pinn"]), "settings"] += " optimiser=adam"
     pd.testing.assert_frame_equal(now[then.columns], then, check_like=True)
 
 
@@ -68,6 +70,18 @@ def test_an_adaptive_pinn_from_before_its_rule_was_a_setting_repeats(cli, tmp_pa
     del record["settings"]["rule"]
     path.write_text(json.dumps(record | {"chosen": []}))
     assert "reproduces exactly" in cli("verify", tmp_path).out
+
+
+def test_a_pinn_from_before_its_optimiser_was_a_setting_counts_as_adams(cli, tmp_path):
+    call = ("run", "--problem", CHAIN, "--method", "pinn", "--profile", "smoke")
+    cli(*call, "--set", "optimiser=adam", "--no-figures", "--out", tmp_path)
+    (path,) = tmp_path.glob("runs/*/record.json")
+    record = json.loads(path.read_text())
+    del record["settings"]["optimiser"]
+    path.write_text(json.dumps(record | {"chosen": []}))
+    assert "reproduces exactly" in cli("verify", tmp_path).out
+    rows = cli("leaderboard", tmp_path, "--no-figures", "--format", "csv").csv()
+    assert list(rows.settings) == ["profile=smoke optimiser=adam"]
 
 
 def test_a_stored_pack_has_the_runs_that_it_was_made_from(cli, tmp_path):

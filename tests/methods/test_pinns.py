@@ -6,9 +6,12 @@ import torch
 from samples import CHAIN, DATA, INTERMEDIATE, quiet_monitor, run_here
 
 from harness.runs.monitor import remarks
+from harness.runs.plan import Entry, Tuned
+from harness.runs.tuning.space import Space
 from methods.adaptive_pinn import AdaptivePinn
 from methods.parts.descent import Descent
 from methods.parts.networks import Curve, GeluCurve, layer_widths
+from methods.parts.soap import SoapDescent
 from methods.parts.solve.pinn.compiled_system import for_training
 from methods.parts.solve.pinn.flat_descent import FlatDescent
 from methods.parts.solve.pinn.nodes import ThroughNodes
@@ -19,7 +22,7 @@ from problems.data.hints import solve_task
 from problems.problem import load_problem
 from problems.qssa.root_search import RootSearch
 
-SHORT = {"hidden": "32x2", "steps": 1500, "learning_rate": 1e-2}
+SHORT = {"hidden": "32x2", "steps": 800, "learning_rate": 1e-2}
 
 
 def trainer_of(method, problem):
@@ -32,8 +35,41 @@ def with_gradients(network, value, slope):
 
 
 @pytest.mark.parametrize("kind", [Pinn, AdaptivePinn])
-def test_a_pinn_learns_a_non_stiff_chain(kind):
-    assert run_here(CHAIN, kind(**SHORT)).fields["scores"]["nrmse_all"] < 5e-3
+def test_a_pinn_learns_a_non_stiff_chain_and_closer_by_soap_than_by_adam(kind):
+    soap, adam = (
+        run_here(CHAIN, kind(**SHORT, optimiser=name)).fields["scores"]["nrmse_all"]
+        for name in ("soap", "adam")
+    )
+    assert 3 * soap < adam < 5e-3
+
+
+def test_adam_brings_its_own_defaults_and_a_given_setting_wins():
+    method = AdaptivePinn(optimiser="adam", learning_rate=1e-3)
+    assert (method.steps, method.rebalance_every, method.learning_rate) == (10_000, 100, 1e-3)
+
+
+def test_the_paper_profile_trains_by_adam():
+    assert isinstance(trainer_of(Pinn(**Pinn.profiles["paper"]), CHAIN).descent, FlatDescent)
+
+
+def test_a_trial_of_adam_and_its_final_run_are_what_their_label_would_run():
+    chosen, problem = {"optimiser": "adam"}, load_problem(CHAIN)
+    entry = Entry(problem, {}, Pinn(), (), "standard", 0, "cpu", None, "")
+    final = entry.with_tuned(Tuned(chosen, 1.0, 2, 1.0)).method
+    assert Space(Pinn()).method_with(chosen) == final == Pinn(**chosen)
+
+
+def test_soap_takes_adams_steps_on_vectors_with_any_momentum_and_decay():
+    def weights_after(kind):
+        weight, unused = (torch.nn.Parameter(torch.tensor([1.0, -2.0])) for _ in range(2))
+        descent = kind([weight, unused], 8, 0.1, eps=0.1, beta1=0.5, weight_decay=0.3)
+        descent.resume(iter(range(8)), lambda step: (-1) ** step * weight.sum())
+        return weight, unused
+
+    # They differ in how long they remember the squares, which eight steps hardly show.
+    torch.testing.assert_close(
+        weights_after(SoapDescent), weights_after(FlatDescent), atol=1e-3, rtol=0
+    )
 
 
 @pytest.mark.parametrize("problem", ["rober", INTERMEDIATE])

@@ -58,9 +58,9 @@ def records():
 @pytest.mark.parametrize(("problem", "method", "settings", "score", "target"), TARGETS)
 def test_accuracy(records, problem, method, settings, score, target):
     """A score that names a species is that species' RMSE."""
-    own = [
-        r for r in records if (r.problem, r.method, r.settings_label) == (problem, method, settings)
-    ]
+    pair = [r for r in records if (r.problem, r.method) == (problem, method)]
+    # The published PINNs were trained by Adam.
+    own = [r for r in pair if r.settings_label.removesuffix("optimiser=adam").strip() == settings]
     assert [record.seed for record in own] in ([[0, 1, 2]] if OWN else [[0], [0, 1, 2]])
     median = pd.Series([r.species_rmse.get(score, score_of(r, score)) for r in own]).median()
     print(f"measured {median:.1e}, target {target:.0e}")

@@ -47,7 +47,8 @@ class Space:
         return {name: values[name] for name in self.ranges}
 
     def method_with(self, settings: Settings) -> Method:
-        return type(self.defaults)(**self.defaults.model_dump() | settings)
+        """As `--set` would make it: a setting may bring defaults for others."""
+        return type(self.defaults)(**self.defaults.model_dump(exclude_unset=True) | settings)
 
     def proposals(self, scored: Sequence[tuple[Settings, float]], count: int) -> list[Settings]:
         """They follow from the settings and errors in `scored` alone. The defaults come first."""
