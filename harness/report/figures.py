@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from harness.outputs import Kind, remove_file, replace_file, require_replaceable, starts_with
 from harness.processes import in_parallel, usable_cores
-from harness.report.leaderboard import Table
+from harness.report.leaderboard import Row, Table
 from harness.store import run_folders
 from harness.store.record import FORMAT_VERSION
 from harness.tracks.registry import TRACKS
@@ -61,9 +61,8 @@ def write_figures(
             require_replaceable(folder / name, FIGURE)
         before = _read(index)
         earlier = [Path(name).name for name in before.get("files", [])]
-        # A pack lacks the predictions, so what an earlier release drew from them must stay.
-        digests = [_digest(batch, version=v + 1) for v in range(FORMAT_VERSION)]
-        is_same = before.get("runs") in digests
+        # A pack lacks the predictions, so what was drawn from them must stay.
+        is_same = before.get("runs") in _earlier_digests(batch)
         kept = [n for n in earlier if is_same and n not in attempted and (folder / n).exists()]
         for name in set(earlier) - {*images, *kept}:
             remove_file(folder / name, FIGURE)
@@ -148,10 +147,26 @@ def _index(batch: Batch, folder: Path, suffix: str) -> Path:
     return folder / f".{batch.stem}.{suffix}.json"
 
 
-def _digest(batch: Batch, version: int = FORMAT_VERSION) -> str:
+def _digest(batch: Batch) -> str:
+    return _digest_of(_rows(batch), FORMAT_VERSION)
+
+
+def _earlier_digests(batch: Batch) -> Iterator[str]:
+    """Under any release; and in a pack, also before its newest rows were added."""
+    rows = sorted(_rows(batch), key=lambda row: row.record.created)
+    is_packed = all(run.packed for row in rows for run in row.runs)
+    for count in range(len(rows), 0 if is_packed else len(rows) - 1, -1):
+        yield from (_digest_of(rows[:count], version + 1) for version in range(FORMAT_VERSION))
+
+
+def _digest_of(rows: Sequence[Row], version: int) -> str:
     """With the format, as a migration may give a run's scores another meaning than was drawn."""
-    names = sorted(run.folder.name for t in batch.tables for row in t.rows for run in row.runs)
+    names = sorted(run.folder.name for row in rows for run in row.runs)
     return hashlib.sha256(f"{version} {' '.join(names)}".encode()).hexdigest()[:16]
+
+
+def _rows(batch: Batch) -> list[Row]:
+    return [row for table in batch.tables for row in table.rows]
 
 
 def _read(index: Path) -> dict:
