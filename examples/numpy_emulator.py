@@ -41,9 +41,9 @@ def validation_error(degree):
 degrees = [d for d in range(2, 9) if 2 * comb(len(varied) + d, d) <= len(data["train_values"])]
 degree = min([1, *degrees], key=validation_error)
 is_scored = np.isin(data["times"], data["test_times"])
-np.savez(
+np.savez_compressed(
     sys.argv[2],
     case=data["case"],
-    predicted=predict(data["test_values"], degree)[:, is_scored],
-    predicted_outside=predict(data["outside_values"], degree)[:, is_scored],
+    predicted=predict(data["test_values"], degree)[:, is_scored].astype("f"),
+    predicted_outside=predict(data["outside_values"], degree)[:, is_scored].astype("f"),
 )

@@ -25,6 +25,7 @@ main() {
   stiffbench leaderboard "$work" > /dev/null
   rm -rf $published/{runs.jsonl,problems,figures}
   stiffbench pack "$work" --out $published
+  for submission in results/submissions/*/; do stiffbench submit "$submission" --run > /dev/null; done
   stiffbench report $published
   stiffbench leaderboard $published --paper --format markdown > $published/overview.md
 }

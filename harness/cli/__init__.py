@@ -29,6 +29,7 @@ for command in (
     models.export,
     outside.data,
     outside.score,
+    outside.submit,
     training.check,
     training.verify,
 ):

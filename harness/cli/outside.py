@@ -4,12 +4,14 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from harness.cli.arguments import DEFAULT_FOLDER, Changes, End, Figures, Out, ProblemName, with_end
 
 if TYPE_CHECKING:
     from harness.commands.handing_out import Challenge
+
+PUBLISHED = Path("results/published")
 
 TrackName = Annotated[
     str | None, Option(metavar="T", help="The track.", show_default="the problem's only one")
@@ -54,6 +56,25 @@ def score(
     challenge = _challenge(problem, with_end(changes, t_end), track, profile)
     _, tables = score_and_publish(challenge, predictions, name, seed, out, figures)
     sys.stdout.write(written(tables))
+
+
+def submit(
+    folder: Annotated[
+        Path,
+        Argument(metavar="DIR", help="A folder with submission.toml, named as its row will be."),
+    ],
+    may_run: Annotated[
+        bool, Option("--run", help="Run its plug-in, which may do anything that you can.")
+    ] = False,
+    seeds: Annotated[
+        int, Option(min=1, max=100, metavar="N", help="How many seeds a plug-in runs with.")
+    ] = 3,
+    out: Annotated[Path, Option(metavar="DIR", help="The results that it joins.")] = PUBLISHED,
+) -> None:
+    """Check a submission, score it, and add it to the published tables and report."""
+    from harness.commands import ranking, submitting
+
+    sys.stdout.write(ranking.written(submitting.submit(folder, may_run, seeds, out)))
 
 
 def _challenge(problem: str, changes: list[str], track: str | None, profile: str) -> "Challenge":

@@ -27,6 +27,7 @@ TABLE_FILES = {
     ),
     "leaderboard.md": Kind("a leaderboard", starts_with(rb"# Leaderboard\s+Scores are medians")),
 }
+REPORT_FILE = "report.html"
 REPORT = Kind("a report", starts_with(rb"<!doctype html>.*<title>stiffbench report</title>"))
 
 
@@ -89,7 +90,7 @@ def write_report(folders: Sequence[Path], selection: Selection, out: Path | None
 
     if out is None and len(folders) > 1:
         raise InputError("say where the report of several folders goes, with --out DIR.")
-    tables, path = make_tables(selection.of(runs_in(folders))), (out or folders[0]) / "report.html"
+    tables, path = make_tables(selection.of(runs_in(folders))), (out or folders[0]) / REPORT_FILE
     require_replaceable(path, REPORT)
     with tempfile.TemporaryDirectory() as scratch:
         is_whole = (

@@ -35,13 +35,13 @@ def run_and_publish(
         name: code_hash(kind, request.plugins)
         for name, kind in all_methods(request.plugins).items()
     }
-    runs = _run_missing(request, make_plan(request, tuned), command)
+    runs = run_missing(request, make_plan(request, tuned), command)
     return runs, publish(
         runs_in([request.out]), request.out, ["png"] * request.figures, runs, code_now
     )
 
 
-def _run_missing(request: Request, plan: Plan, command: str) -> list[run_folders.StoredRun]:
+def run_missing(request: Request, plan: Plan, command: str) -> list[run_folders.StoredRun]:
     """All of the request's runs, those from before included."""
     out = request.out
     earlier = current_runs(run_folders.load_runs(out)[0])

@@ -33,8 +33,16 @@ def score_and_publish(
     challenge: Challenge, path: Path, name: str, seed: int, out: Path, figures: bool
 ) -> tuple[run_folders.StoredRun, list[Table]]:
     """The new run, and the table that holds it."""
-    _require_free(name)
+    with located(f"--name {name!r:.60}"):
+        require_free(name)
     require_room_for_tables(out)
+    run = stored_score(challenge, path, name, seed, out)
+    return run, publish(runs_in([out]), out, ["png"] * figures, [run])
+
+
+def stored_score(
+    challenge: Challenge, path: Path, name: str, seed: int, out: Path
+) -> run_folders.StoredRun:
     exchange = challenge.exchange
     with located(path):
         content = _content(challenge, path)
@@ -70,7 +78,7 @@ def score_and_publish(
     run = run_folders.save_run(out, record, files | outcome.files)
     if record.status != "ok":
         message(f"{name}: {record.status}: {record.reason}.")
-    return run, publish(runs_in([out]), out, ["png"] * figures, [run])
+    return run
 
 
 def outcome_of(challenge: Challenge, content: bytes) -> Outcome:
@@ -122,11 +130,10 @@ def _content(challenge: Challenge, path: Path) -> bytes:
         raise InputError(f"{error.strerror}.") from None
 
 
-def _require_free(name: str) -> None:
+def require_free(name: str) -> None:
     if not NAME.fullmatch(name):
         raise InputError(
-            f"--name {name!r:.60}: use up to 40 letters and digits, with any of . _ + - and "
-            "spaces between them."
+            "use up to 40 letters and digits, with any of . _ + - and spaces between them."
         )
     if name.lower() in map(str.lower, all_methods()):
-        raise InputError(f"--name {name}: an installed method has that name; choose another.")
+        raise InputError("an installed method has that name; choose another.")

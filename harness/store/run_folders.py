@@ -114,6 +114,13 @@ def save_run(results: Path, record: Record, files: Mapping[str, bytes]) -> Store
     return StoredRun(folder, record)
 
 
+def with_notes(run: StoredRun, notes: Mapping[str, str]) -> StoredRun:
+    """A copy in a new folder beside it, as a stored run never changes."""
+    record = run.record.model_copy(update={"notes": {**run.record.notes, **notes}})
+    files = {path.name: path.read_bytes() for path in run.folder.iterdir()}
+    return save_run(run.folder.parent.parent, record, files)
+
+
 def pack(runs: Sequence[StoredRun], results: Path) -> None:
     """Adds the runs to the pack of `results`. Its lines stay as they are, readable or not."""
     names = {run.folder.name for run in _load_pack(results)[0]}
