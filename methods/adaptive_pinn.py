@@ -51,7 +51,11 @@ class BalancingTrainer(Trainer):
 
 
 class AdaptivePinn(Pinn):
-    """The PINN with weights that balance the species' gradients, after Wang et al. (2021)."""
+    """The PINN with weights that balance the species' gradients, after Wang et al. (2021).
+
+    An update takes a backward pass for each species, and moves each weight a tenth of the way to
+    its target. The loss history shows the unweighted loss.
+    """
 
     name = "adaptive-pinn"
     trainer = BalancingTrainer
@@ -63,5 +67,9 @@ class AdaptivePinn(Pinn):
     # Frequent updates pay only in a short training.
     with_adam: ClassVar[dict[str, Any]] = Pinn.with_adam | {"rebalance_every": 100}
 
+    #: A weight's target. `max-over-mean` is the authors' rule, in which the species with the
+    #: largest gradient stands in for their residual. `equal-norms` is ours: each gradient gets the
+    #: geometric mean of all their norms.
     rule: Literal["equal-norms", "max-over-mean"] = "equal-norms"
+    #: The steps between updates of the weights; by default 100 with Adam.
     rebalance_every: PositiveInt = 10

@@ -65,7 +65,12 @@ class AlignedModes(BoxEmulator):
 
 
 class AlignedNet(Regression):
-    """One network times the main transition, and one weights modes of time aligned on it."""
+    """One network times the main transition, and one weights modes of time aligned on it.
+
+    The transition is the mean of a trajectory's log time, weighted by the fourth power of its
+    speed, so it needs no temperature. Only the sharpest front is aligned. Each network gets half of
+    the `steps`.
+    """
 
     name = "aligned-net"
     networks = 2
@@ -74,11 +79,13 @@ class AlignedNet(Regression):
         "timer": ["32x3", "48x3", "64x3", "128x2"],
     }
 
+    #: The layers of the network that predicts the transition's time and width.
     timer: Hidden = "64x3"
     hidden: Hidden = "96x3"
     steepness: PositiveFloat = 1.5
+    #: The most principal components.
     modes: Annotated[int, Field(ge=1, le=2000)] = 64
-    #: Of the aligned grid, on either side of the transition.
+    #: The steps of the aligned grid on either side of the transition.
     intervals: Annotated[int, Field(ge=3, le=2000)] = 48
 
     def build(self, task: EmulateTask) -> AlignedModes:

@@ -26,7 +26,12 @@ MOST_PARTS, LABELLING_TIME = 24, 0.3
 
 
 class BoxCoxMlp(Method):
-    """DeepFlame's recipe: a GELU network on Box-Cox states, with cold cells frozen and no guard."""
+    """DeepFlame's recipe: a GELU network on Box-Cox states, with cold cells frozen and no guard.
+
+    The transform has lambda 0.1, inputs and outputs are standardised, and the loss is the mean
+    absolute error on perturbed copies of the training cells. A gas's mass fractions are then scaled
+    to their former sum, and its temperature follows from its energy.
+    """
 
     name = "box-cox-mlp"
     track = "step"
@@ -50,15 +55,16 @@ class BoxCoxMlp(Method):
         "labels": Between(40_000, 400_000),
     }
 
-    #: Three layers, by default wider for more species.
+    #: The hidden layers: by default 64x3 up to 15 species, and 128x3 for methane's 53.
     hidden: Hidden | None = None
+    #: What trains the network.
     optimiser: Literal["soap", "adam"] = "soap"
     steps: PositiveInt = 8000
     batch: PositiveInt = 512
     learning_rate: PositiveFloat = 1e-2
     #: How many perturbed cells the solver labels.
     labels: Annotated[int, Field(ge=100, le=10_000_000)] = 120_000
-    #: At most: the change of an amount's exponent, and of a temperature as a share of its range.
+    #: The largest change of an amount's exponent, and of a temperature as a share of its range.
     perturbation: Annotated[float, Field(ge=0, le=0.5)] = 0.1
     #: In K. A gas that is no warmer stays as it is.
     frozen_below: NonNegativeFloat = 320.0

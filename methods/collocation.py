@@ -8,7 +8,10 @@ from methods.parts.solve.windows.marching import Marching
 
 
 class PolynomialCollocation(Marching):
-    """The windows and optimiser of marching-pinn, with polynomials in the network's place."""
+    """The windows and optimiser of marching-pinn, with polynomials in the network's place.
+
+    Its time includes its fit, and it draws no random numbers.
+    """
 
     name = "collocation"
     is_baseline = True
@@ -18,7 +21,8 @@ class PolynomialCollocation(Marching):
         **Marching.search_space,
     }
 
-    #: The default has as many output weights as marching-pinn's network.
+    #: The degree of a window's polynomial, at most `points`. The default has as many output weights
+    #: as `marching-pinn`'s network.
     degree: Annotated[int, Field(ge=2, le=100)] = 13
 
     @model_validator(mode="after")

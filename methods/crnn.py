@@ -59,7 +59,17 @@ class CompletedMechanism(FittedMechanism):
 
 
 class Crnn(Method):
-    """Learns the missing reactions as mass-action steps, and names them (Ji and Deng 2021)."""
+    """Learns the missing reactions as mass-action steps, and names them (Ji and Deng 2021).
+
+    A step whose orders are not those of its equation is printed with a `rate`. Steps are named by
+    their effect, so `2 A -> 2 B` is `2 A -> A + B` with twice the constant. A known parameter that
+    differs between experiments may enter a rate: as `exp(-E / T)` if it is named `T`, `temp` or
+    `temperature`, and otherwise as a power.
+
+    Every unknown is a constant here, and its standard error takes the structure as right. With
+    priors or Laplace noise, steps are chosen by weighted squares, and then fitted as
+    `least-squares` does.
+    """
 
     name = "crnn"
     track = "learn"
@@ -69,7 +79,9 @@ class Crnn(Method):
     profiles: ClassVar[Profiles] = {"smoke": {"steps": 20, "reactions": 1}}
     search_space: ClassVar[SearchSpace] = {"reactions": Between(1, 12, log=False)}
 
+    #: The most reactions that it adds.
     reactions: Annotated[int, Field(ge=1, le=30)] = 6
+    #: The most batches of trajectories. The search usually ends after a tenth of them.
     steps: PositiveInt = 6000
 
     def declines(self, task: LearnTask) -> str | None:

@@ -39,7 +39,7 @@ class Cvode(WithTolerance):
     uses_examples = False
     scheme: ClassVar[str] = CVODE
 
-    #: Left out, it is the examples', which is 100 times that of what it is scored against.
+    #: The relative tolerance. By default that of the examples.
     rtol: Rtol | None = None  # type: ignore[assignment]
 
     def rtol_for(self, task: EmulateTask) -> float:

@@ -24,7 +24,13 @@ class BranchAndModes(ModalEmulator):
 
 
 class DeepOnet(Regression, ModalMethod):
-    """A POD-DeepONet (Lu et al. 2022): a network weights the principal components in time."""
+    """A POD-DeepONet (Lu et al. 2022): a network weights the principal components in time.
+
+    The components of whole trajectories stand in for a trained trunk network. The last layer is
+    solved exactly, and modes that do not help on the validation set are dropped. It predicts in
+    single precision. On the scored grid it works in eight stretches of time, each with only the
+    sums of modes that it needs, for about 1.5% more error; so does `interpolation`.
+    """
 
     name = "deeponet"
     search_space: ClassVar[SearchSpace] = {
@@ -32,9 +38,10 @@ class DeepOnet(Regression, ModalMethod):
         "hidden": ["32-32-32-128", "32-32-32-32-32-128", "48-48-48-48-128", "64x5", "96x4"],
     }
 
-    #: The last layer is wide, as it bounds how many modes can vary independently.
+    #: The hidden layers. The last is wide, as it bounds how many modes can vary independently.
     hidden: Hidden = "32-32-32-32-32-128"
     learning_rate: PositiveFloat = 2e-2
+    #: The most principal components.
     modes: Annotated[int, Field(ge=1, le=2000)] = 128
 
     def build(self, task: EmulateTask) -> BranchAndModes:

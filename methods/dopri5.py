@@ -29,8 +29,10 @@ class Dopri5(Classical):
     name = "dopri5"
     profiles: ClassVar[Profiles] = {"smoke": {"max_evaluations": 1000}}
 
+    #: The QSS species: `listed` (the file's, or else the automatic choice), `auto`, `none`, or
+    #: names as in `OH;HO2`.
     qss: str = "none"
-    #: About as long as a PINN's training takes.
+    #: The most evaluations of the rates, which take about as long as a PINN's training.
     max_evaluations: PositiveInt = 100_000
 
     def wants_auto_qss(self, listed: Sequence[str]) -> bool:

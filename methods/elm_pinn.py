@@ -14,6 +14,9 @@ class ElmPinn(WithTolerance):
     """Random features on adaptive time windows, fitted by Gauss-Newton on the full system.
 
     After X-TFC (De Florio et al. 2022) and RPNN (Fabiani et al.). It calls no ODE solver.
+
+    Least squares costs the cube of a window's weights. Above 330 of them, or 30 species by default,
+    it makes the residual orthogonal to the features instead (Galerkin's method).
     """
 
     name = "elm-pinn"
@@ -26,8 +29,11 @@ class ElmPinn(WithTolerance):
         "floor": Between(1e-9, 1e-3),
     }
 
+    #: The tanh units of the one random layer that serves every window.
     units: Annotated[int, Field(ge=2, le=14)] = 10
+    #: The Chebyshev points of a window.
     points: Annotated[int, Field(le=200)] = 14
+    #: The most windows that it tries.
     max_windows: PositiveInt = 20_000
 
     @model_validator(mode="after")

@@ -36,7 +36,11 @@ Draw = Callable[[int], list[np.ndarray]]
 
 
 class FlowMap(Method):
-    """A network takes a state and a time step to the next state, as a flow solver would call it."""
+    """A network takes a state and a time step to the next state, as a flow solver would call it.
+
+    It works in `asinh(y / floor)`, and is scored on a rollout over the whole grid. Any other time
+    gets a last step of its own. Half of its training states are its own previous step.
+    """
 
     name = "flow-map"
     track = "emulate"
@@ -50,7 +54,8 @@ class FlowMap(Method):
     hidden: Hidden = "64x4"
     steps: PositiveInt = 4000
     batch: PositiveInt = 256
-    #: A higher one is more accurate on smooth problems, but a few rollouts of an ignition run wild.
+    #: A higher rate is more accurate on smooth problems, but a few rollouts of an ignition run
+    #: wild.
     learning_rate: PositiveFloat = 7e-3
 
     def declines(self, task: EmulateTask) -> str | None:

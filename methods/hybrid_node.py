@@ -28,7 +28,17 @@ CALIBRATE_INTERVALS = 150
 
 
 class HybridNode(Method):
-    """Networks supply withheld parameters and missing reactions, trained through the integrator."""
+    """Networks supply withheld parameters and missing reactions, trained through the integrator.
+
+    Each unknown is `guess * exp(offset + network(time or state))` within its bounds; on a linear
+    scale the two are added to the guess. The term for missing reactions keeps species non-negative,
+    but does not keep conservation laws.
+
+    Exact observations of every species are fitted by multiple shooting, in log space. All others
+    are fitted by the likelihood of free runs, starting from the best constants. The row names the
+    integrator: torchdiffeq's, or `methods.parts.rosenbrock.odeint` where the model is stiff. After
+    a NaN, training resumes from the best weights at a lower rate; the fifth ends it.
+    """
 
     name = "hybrid-node"
     track = "learn"
@@ -51,7 +61,9 @@ class HybridNode(Method):
     hidden: Hidden = "16-32"
     steps: PositiveInt = 3000
     learning_rate: PositiveFloat = 1e-2
+    #: How the learning rate changes over the training.
     schedule: Schedule = "cosine"
+    #: `tutorial` is the JAX tutorial's network and loss.
     formulation: Literal["intervals", "tutorial"] = "intervals"
 
     @property

@@ -88,7 +88,11 @@ class Interpolant(ModalEmulator):
 
 
 class Interpolation(ModalMethod):
-    """No network: polynomials or radial basis functions weight the principal components."""
+    """No network: polynomials or radial basis functions weight the principal components.
+
+    The validation error picks the degree or the width, drops the polynomials that add nothing, and
+    allows single precision where that does as well.
+    """
 
     name = "interpolation"
     cpu_only = True
@@ -99,11 +103,13 @@ class Interpolation(ModalMethod):
         "ridge": Between(1e-14, 1e-6),
     }
 
+    #: The most principal components.
     modes: Annotated[int, Field(ge=1, le=2000)] = 128
+    #: The highest degree of the Chebyshev polynomials.
     highest_degree: Annotated[int, Field(ge=1, le=100)] = 30
     #: Polynomials are tried while there are so many examples to each.
     examples_per_term: Annotated[float, Field(ge=1)] = 2.0
-    #: As a share of the terms' norm.
+    #: The ridge penalty, as a share of the terms' norm.
     ridge: PositiveFloat = 1e-12
 
     def build(self, task: EmulateTask) -> Interpolant:

@@ -26,7 +26,14 @@ ROOM = 64
 
 
 class Isat(Method):
-    """In situ adaptive tabulation (Pope 1997): a table of linear maps, each with its own region."""
+    """In situ adaptive tabulation (Pope 1997): a table of linear maps, each with its own region.
+
+    A miss goes to the solver, and then grows the regions that were accurate after all, or adds a
+    leaf. The known answers of training cells also shrink regions that grew too far (Lu and Pope
+    2009). In use it goes on learning, but spends on new leaves no more solves than its misses take.
+    Negative amounts are cut off, elements are restored, and the temperature follows from the
+    energy.
+    """
 
     name = "isat"
     track = "step"
@@ -42,13 +49,15 @@ class Isat(Method):
 
     #: The tolerance is tightened until the error on a validation flow is below this.
     error: Annotated[float, Field(ge=1e-5, lt=1)] = 2e-3
-    #: Of flows that the table runs itself, after it has taken in the training cells.
+    #: The cells of flows that the table runs itself, after it has taken in the training cells.
     own_cells: NonNegativeInt = 400_000
+    #: The cells of a validation flow.
     validation_cells: PositiveInt = 40_000
     #: A species' error is measured by its peak, or else by this share of the largest amount.
     floor: PositiveFloat = 1e-2
     #: The leaves that a search tries, the nearest first.
     tried: Annotated[int, Field(ge=1, le=1000)] = 16
+    #: The most memory that the table takes.
     megabytes: PositiveFloat = 128.0
 
     def prepare(self, task: StepTask) -> None:

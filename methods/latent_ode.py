@@ -25,7 +25,12 @@ STOPS = (12, 16, 24, 32, 48, 64, 96)
 
 
 class LatentOde(Method):
-    """An autoencoder with a neural ODE between its halves, as in astrochemistry."""
+    """An autoencoder with a neural ODE between its halves, as in astrochemistry.
+
+    The networks are trained through its fixed Runge-Kutta steps, so on an ignition the learned
+    rates hold for that step size only. Decoding is most of its cost, so it decodes only 12 to 96
+    times and takes cubics between them, if that adds at most 3% to the validation error.
+    """
 
     name = "latent-ode"
     track = "emulate"
@@ -39,16 +44,18 @@ class LatentOde(Method):
         "learning_rate": Between(4e-3, 5e-2),
     }
 
-    #: The size of the latent state.
+    #: The size of the latent state. Keep it above the number of varied names.
     latent: Annotated[int, Field(ge=1, le=1000)] = 16
+    #: The layers from the varied initial values and parameters to the latent state.
     encoder: Hidden = "32x2"
-    #: Of the ODE's right-hand side.
+    #: The layers of the ODE's right-hand side.
     hidden: Hidden = "64x1"
+    #: The layers from the latent state to the species.
     decoder: Hidden = "64x2"
     #: The Runge-Kutta steps from the start to the end.
     intervals: Annotated[int, Field(ge=3, le=200)] = 4
     steps: PositiveInt = 2000
-    #: Trajectories.
+    #: The trajectories in a step, each at 8 times.
     batch: PositiveInt = 128
     learning_rate: PositiveFloat = 2e-2
 

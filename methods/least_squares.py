@@ -13,7 +13,12 @@ from problems.tasks import LearnTask, Need
 
 
 class LeastSquares(Method):
-    """Each unknown is a constant, fitted from many starts through an ordinary solver."""
+    """Each unknown is a constant, fitted from many starts through an ordinary solver.
+
+    A trust-region Gauss-Newton method descends from up to 32 starts side by side: the guesses, and
+    others that the run's seed draws. Each constant is also tried up to 15 powers of ten either way,
+    since far from the truth the data do not respond. The best fit is refined at rtol 1e-9.
+    """
 
     name = "least-squares"
     track = "learn"
@@ -23,9 +28,10 @@ class LeastSquares(Method):
     profiles: ClassVar[Profiles] = {"smoke": {"max_solves": 10}}
     search_space: ClassVar[SearchSpace] = {"starts": [0, 16, 64, 256]}
 
-    #: The search ends when this many starts in a row have found no better fit.
+    #: The search ends when this many starts in a row have found no better fit, or when three in
+    #: four of the first agree.
     starts: NonNegativeInt = 64
-    #: Each is a batch: one step of all the starts that run side by side.
+    #: The most batches. Each is one step of all the starts that run side by side.
     max_solves: PositiveInt = 1500
 
     def declines(self, task: LearnTask) -> str | None:

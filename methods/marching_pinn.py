@@ -13,6 +13,11 @@ class MarchingPinn(Marching):
     """A deep network on adaptive time windows, with every weight trained by Levenberg-Marquardt.
 
     It takes no hints and calls no ODE solver.
+
+    In a window, `y = y0 + (x + 1) NN(x)`, where `x` runs from -1 to 1 over the logarithm of time.
+    Tanh units are so alike that a close fit has large output weights, which cancel. So the output
+    weights follow the hidden ones, as in variable projection (Golub and Pereyra 1973), and the
+    damping is proportional to the squared residual (Yamashita and Fukushima 2001).
     """
 
     name = "marching-pinn"

@@ -50,7 +50,11 @@ class PlainNetwork(BoxEmulator):
 
 
 class Mlp(Regression):
-    """A plain network from the conditions and a time to the state."""
+    """A plain network from the conditions and a time to the state.
+
+    Its training pairs are drawn more often where a trajectory moves fast, and a quarter lie between
+    the scored times. Its last layer is solved exactly.
+    """
 
     name = "mlp"
 

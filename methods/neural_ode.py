@@ -130,7 +130,12 @@ class BlackBox(LearnedModel):
 
 
 class NeuralOde(Method):
-    """A network is the whole right-hand side, scaled for stiffness (Kim et al. 2021)."""
+    """A network is the whole right-hand side, scaled for stiffness (Kim et al. 2021).
+
+    It is `dy/dt = sinh(network(y)) * range of y / span`; the `sinh` is ours, for rates over many
+    decades. An unobserved species stays at its initial value, and `predict` refuses another value
+    for what was the same in all of the data.
+    """
 
     name = "neural-ode"
     track = "learn"
@@ -145,9 +150,11 @@ class NeuralOde(Method):
 
     hidden: Hidden = "32x2"
     steps: PositiveInt = 3000
+    #: The learning rate on free runs.
     learning_rate: PositiveFloat = 1e-3
     #: This share of the steps fits the slopes of a spline, so that the first free run is sane.
     slope_share: Annotated[float, Field(ge=0, lt=1)] = 0.4
+    #: The learning rate on those slopes.
     slope_rate: PositiveFloat = 3e-2
 
     def declines(self, task: LearnTask) -> str | None:

@@ -38,10 +38,12 @@ class RodasStep(Method):
     cpu_only = True
     uses_examples = False
 
+    #: The relative tolerance.
     rtol: Annotated[float, Field(ge=1e-13, lt=1)] = 1e-3
     #: The share of its typical size below which a species' tolerance is absolute.
     floor: PositiveFloat = FLOOR
-    #: As a share of dt. A whole step often passes its test with a small bias, which a flow adds up.
+    #: The first step, as a share of dt. A whole step often passes its test with a small bias, which
+    #: a flow adds up.
     first_step: Annotated[float, Field(gt=0, le=1)] = 0.1
 
     def declines(self, task: StepTask) -> str | None:

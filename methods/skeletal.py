@@ -32,7 +32,12 @@ PATIENCE = 8
 
 
 class Skeletal(Method):
-    """A reduced mechanism on the generated solver. DRGEP orders the species; validation decides."""
+    """A reduced mechanism on the generated solver. DRGEP orders the species; validation decides.
+
+    It takes the cheapest solver setting that makes at most 40% of `error` with the whole mechanism,
+    and then drops species in two passes, of which the first allows half of `error`. Major and fixed
+    species stay, and so does any that reaches a hundredth of the largest amount.
+    """
 
     name = "skeletal"
     track = "step"
@@ -43,7 +48,7 @@ class Skeletal(Method):
         "validation_cells": Between(10_000, 160_000),
     }
 
-    #: What it may have on a validation flow.
+    #: The `nrmse_flow` that it may have in validation.
     error: Annotated[float, Field(ge=1e-5, lt=1)] = 1e-2
     #: Species that stay whatever the error, as in `NO;N2O`.
     keep: str = ""
@@ -51,6 +56,7 @@ class Skeletal(Method):
     trials: PositiveInt = 150
     #: The training cells from which the graph is made.
     surveyed: PositiveInt = 500
+    #: The cells of a validation flow.
     validation_cells: PositiveInt = 40_000
 
     def check(self, task: StepTask) -> None:

@@ -37,7 +37,13 @@ HARMLESS, HARMFUL = 3e-5, 6e-3
 
 
 class StepNet(Method):
-    """A network that keeps elements and enthalpy, with a guard that hands cells to the solver."""
+    """A network that keeps elements and enthalpy, with a guard that hands cells to the solver.
+
+    It learns from the task's cells, from mixed and jittered copies, and from flows that it drives
+    itself, which the solver labels on its clock. In a long step it moves the fourth root of each
+    amount, and a second network learns the 90th percentile of its error. If `--max-seconds` leaves
+    no time for that one, every cell that does not rest goes to the solver.
+    """
 
     name = "step-net"
     track = "step"
@@ -50,14 +56,16 @@ class StepNet(Method):
         "labels": Between(10_000, 160_000),
     }
 
-    #: Three layers, by default wider for more species.
+    #: The hidden layers: by default 64x3 up to 15 species, and 128x3 for methane's 53.
     hidden: Hidden | None = None
+    #: The steps of the optimiser. Where `dt` is long, a fifth of them are the guard's.
     steps: PositiveInt = 5000
     batch: PositiveInt = 512
     learning_rate: PositiveFloat = 1.5e-2
     #: How many further cells the solver labels.
     labels: Annotated[int, Field(ge=FEWEST_LABELS, le=10_000_000)] = 80_000
-    #: The share of a flow's cells that goes to the solver; by default less for more species.
+    #: The share of a flow's cells that the guard of long steps stops: by default 0.2 over the
+    #: number of species, and at most 0.01. More is more accurate, and slower.
     fallback: Annotated[float, Field(ge=0, le=1)] | None = None
 
     def prepare(self, task: StepTask) -> None:

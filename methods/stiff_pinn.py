@@ -20,6 +20,8 @@ class StiffPinn(Pinn):
 
     name = "stiff-pinn"
 
+    #: The QSS species: `listed` (the file's, or else the automatic choice), `auto`, `none`, or
+    #: names as in `OH;HO2`.
     qss: str = "listed"
 
     def wants_auto_qss(self, listed: Sequence[str]) -> bool:

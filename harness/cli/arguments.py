@@ -22,7 +22,11 @@ Delays = Annotated[
 ]
 Changes = Annotated[
     list[str] | None,
-    Option("--param", metavar="NAME=V[,V...]", help="Change a parameter or an initial value."),
+    Option(
+        "--param",
+        metavar="NAME=V[,V...]",
+        help="Change a parameter or an initial value. A value replaces a whole expression.",
+    ),
 ]
 Plugins = Annotated[
     list[Path] | None,
@@ -33,7 +37,10 @@ End = Annotated[
 ]
 Out = Annotated[Path, Option(metavar="DIR", help="The results folder.")]
 RunFolder = Annotated[Path, Argument(help="A folder under runs/.")]
-Folders = Annotated[list[Path] | None, Argument(metavar="[DIR]...")]
+Folders = Annotated[
+    list[Path] | None,
+    Argument(metavar="[DIR]...", help="Results folders; by default results/local."),
+]
 Only = Annotated[list[str] | None, Option(metavar="NAME", help="Only these; may be repeated.")]
 Figures = Annotated[bool, Option(help="Draw the figures.")]
 

@@ -52,7 +52,11 @@ def reference(
     as_delays: Delays = False,
     t_end: End = None,
 ) -> None:
-    """Print a problem's reference solution as CSV."""
+    """Print a problem's reference solution as CSV.
+
+    The columns are t and each species, at full precision. Times may be in any order, and later than
+    the problem's end.
+    """
     from harness.commands.solutions import reference_sheet
     from harness.runs.options import listed_times, single_conditions
     from harness.text import csv_text
@@ -81,7 +85,12 @@ def predict(
     ] = False,
     plugins: Plugins = None,
 ) -> None:
-    """Print a stored surrogate's prediction as CSV."""
+    """Print a stored surrogate's prediction as CSV.
+
+    The columns are those of reference. A PINN holds one trajectory, and refuses other conditions. A
+    formula among the problem's columns takes the fitted parameters, and is NaN if it needs one that
+    the method does not estimate.
+    """
     from harness.commands.solutions import next_states_sheet, prediction_sheet
     from harness.runs.options import listed_times, single_conditions
     from harness.text import csv_text

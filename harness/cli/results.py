@@ -17,7 +17,9 @@ def leaderboard(
     column: Annotated[
         list[str] | None, Option(metavar="C[,C...]", help="Print only these columns.")
     ] = None,
-    form: Annotated[str, Option("--format", metavar="text|markdown|latex|csv")] = "text",
+    form: Annotated[
+        str, Option("--format", metavar="text|markdown|latex|csv", help="The form of the tables.")
+    ] = "text",
     paper: Annotated[
         bool, Option("--paper", help="Print methods by problems, a table per track.")
     ] = False,
@@ -28,7 +30,12 @@ def leaderboard(
     figures: Figures = True,
     pdf: Annotated[bool, Option("--pdf", help="Draw the figures as PDF too.")] = False,
 ) -> None:
-    """Print the leaderboard of stored runs, and write its tables and figures."""
+    """Print the leaderboard of stored runs, and write its tables and figures.
+
+    Given one folder, it writes that folder's tables and figures again, unless it is read-only. With
+    several folders, a filter or --paper, it writes only with --out. Ranks are among the rows shown.
+    A narrow terminal leaves out the less important columns.
+    """
     from harness.commands import ranking
     from harness.store import run_folders
     from problems.errors import InputError, require_known

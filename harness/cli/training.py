@@ -31,9 +31,12 @@ Problems = Annotated[
     list[str] | None,
     Option("--problem", metavar="P", help="A catalog name or a file; may be repeated."),
 ]
-Methods = Annotated[list[str] | None, Option("--method", metavar="M", help="May be repeated.")]
+Methods = Annotated[
+    list[str] | None, Option("--method", metavar="M", help="A method's name; may be repeated.")
+]
 Jobs = Annotated[
-    int | None, Option(min=1, metavar="N", help="Runs at a time.", show_default="all cores")
+    int | None,
+    Option(min=1, metavar="N", help="Runs at a time.", show_default="one per core and per 1.5 GB"),
 ]
 
 
@@ -42,8 +45,16 @@ def _shared(
     methods: Methods = None,
     plugins: Plugins = None,
     track: Annotated[str | None, Option(metavar="T", help="Only this track.")] = None,
-    first_seed: Annotated[int, Option(min=0, max=10**9, metavar="S")] = 0,
-    profile: Annotated[str, Option(metavar="smoke|standard|paper")] = "standard",
+    first_seed: Annotated[
+        int, Option(min=0, max=10**9, metavar="S", help="Seeds count up from this one.")
+    ] = 0,
+    profile: Annotated[
+        str,
+        Option(
+            metavar="smoke|standard|paper",
+            help="smoke is a quick trial; paper takes the sources' own recipes.",
+        ),
+    ] = "standard",
     settings: Annotated[
         list[str] | None,
         Option(
@@ -57,7 +68,13 @@ def _shared(
     no_hints: Annotated[
         bool, Option("--no-hints", help="On solve, give nothing that a classical solve found.")
     ] = False,
-    device: Annotated[str, Option(metavar="auto|cpu|cuda")] = "auto",
+    device: Annotated[
+        str,
+        Option(
+            metavar="auto|cpu|cuda",
+            help="auto is CUDA if there is one. Solvers always use the CPU.",
+        ),
+    ] = "auto",
     jobs: Jobs = None,
     out: Out = DEFAULT_FOLDER,
     figures: Figures = True,
@@ -69,7 +86,10 @@ def _shared(
         Option(min=1, metavar="S", help="Kill a run that is silent so long.", show_default="1800"),
     ] = None,
     max_memory: Annotated[
-        float | None, Option(min=0.1, metavar="GB", help="Kill a run that takes more.")
+        float | None,
+        Option(
+            min=0.1, metavar="GB", help="Kill a run that takes more.", show_default="80% of all"
+        ),
     ] = None,
     scheduler: Annotated[
         str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")
@@ -111,7 +131,12 @@ def run(
     force: Annotated[bool, Option("--force", help="Run again what is done already.")] = False,
     **shared: Any,
 ) -> None:
-    """Train methods on problems, store the runs and print the leaderboard."""
+    """Train methods on problems, store the runs and print the leaderboard.
+
+    --problem alone runs every method on it, and --method alone runs it on the whole catalog. --set
+    changes each method that has the setting, and METHOD.KEY wins over KEY. Lists of values are
+    crossed, up to 10,000 combinations, and each gets a row.
+    """
     from problems.errors import InputError
 
     if not (everything or shared["problems"] or shared["methods"] or shared["track"]):
@@ -132,7 +157,11 @@ def tune(
     seeds: Annotated[int, Option(min=1, max=100, metavar="N", help="For the final runs.")] = 3,
     **shared: Any,
 ) -> None:
-    """Search each method's settings on an equal budget, and run the best beside the defaults."""
+    """Search each method's settings on an equal budget, and run the best beside the defaults.
+
+    Give --trials or --seconds. Without --method, it tunes all methods that have a search space.
+    Each value of a list in --set gets a search of its own.
+    """
     request = _request(seeds=seeds, **shared)
 
     from harness.commands.tuning import tune_and_publish
@@ -164,12 +193,17 @@ def verify(
     seed: Annotated[list[int] | None, Option(metavar="S", help="Only these.")] = None,
     rtol: Annotated[float, Option(min=0, help="How far a score may be off.")] = 0.01,
     device: Annotated[
-        str | None, Option(metavar="auto|cpu|cuda", show_default="each run's own")
+        str | None,
+        Option(metavar="auto|cpu|cuda", help="Where to run them.", show_default="each run's own"),
     ] = None,
     jobs: Jobs = None,
     plugins: Plugins = None,
 ) -> None:
-    """Run stored runs again, and say whether their scores reproduce."""
+    """Run stored runs again, and say whether their scores reproduce.
+
+    It takes each run's stored problem and settings, stores nothing, and compares the status and the
+    NRMSE scores. It exits with 1 if a run differs or none could be checked.
+    """
     from harness.commands import ranking, verifying
     from harness.runs.request import Request
     from harness.store import run_folders

@@ -14,6 +14,7 @@ Rtol = Annotated[float, Field(ge=1e-13, lt=1)]
 class WithTolerance(Method):
     cpu_only = True
 
+    #: The relative tolerance.
     rtol: Rtol = 1e-7
     #: The share of its typical size below which a species' tolerance is absolute.
     floor: PositiveFloat = 1e-6

@@ -1,4 +1,9 @@
-"""Chooses QSS species."""
+"""Chooses QSS species.
+
+Short-lived candidates are tried together, and else by halves, the shortest-lived first. A trial
+estimates the floor from a hastened system, and the final set's own reduced system confirms it. If
+no set passes, the search is repeated with a higher limit on the floor.
+"""
 
 import numpy as np
 

@@ -1,4 +1,9 @@
-"""Finds where the fast species come to rest: a stable, non-negative root of their own rates."""
+"""Finds where the fast species come to rest: a stable, non-negative root of their own rates.
+
+Implicit Euler steps of growing length follow their own relaxation and end as Newton steps, which
+leads to the stable root. There is none where fast species oscillate, or feed each other with no
+sink.
+"""
 
 import numpy as np
 from scipy import linalg

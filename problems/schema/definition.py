@@ -1,4 +1,4 @@
-"""The keys of a problem file and their checks. docs/problem-files.md describes each."""
+"""The keys of a problem file and their checks."""
 
 import hashlib
 import json
@@ -47,10 +47,15 @@ def offered_tracks(keys: Container[str]) -> tuple[TrackName, ...]:
 
 
 class ReactionEntry(Table):
+    #: As in `2 A + B -> C`, or `A <=> B` if it is reversible.
     equation: str
+    #: Mass action: the rate is `k` times each reactant to the power of its coefficient.
     k: Expression | None = None
+    #: With `<=>`: the constant of the way back.
     kr: Expression | None = None
+    #: In place of `k`: the rate itself.
     rate: Expression | None = None
+    #: The rise in temperature per unit of reaction.
     heat: Expression | None = None
 
     @model_validator(mode="after")
@@ -63,38 +68,69 @@ class ReactionEntry(Table):
 class Recipe(Table):
     """Settings that a source gives for this problem. They keep problem names out of methods."""
 
+    #: The profile under which it applies.
     profile: Literal["paper"]
+    #: The methods that it applies to.
     methods: list[str]
+    #: As in `{ hidden = "120x8", steps = 200000 }`.
     settings: dict[str, Any]
 
 
 class Definition(Table):
+    #: By default the file's name.
     name: Name
+    #: What `list` says of it.
     description: str = ""
+    #: The start of the span.
     t_start: Number = 0.0
+    #: The end of the span. With a `[step]` table and no end, it is on that track alone.
     t_end: Number
+    #: Score on a logarithmic grid from this time. Without it, the grid is linear.
     t_first: Number | None = None
+    #: The size of the scoring grid.
     points: Count = 200
+    #: A solver's longest step. Where rates depend on `t`, it is at most 1/500 of the span.
     max_step: Positive | None = None
+    #: For figures. The times in tables are converted to it.
     time_unit: str = ""
+    #: The same for amounts.
     unit: str = ""
+    #: The tracks that it runs on. By default all that the file supports.
     tracks: list[TrackName] = []
+    #: The species that `stiff-pinn` treats as quasi-steady. By default they are chosen for it.
     qss: Names = []
+    #: The species that decide `nrmse_major`. By default those that change most.
     major: Names = []
+    #: Species that are held at their initial value and not scored.
     fixed: Names = []
+    #: State variables that may be negative. By default those that the equations take below zero.
     signed: Names = []
+    #: The species that is a temperature, or `""` for none. By default one named `T`, `temp` or
+    #: `temperature`, if it stands in an exponential or a reaction has `heat`.
     temperature: str | None = None
+    #: The species and parameters that `reference` and `predict` print. By default the species.
     columns: Names = []
+    #: A gas mechanism, which brings the species and the reactions.
     cantera: Gas | None = None
+    #: The reactions, unless a mechanism brings them.
     reactions: list[ReactionEntry] = Field(max_length=MAX_REACTIONS)
+    #: Initial values, in output order, unless a mechanism brings them.
     species: dict[Name, Number] = Field(max_length=MAX_SPECIES)
+    #: Numbers; expressions of `t`, species and other parameters; or tables over time.
     parameters: dict[Name, Parameter] = Field({}, max_length=MAX_PARAMETERS)
+    #: Species or numeric parameters that follow from others at the start, as in `B = "2 * A"`.
     at_start: dict[str, Expression] = {}
+    #: Doses and other jumps in the state.
     events: list[EventEntry] = Field([], max_length=MAX_EVENTS)
+    #: The options of the solve track.
     solve: Solve = Solve()
+    #: Puts it on the learn track.
     learn: Learn | None = None
+    #: Puts it on the emulate track.
     emulate: Emulate | None = None
+    #: Puts it on the step track.
     step: StepTable | None = None
+    #: Settings that a paper used for this problem.
     recipes: list[Recipe] = []
 
     @property

@@ -1,4 +1,4 @@
-"""The [emulate] table of a problem file. docs/emulation.md describes each key."""
+"""The [emulate] table of a problem file."""
 
 from typing import Annotated, Any, Literal, Self
 
@@ -13,7 +13,9 @@ TRAIN = "emulate.train"
 
 
 class Range(Table):
+    #: `[low, high]`.
     range: tuple[Number, Number]
+    #: The scale on which values are spread evenly.
     scale: Literal["linear", "log"] = "linear"
 
     @model_validator(mode="after")
@@ -34,13 +36,20 @@ Trajectories = Annotated[int, Field(ge=8, le=100_000)]
 
 
 class Emulate(Table):
+    #: Up to 100 initial values or numeric parameters, each with `[low, high]` or a range table. One
+    #: that `--param` sets no longer varies.
     vary: dict[str, Annotated[Range, BeforeValidator(_range_from_list)]] = Field(
         min_length=1, max_length=MAX_VARIED
     )
+    #: The number of training trajectories. All sets together may hold 100 million numbers.
     train: Trajectories = 2000
+    #: The number of validation trajectories.
     validation: Trajectories = 200
+    #: The number of test trajectories. Half as many more lie just outside the range, by up to a
+    #: tenth of its width.
     test: Trajectories = 500
-    #: For the examples. Left out, it follows from the number of species.
+    #: The solver's tolerance for the examples: by default 1e-7, or 1e-5 above 30 species. What is
+    #: scored against is solved 100 times more tightly.
     rtol: Annotated[Number, Field(ge=1e-10, le=1e-4)] | None = None
 
     def changed(self, values: Conditions) -> "Emulate | None":

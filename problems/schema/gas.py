@@ -1,4 +1,4 @@
-"""The [cantera] table of a problem file. docs/gases.md describes each key."""
+"""The [cantera] table of a problem file."""
 
 import re
 from typing import Annotated, Any, Literal, Self
@@ -22,12 +22,16 @@ ReactorKind = Annotated[
 
 
 class Gas(Table):
+    #: A YAML or Chemkin file beside the problem file, or one that ships with Cantera, such as
+    #: `example_data/n-hexane-NUIG-2015.yaml`.
     mechanism: str
+    #: The phase of a YAML file. By default its first.
     phase: str = ""
+    #: What the adiabatic reactor holds constant.
     reactor: ReactorKind = "constant-pressure"
-    #: The whole mechanism, unless it is one that ships with Cantera.
+    #: Filled in by the reader: the whole mechanism, unless it ships with Cantera.
     yaml: str = ""
-    #: Its reactions, from 0, that are the way back of the one before: Chemkin's REV.
+    #: Filled in by the reader: the reactions, from 0, that are Chemkin's REV of the one before.
     reverses: tuple[int, ...] = ()
 
     @property
@@ -36,13 +40,21 @@ class Gas(Table):
 
 
 class GasAndConditions(Gas):
+    #: A Chemkin mechanism's file of thermodynamic data, if they stand apart.
     thermo: str = ""
+    #: Its file of transport data, for a flame. Name the mechanism itself if they are part of it.
     transport: str = ""
+    #: At the start, in K.
     temperature: Positive
+    #: At the start, in Pa.
     pressure: Positive
+    #: The mixture, as in `"H2:2, O2:1"` or as a table, in place of the next three keys.
     mole_fractions: Mixture | None = None
+    #: A mixture by moles.
     fuel: Mixture | None = None
+    #: A mixture by moles.
     oxidizer: Mixture | None = None
+    #: The equivalence ratio.
     phi: Positive | None = None
 
     @model_validator(mode="after")

@@ -1,4 +1,4 @@
-"""The [learn] table of a problem file. docs/learning.md describes each key."""
+"""The [learn] table of a problem file."""
 
 import math
 from collections.abc import Collection, Mapping
@@ -46,9 +46,14 @@ def column_kinds(
 
 
 class Prior(Table):
+    #: With a `log-` kind, `mean` and `sigma` are of the natural logarithm, but the density is that
+    #: of the value itself.
     distribution: Literal["normal", "laplace", "log-normal", "log-laplace"] = "normal"
+    #: Its centre, on its scale.
     mean: Number
+    #: Its width, on its scale.
     sigma: Annotated[Number, Field(gt=0)]
+    #: On a log scale, the density is that of the logarithm.
     scale: NoiseScale = "linear"
 
     @property
@@ -89,10 +94,16 @@ class Unknown(Table):
 class UnknownEntry(Table):
     """As a file gives it."""
 
+    #: Where methods start. By default the middle of the bounds, on its scale.
     guess: Number | None = None
+    #: What a parameter of rates or observables may vary with.
     depends_on: DependsOn = "nothing"
+    #: `[low, high]`. Amounts, mass-action constants and sigmas stay at 0 or above.
     bounds: tuple[float, float] | None = None
+    #: A log scale keeps it positive. By default it is linear only if the guess is 0 or less, a
+    #: bound is negative, or the unknown has no bounds and is only added to observables.
     scale: Scale | None = None
+    #: What is known beforehand of a constant. A uniform prior is `bounds`.
     prior: Prior | None = None
 
     def settled(self, is_offset: bool = False, is_never_negative: bool = False) -> Unknown:
@@ -118,8 +129,11 @@ class UnknownEntry(Table):
 
 
 class EvenTimes(Table):
+    #: The first time.
     first: Number
+    #: The last time.
     last: Number
+    #: The number of evenly spaced times.
     count: Count
 
 
@@ -183,36 +197,68 @@ Data = Annotated[Any, PlainValidator(_file_or_columns)]
 
 
 class ExperimentEntry(Table):
+    #: Its label.
     name: str = ""
+    #: Its initial values or known parameters: numbers, or rules like those of `[at_start]`.
     conditions: dict[str, Expression] = {}
+    #: With data: it starts from the steady state under these conditions, but for the species that
+    #: `conditions` set. Formulas see the stated initial values, not that state.
     preequilibration: dict[str, Expression] | None = None
+    #: Its own sampling times, as under `[learn]`.
     times: Times = None
+    #: Its own measurements, as under `[learn]`.
     data: Data = None
+    #: As under `[learn]`.
     time_column: str = ""
+    #: As under `[learn]`.
     sheet: str = ""
 
 
 class Learn(Table):
+    #: Parameters, and species for their initial values. Each has a guess, or a table.
     unknown: dict[str, Annotated[UnknownEntry, BeforeValidator(_unknown_from_guess)]] = {}
+    #: Reactions that methods do not get, by equation or by position from 1. `true` says that the
+    #: list of reactions is itself incomplete.
     missing_reactions: Annotated[Any, PlainValidator(_reactions_or_flag)] = False
+    #: Several experiments, which share the unknowns.
     experiments: list[ExperimentEntry] = Field([], max_length=MAX_EXPERIMENTS)
+    #: By column, the standard deviation: a number or an expression. An unknown in it is estimated,
+    #: and its sign does not count. A reading's own, from its table or a list named `"sigma(A)"`,
+    #: comes first. Readings with neither share one, at its likeliest value.
     sigma: dict[str, Expression] = {}
+    #: For all columns or by column; by default linear. On a log scale, the error and its sigma are
+    #: those of the logarithm.
     noise_scale: Annotated[dict[str, NoiseScale], BeforeValidator(_one_for_all)] = {}
+    #: For all columns or by column; by default normal. Laplace noise gives outliers less weight,
+    #: and its sigma is the mean size of an error.
     noise_distribution: Annotated[dict[str, Distribution], BeforeValidator(_one_for_all)] = {}
 
     # For observations sampled from the reference.
+    #: Without data: other initial values or known parameters, for `nrmse_unseen`.
     unseen: dict[str, Number] = {}
+    #: Without data: a list, or `{ first, last, count }`. By default 100, spaced like the grid.
     times: Times = None
+    #: Without data: the species and observables that are read. By default all species.
     observed: Names = []
+    #: Without data: relative Gaussian noise, so that 0.02 is 2% of each value.
     noise: Annotated[Number, Field(ge=0)] = 0.0
+    #: The seed of that noise, so that all methods and runs see the same data.
     seed: Annotated[int, Field(ge=0)] = 0
 
     # For measurements.
+    #: A table, by its path from the problem file, or lists as in `{ t = [1, 2], A = [0.7, nan] }`.
     data: Data = None
+    #: The share of the measured times that is kept for `nrmse_unseen`. They are evenly spread, and
+    #: repeats at one time stay together.
     holdout: Annotated[Number, Field(ge=0, lt=1)] = DEFAULT_HOLDOUT
+    #: Whether the unknowns' values under `[parameters]` and `[species]` replace their guesses.
     nominal: bool = False
+    #: When a reading at the very time of an event was taken; needed if the event changes it. For a
+    #: trough and a peak at one dose, say `"before"` and give the peak a later time.
     at_events: Literal["before", "after"] | None = None
+    #: The heading of the time column. By default `t`, `time`, or a unit of time such as `Days`.
     time_column: str = ""
+    #: The sheet of a workbook. By default the one visible sheet that holds a table.
     sheet: str = ""
 
     @property

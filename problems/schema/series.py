@@ -14,12 +14,21 @@ MAX_ROWS = 100_000
 class Series(Table):
     """It names a `table`, until the reader puts that file's `times` and `values` in its place."""
 
+    #: The file. Or give `times` and `values`.
     table: str = ""
+    #: Its heading, without the unit. By default the parameter's name, or else the only column
+    #: beside the time. Other columns are not read.
     column: str = ""
+    #: As under `[learn]`.
     time_column: str = ""
+    #: As under `[learn]`.
     sheet: str = ""
+    #: Increasing times, in place of a file.
     times: list[FiniteFloat] = []
+    #: A value for each of those times.
     values: list[FiniteFloat] = []
+    #: Whether each value holds until the next row, and the last for the longest gap between rows.
+    #: Otherwise straight lines join the rows.
     hold: bool = False
 
     @model_validator(mode="after")

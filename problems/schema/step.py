@@ -1,4 +1,4 @@
-"""The [step] table of a problem file. docs/step.md describes each key."""
+"""The [step] table of a problem file."""
 
 import math
 from typing import Annotated, Any, Self
@@ -24,14 +24,17 @@ FLOWS = "stirred, flame or parcels"
 class Stream(Table):
     """How it differs from the initial values."""
 
+    #: How it differs from the initial values, as in `{ A = 0 }`.
     conditions: dict[str, Number] = {}
-    #: Of a gas.
+    #: A gas's temperature, in K.
     temperature: Positive | None = None
+    #: A gas's mixture.
     mole_fractions: Mixture | None = None
 
 
 class _Shared(Table):
-    #: In proportion to those of the other inflows.
+    #: Inflows only: its share of the new particles, in proportion to the others'. A gas's is by
+    #: mass.
     share: Positive = 1.0
 
 
@@ -40,10 +43,15 @@ class Inflow(Stream, _Shared):
 
 
 class Stirred(Table):
+    #: An even number.
     particles: Annotated[int, Field(ge=2, le=MAX_PARTICLES)] = 100
+    #: Pairs are replaced by inflow at the rate 1 / `residence`.
     residence: Positive
+    #: A particle p moves toward its partner q by dp/dt = (q - p) / `mixing`.
     mixing: Positive
+    #: Pairs part, and are paired anew at random, at the rate 1 / `pairing`.
     pairing: Positive
+    #: The streams that feed it. By default the initial values.
     inflows: list[Inflow] = Field([], max_length=100)
 
     @field_validator("particles")
@@ -55,6 +63,7 @@ class Stirred(Table):
 
 
 class FlameTable(Table):
+    #: More give a finer grid.
     cells: Annotated[int, Field(ge=60, le=2000)] = 160
     #: The rate, per second, at which the gas cools toward the coldest stream.
     heat_loss: Annotated[Number, Field(ge=0)] = 0.0
@@ -63,21 +72,27 @@ class FlameTable(Table):
 
 
 class ParcelsTable(Table):
+    #: A time of 10 to 100,000 steps. It takes the place of `steps`.
     duration: Positive
-    #: The time in which a parcel's air gives way to the background's. Without one, it never does.
+    #: A parcel y moves toward the background b by dy/dt = (b - y) / `dilution`, if that is given.
     dilution: Positive | None = None
+    #: A stream. By default the parcel's initial values.
     background: Stream = Stream()
+    #: The parcels of the test. Training cells come from about 250 others.
     count: Annotated[int, Field(ge=1, le=MAX_PARTICLES)] = 40
-    #: Of the times at which parcels start. Without one, it is a day.
+    #: Parcels start at times spread over this long. By default a day (86,400 without a
+    #: `time_unit`), or less if `duration` is, or if a table ends sooner.
     spread: Annotated[Number, Field(ge=0)] | None = None
 
 
 class CellFile(Table):
     """The user's cells stay in their file. The reader fills in what a stored run needs of it."""
 
+    #: The file of cells. `states = "FILE"` says the same.
     file: str
+    #: Filled in by the reader: its checksum.
     sha256: str = ""
-    #: The parameters that have a column in it.
+    #: Filled in by the reader: the parameters that have a column in it.
     parameters: list[str] = []
 
 
@@ -94,14 +109,25 @@ def _as_pair(value: Any) -> Any:
 
 
 class StepTable(Table):
+    #: A value, or `[shortest, longest]`, from which steps are drawn on a logarithmic scale.
     dt: Annotated[tuple[Positive, Positive], BeforeValidator(_as_pair)]
+    #: A file of your own cells, with a flow or without.
     states: Annotated[CellFile, _as_table("file")] | None = None
+    #: The flow is a stirred reactor.
     stirred: Stirred | None = None
+    #: The flow is a laminar flame.
     flame: FlameTable | None = None
+    #: The flow is of air parcels.
     parcels: ParcelsTable | None = None
+    #: Conditions that differ between reactors, flames or parcels, as under `[emulate]`: a pressure
+    #: or a rate constant, or the inflow's `phi`, `temperature` or initial values.
     vary: dict[str, Annotated[Range, _as_table("range")]] = Field({}, max_length=MAX_VARIED)
+    #: The length of the test flow, at most 20 million over `particles` or `cells`. By default 3
+    #: residence times, or a flame's 3 time scales, within 300 and 3,000.
     steps: Annotated[int, Field(ge=10, le=MAX_FLOW_STEPS)] | None = None
+    #: The most cells that a method is given. It gets a tenth as many more for validation.
     train: Annotated[int, Field(ge=100, le=MAX_TRAINING_CELLS)] = 80_000
+    #: The share of your own cells that is kept for the test, of which up to 10,000 are used.
     holdout: Annotated[Number, Field(gt=0, le=0.9)] = 0.2
 
     @model_validator(mode="after")

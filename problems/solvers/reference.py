@@ -1,4 +1,10 @@
-"""Reference solutions: solved once, confirmed by an independent solver, and cached."""
+"""Reference solutions: solved once, confirmed by an independent solver, and cached.
+
+SciPy's Radau solves, with the exact Jacobian and rates that are summed without rounding, which
+keeps the conservation laws at long times. LSODA, Assimulo's CVODE or a gas's own reactor checks it,
+and if that fails both try again less deeply. Compiled solvers take over where SciPy would be too
+slow: for many species, switches or turns, and in a smoke run.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress

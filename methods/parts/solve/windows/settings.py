@@ -28,16 +28,19 @@ ADAM_WITHOUT_WINDOWS = {"steps": 20_000, "learning_rate": 1e-2}
 
 
 class MarchingSettings(WithTolerance):
+    #: The Chebyshev points of a window.
     points: Annotated[int, Field(ge=6, le=2000)] = 24
-    #: Of the optimiser: in all, and at most in one window.
+    #: The most steps of the optimiser in all.
     steps: PositiveInt = 50_000
+    #: The most in one window. The next window is wider if this one took less than half.
     window_steps: Annotated[int, Field(ge=4)] = 10
     #: The most steps times the square of a window's weights, which ends a large problem sooner.
     max_work: PositiveFloat = 2e10
     #: Levenberg-Marquardt's first damping, per squared residual.
     damping: PositiveFloat = 10.0
-    #: Whether its output weights follow the hidden ones, or take plain steps beside them.
+    #: Whether the output weights follow the hidden ones, or take plain steps beside them.
     project: bool = True
+    #: Adam's learning rate.
     learning_rate: PositiveFloat = 3e-2
     #: Without hints, a species that starts at zero counts as having reached this share of the
     #: size that its problem suggests.
@@ -46,10 +49,18 @@ class MarchingSettings(WithTolerance):
     hold: bool = False
 
     # The switches that tell the causes apart.
+    #: If false, one network spans each stretch between switches in time, however well it fits. It
+    #: brings `hidden=16x2`, `points=64`, `steepness=3`, `project=false` and `steps=1000`, or with
+    #: Adam `steps=20000` and `learning_rate=1e-2`.
     windows: bool = True
+    #: Levenberg-Marquardt, or Adam with the Huber loss of the other PINNs. Adam brings `rtol=1e-2`,
+    #: `floor=1e-2`, `trace=1e-5`, `points=12`, `steepness=2` and `window_steps=300`.
     optimiser: Literal["lm", "adam"] = "lm"
+    #: Whether the residual is preconditioned. False brings `rtol=1e-5`.
     precondition: bool = True
+    #: The QSS species, as for `stiff-pinn`.
     qss: str = "none"
+    #: Whether peaks and typical sizes come from the hints.
     hints: bool = False
 
     @model_validator(mode="before")
