@@ -50,7 +50,11 @@ def run(
     max_seconds: float | None = None,
     scheduler: str | None = None,
 ) -> pd.DataFrame:
-    """Train and store; a row per run of this call. No problems, or no methods, means all."""
+    """Train and store; a row per run of this call, new or reused, as in `runs.csv`.
+
+    No problems, or no methods, means all. The column `run` is the path of the run's folder, and a
+    run that fails is a row with that status.
+    """
     request = Request.of(**locals())
     done, _ = apart(run_and_publish, request, request.command("run", "--all"))
     return _run_frame(current_runs(done))
@@ -108,7 +112,10 @@ def predict(
     extrapolate: bool = False,
     plugins: Names = (),
 ) -> pd.DataFrame:
-    """A stored surrogate's prediction: `t`, then each species."""
+    """A stored surrogate's prediction: `t`, then each species.
+
+    As for `reference`, `conditions` is a file or a DataFrame.
+    """
     wanted = _times(times), params or {}, _listed(conditions), extrapolate, _plugins(plugins)
     return _frame(solutions.prediction_sheet(Path(run_folder), *wanted, ignition_delay))
 

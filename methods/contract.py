@@ -75,7 +75,9 @@ class Surrogate(torch.nn.Module, ABC):
 class Monitor(Protocol):
     """The harness's side of a run. Torch and NumPy are seeded before `fit` is called."""
 
+    #: The run's seed. Torch and NumPy are seeded with it already.
     seed: int
+    #: Where to compute.
     device: torch.device
 
     @property
@@ -111,7 +113,9 @@ class Method(BaseModel, ABC):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
+    #: What commands and tables call it.
     name: ClassVar[str]
+    #: `solve`, `learn`, `emulate` or `step`. It decides what `task` holds.
     track: ClassVar[TrackName]
     #: An ordinary solver. It is shown and not ranked, as its error is what its tolerance asks.
     is_baseline: ClassVar[bool] = False
@@ -119,15 +123,15 @@ class Method(BaseModel, ABC):
     honours_events: ClassVar[bool] = False
     #: For a method that computes with NumPy, whatever the device.
     cpu_only: ClassVar[bool] = False
-    #: On `emulate`: whether it needs the example trajectories, and so must pay for them.
+    #: On `emulate` and `step`: whether it needs the examples, and so must pay for them.
     uses_examples: ClassVar[bool] = True
-    #: On `learn`: what it handles. It is skipped on a task that needs more.
+    #: On `learn`: the `problems.tasks.Need`s that it handles. It skips a task that has others.
     copes_with: ClassVar[frozenset[Need]] = frozenset()
     #: Files that it reads, from the folder of its own. An edit to one outdates its runs.
     data_files: ClassVar[Sequence[str]] = ()
     #: Settings that differ under the `smoke` and `paper` profiles.
     profiles: ClassVar[Profiles] = {}
-    #: What `tune` may try. It holds the defaults.
+    #: What `tune` may try: for each setting, a `Between` or a list, which holds its default.
     search_space: ClassVar[SearchSpace] = {}
 
     def check(self, task: Any) -> None:
@@ -162,4 +166,5 @@ class Method(BaseModel, ABC):
         """The untrained surrogate. Stored weights are loaded into one of these."""
 
     def fit(self, task: Any, monitor: Monitor) -> Surrogate:
+        """Train the surrogate, and return it."""
         return self.build(task).to(monitor.device)

@@ -8,6 +8,8 @@ import pytest
 from samples import ROOT
 
 from harness.scores import SCORES
+from problems.schema.definition import TRACKS
+from scripts.manual_reference import expanded, tables
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -27,6 +29,20 @@ def test_every_score_is_defined():
     text = "".join(page.read_text(encoding="utf-8") for page in PAGES)
     defined = " ".join(re.findall(r"^\| (`.*?`) \|", text, re.MULTILINE))
     assert [name for name in SCORES if f"`{name}`" not in defined] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_all_that_the_reference_names_has_a_description(page):
+    assert not re.search("^<!--", expanded(page.read_text(encoding="utf-8")), re.MULTILINE)
+
+
+def test_the_reference_has_every_track_and_every_table_of_a_problem_file():
+    text = "".join(page.read_text(encoding="utf-8") for page in PAGES)
+    assert "<!-- commands -->" in text
+    assert tuple(re.findall(r"<!-- methods (\w+)", text)) == TRACKS
+    shown = {base for name in re.findall(r"<!-- keys (\w+)", text) for base in tables()[name].mro()}
+    # No file holds an `Unknown`: methods get it in place of the file's entry.
+    assert [name for name, table in tables().items() if table not in shown] == ["Unknown"]
 
 
 def test_ci_runs_the_test_command_of_the_readme():

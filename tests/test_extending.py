@@ -1,6 +1,4 @@
-"""The methods of docs/extending.md keep the contract, and learn something."""
-
-import re
+"""The methods of examples/plugins keep the contract, and learn something."""
 
 import numpy as np
 import pytest
@@ -13,16 +11,11 @@ from methods.plugins import Plugin
 from methods.registry import plugin_methods
 from problems.problem import load_problem
 
+EXAMPLES = {"learn": "random_search.py", "emulate": "field_net.py", "step": "nearest_cell.py"}
 
-@pytest.fixture
-def plugin_for(tmp_path):
-    def write(track):
-        page = (ROOT / "docs" / "extending.md").read_text(encoding="utf-8")
-        code = re.search(rf"## {track.title()}\n.*?```python\n(.*?)```", page, re.DOTALL)[1]
-        (path := tmp_path / f"{track}_example.py").write_text(code)
-        return path
 
-    return write
+def plugin_for(track):
+    return ROOT / "examples" / "plugins" / EXAMPLES[track]
 
 
 @pytest.mark.parametrize(
@@ -34,7 +27,7 @@ def plugin_for(tmp_path):
     ],
     ids=["learn", "emulate", "step"],
 )
-def test_the_example_works(cli, plugin_for, track, problem, settings, bounds):
+def test_the_example_works(cli, track, problem, settings, bounds):
     path = plugin_for(track)
     assert cli("check", "--plugin", path, "--problem", problem).out.count(" kept") == 4
     (kind,) = plugin_methods(Plugin.read(path))
@@ -42,7 +35,7 @@ def test_the_example_works(cli, plugin_for, track, problem, settings, bounds):
     assert {name: scores[name] for name in bounds if scores[name] > bounds[name]} == {}
 
 
-def test_the_emulators_export_is_its_prediction(plugin_for):
+def test_the_emulators_export_is_its_prediction():
     (kind,) = plugin_methods(Plugin.read(plugin_for("emulate")))
     emulator = kind().build(TRACKS["emulate"].case(CaseRequest(load_problem(DECAY), True)).task)
     export = emulator.exported()

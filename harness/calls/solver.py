@@ -45,7 +45,12 @@ def solver(
     threads: int = 1,
     floor: float = FLOOR,
 ) -> "Solver":
-    """The generated solver. Below `floor` times its size, a species' tolerance is absolute."""
+    """The generated solver. An `rtol` above 0.03 counts as that.
+
+    Below `floor` times its size, a species' tolerance is absolute. A gas's mass fractions have the
+    size 1. Other sizes come from the problem's own solution, so lower `floor` for cells that hold
+    far less.
+    """
     rtol = min(arrays.number("rtol", rtol, TIGHTEST_RTOL, LOOSEST_RTOL), LOOSEST_SAFE_RTOL)
     floor, threads = arrays.number("floor", floor, 1e-100, 1), thread_count(threads)
     if not isinstance(params := params or {}, Mapping):
@@ -88,7 +93,10 @@ class Solver:
     ) -> np.ndarray:
         """Each row of `states`, `dt` later. Rates that depend on time need the start time `t`.
 
-        `dt`, `t` and each parameter are a number, or one per cell.
+        `dt`, `t` and each parameter are a number, or one per cell. Cells with the same `t` and `dt`
+        are solved together, which is far faster. A parameter that is left out has the problem's
+        value, and a number for one that is a formula replaces it. A gas has its `pressure`, or at
+        constant volume its `density`.
         """
         with self._one_call_at_a_time:
             found = self._taking(parameters)._step(states, dt, t, parameters)

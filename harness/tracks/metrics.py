@@ -1,4 +1,4 @@
-"""The scores of a prediction, in float64. docs/scores.md defines each."""
+"""The scores of a prediction, in float64. docs/yardstick.md defines each."""
 
 import numpy as np
 

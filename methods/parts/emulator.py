@@ -36,13 +36,21 @@ class Emulator(Surrogate):
 
     @abstractmethod
     def predict_many(self, times: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """With shape (rows of `values`, times, species). Its columns are `task.box.names`."""
+        """The states at any increasing times, with shape (rows of `values`, times, species).
+
+        The columns of `values` are `task.box.names`. This call is what is timed.
+        """
 
     def predict(self, times: np.ndarray, conditions: Conditions | None = None) -> np.ndarray:
         values = self.task.row_of(conditions or {})
         return np.asarray(self.predict_many(times, values[None])[0], float)
 
     def exported(self) -> Export:
+        """Optional, for `export`: an `Export`.
+
+        That is a module from float64 tensors to a result and a flag per row; for each input, an
+        example and a name for its first axis; the outputs' names; and metadata.
+        """
         raise InputError("only a network can be exported; name a run of one.")
 
 

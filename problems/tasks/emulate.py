@@ -31,20 +31,25 @@ class Examples:
 class EmulateTask(Model):
     """The equations, a range of conditions, and example trajectories from inside it."""
 
+    #: The range of conditions: `names`, `low`, `high` and `is_log`.
     box: Box
     #: The start, and then the scored times, which may be spaced logarithmically.
     times: np.ndarray
     #: Further times, where `times` alone would miss a transient, a front or a kink. The examples
     #: decide them, so a surrogate that uses them stores them.
     times_between: np.ndarray
-    #: Whether events come at other times than those. Otherwise they hold both sides of each jump.
+    #: Whether events come at other times than the examples'. Otherwise those hold both sides of
+    #: each jump.
     misses_jumps: bool = False
     #: On a logarithmic grid, the time from the start to the first scored one.
     tau: float | None
     listed_major: tuple[str, ...]
     #: The solver's relative tolerance for the examples.
     rtol: float
+    #: Its `values` have a row of conditions per trajectory, and its `states` are at `times`, with
+    #: shape (trajectories, times, species).
     train: Examples
+    #: The same, for choosing settings.
     validation: Examples
 
     @property
@@ -85,6 +90,7 @@ class EmulateTask(Model):
 
     @property
     def peak(self) -> np.ndarray:
+        """Each species' largest value in the training."""
         return np.abs(self.extremes).max(axis=(0, 1))
 
     @property

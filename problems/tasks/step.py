@@ -53,13 +53,21 @@ class StepTask(Model):
     #: All that the rates depend on. The others only decide initial values.
     rate_parameters: tuple[str, ...]
     listed_major: tuple[str, ...]
+    #: It has `cells`, and their states `after` the step.
     train: Labelled
+    #: The same, for choosing settings.
     validation: Labelled
-    #: The flow, of any kind, for the method to run. None where there are only the user's cells.
+    #: The flow, of any kind; None if there are only the user's cells. Its `run(react, generator,
+    #: steps)` yields the cells and next states of each step of a new flow, whose chemistry is
+    #: `react(cells)`.
     reactor: Flow | None
 
     @property
     def conserved(self) -> Conserved:
+        """Its `laws` are the rows that a step conserves.
+
+        For a gas, its `gas` has `energy(states)` and `temperature(energy, states)`.
+        """
         return Conserved(self.system)
 
     @property
@@ -81,7 +89,10 @@ class StepTask(Model):
         return found.major(self, self.listed_major)
 
     def solver(self, rtol: float, atol: np.ndarray, first_step: float = 1.0) -> CellSolver:
-        """A good `atol` is rtol times a hundredth of `typical_size`."""
+        """Solves further cells, on the method's clock.
+
+        A good `atol` is rtol times a hundredth of `typical_size`.
+        """
         return CellSolver(self, self.varied, SolverSettings(rtol, atol, first_step=first_step))
 
     def values_at(self, times: np.ndarray, conditions: Conditions | None = None) -> np.ndarray:

@@ -1,7 +1,5 @@
 """The step track's scores, its race, and its commands."""
 
-import re
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -99,9 +97,8 @@ def test_a_solvers_flow_is_given_up_only_once_it_has_lost():
 
 def test_the_example_method_runs_on_the_users_cells(cli, tmp_path):
     """Its stored run then opens without their file."""
-    plugin, problem, cells = (tmp_path / name for name in ("my.py", "my.toml", "cells.csv"))
-    page = (ROOT / "docs" / "step.md").read_text(encoding="utf-8")
-    plugin.write_text(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1])
+    plugin = ROOT / "examples" / "plugins" / "frozen.py"
+    problem, cells = tmp_path / "my.toml", tmp_path / "cells.csv"
     states = np.random.default_rng(0).random((200, 4))
     states[:50, 1:3] = 0  # nothing reacts
     pd.DataFrame(states, columns=["A", "B", "AB", "C"]).to_csv(cells, index=False)
