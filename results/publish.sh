@@ -54,9 +54,11 @@ curves() {
 # One run at a time, as their CPU times are compared.
 optimisers() {
   local options=(--problem rober --problem pollu --jobs 1)
+  local others=(--method pinn --method adaptive-pinn --method preconditioned-pinn)
   run --method stiff-pinn "${options[@]}" --seeds 3
   run --method stiff-pinn --set optimiser=adam "${options[@]}" --seeds 3
-  run --method pinn --method adaptive-pinn --method preconditioned-pinn "${options[@]}" --seeds 3
+  run "${others[@]}" "${options[@]}" --seeds 3
+  run "${others[@]}" --set optimiser=adam "${options[@]}" --seeds 3
   pack
 }
 
