@@ -94,13 +94,10 @@ class Descent:
         gradients = [weight.grad for weight in self.weights if weight.grad is not None]
         norm = torch.nn.utils.get_total_norm(gradients, foreach=True)
         size = norm.item()
-        if not self._is_usable(size):
+        self.skipped_in_a_row = 0 if math.isfinite(size) else self.skipped_in_a_row + 1
+        if self.skipped_in_a_row:
             return
         if size > self.clip:
             torch.nn.utils.clip_grads_with_norm_(self.weights, self.clip, norm, foreach=True)
         self.adam.param_groups[0]["lr"] = rate * self.pace
         self.adam.step()
-
-    def _is_usable(self, gradient_size: float) -> bool:
-        self.skipped_in_a_row = 0 if math.isfinite(gradient_size) else self.skipped_in_a_row + 1
-        return not self.skipped_in_a_row

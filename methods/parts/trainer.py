@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from methods.contract import Monitor
+from methods.parts.descent import Descent
 from methods.parts.soap import SoapDescent
 from methods.parts.solve.pinn.compiled_system import for_training
-from methods.parts.solve.pinn.flat_descent import FlatDescent
 from methods.parts.solve.pinn.nodes import ThroughNodes
 from methods.parts.solve.pinn.preconditioner import Preconditioner
 from methods.parts.solve.pinn.residuals import (
@@ -72,7 +72,7 @@ class Trainer:
             if self.roots
             else FullResiduals(model, times, self._units())
         )
-        descent = SoapDescent if settings.optimiser == "soap" else FlatDescent
+        descent = SoapDescent if settings.optimiser == "soap" else Descent
         self.descent = descent(
             trajectory.parameters(),
             settings.steps,

@@ -13,7 +13,6 @@ from methods.parts.descent import Descent
 from methods.parts.networks import Curve, GeluCurve, layer_widths
 from methods.parts.soap import SoapDescent
 from methods.parts.solve.pinn.compiled_system import for_training
-from methods.parts.solve.pinn.flat_descent import FlatDescent
 from methods.parts.solve.pinn.nodes import ThroughNodes
 from methods.pinn import Pinn
 from methods.preconditioned_pinn import PreconditionedPinn
@@ -49,7 +48,7 @@ def test_adam_brings_its_own_defaults_and_a_given_setting_wins():
 
 
 def test_the_paper_profile_trains_by_adam():
-    assert isinstance(trainer_of(Pinn(**Pinn.profiles["paper"]), CHAIN).descent, FlatDescent)
+    assert type(trainer_of(Pinn(**Pinn.profiles["paper"]), CHAIN).descent) is Descent
 
 
 def test_a_trial_of_adam_and_its_final_run_are_what_their_label_would_run():
@@ -68,7 +67,7 @@ def test_soap_takes_adams_steps_on_vectors_with_any_momentum_and_decay():
 
     # They differ in how long they remember the squares, which eight steps hardly show.
     torch.testing.assert_close(
-        weights_after(SoapDescent), weights_after(FlatDescent), atol=1e-3, rtol=0
+        weights_after(SoapDescent), weights_after(Descent), atol=1e-3, rtol=0
     )
 
 
@@ -275,19 +274,6 @@ def test_compiled_kinetics_are_those_of_the_gas():
     among = np.array([4, 2])
     ours, plain = (system.jacobian_among(among, t, y) for system in (compiled, task.system))
     np.testing.assert_allclose(ours, plain, rtol=1e-9)
-
-
-def test_the_flat_descent_takes_the_steps_of_torchs_adam():
-    def weights_after(kind):
-        torch.manual_seed(0)
-        layer, x = torch.nn.Linear(3, 2).double(), torch.randn(5, 3, dtype=torch.float64)
-        descent = kind(layer.parameters(), 30, 0.1, eps=1e-3, beta1=0.8, weight_decay=0.01)
-        descent.resume(iter(range(30)), lambda step: layer(x).square().sum())
-        return layer.state_dict()
-
-    torch.testing.assert_close(
-        weights_after(FlatDescent), weights_after(Descent), atol=1e-5, rtol=0
-    )
 
 
 @pytest.mark.parametrize(("steepness", "has_nodes"), [(1, True), (15, True), (1000, False)])
