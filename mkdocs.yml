@@ -7,7 +7,9 @@ validation:
   anchors: warn
 not_in_nav: /repository/
 hooks: [scripts/manual_hook.py]
-plugins: [search, offline]
+plugins:
+  - search: { separator: '[\s\-.,=()\[\]]+' }
+  - offline
 theme:
   name: material
   font: false

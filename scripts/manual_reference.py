@@ -47,7 +47,7 @@ def commands(_: str) -> str:
     for name, command in get_group(app).commands.items():
         rows = [_option(name, parameter) for parameter in command.params]
         about = re.sub(r"--[\w-]+", r"`\g<0>`", _required(command.help, name))
-        parts += [f"### {name}", about, _table(["option", "default", "meaning"], rows)]
+        parts += [f"### {name}", about, _table(["option", "meaning"], rows)]
     return "\n\n".join(parts)
 
 
@@ -56,11 +56,14 @@ def _option(command: str, parameter: Any) -> list[str]:
         usage = parameter.metavar or parameter.name.upper()
     else:
         usage = f"{' / '.join(parameter.opts + parameter.secondary_opts)} {parameter.metavar or ''}"
-    default = parameter.show_default
-    if not isinstance(default, str):
-        default = "required" if parameter.required else _value(parameter.default)
     meaning = _required(parameter.help, f"{command} {usage}")
-    return [f"`{usage.strip().replace('|', ' / ')}`", default, meaning]
+    if parameter.required:
+        meaning += " Required."
+    elif isinstance(parameter.show_default, str):
+        meaning += f" Default: {parameter.show_default}."
+    elif parameter.default is not False:  # a flag is off until it is given
+        meaning += _default(parameter.default)
+    return [f"`{usage.strip().replace('|', ' / ')}`", meaning]
 
 
 def methods(track: str) -> str:
@@ -80,7 +83,7 @@ def _settings(kind: type[Method]) -> Iterator[str]:
         further = ", and these" * bool(rows)
         yield f"It has the settings of [`{parent.name}`](#{parent.name}){further}."
     if rows:
-        yield _table(["setting", "default", "meaning"], rows)
+        yield _table(["setting", "meaning"], rows)
     if paper := kind.profiles.get("paper"):
         yield f"`--profile paper` sets `{label(paper)}`."
     if kind.search_space:
@@ -97,17 +100,18 @@ def tables(base: type[Table] = Table) -> dict[str, type[Table]]:
 
 
 def keys(name: str) -> str:
-    return _table(["key", "default", "meaning"], _fields(tables()[name], {}))
+    return _table(["key", "meaning"], _fields(tables()[name], {}))
 
 
 def _fields(model: type[BaseModel], usual: dict[str, str]) -> list[list[str]]:
     comments, rows = usual | _comments(model), []
     for name, field in model.model_fields.items():
         meaning = _required(comments.get(name), f"{model.__name__}.{name}")
-        default = "required" * ("By default" not in meaning) if field.is_required() else ""
         if allowed := ", ".join(dict.fromkeys(_allowed(field))):
-            meaning += f" ({allowed})"
-        rows.append([f"`{name}`", default or _value(field.default), meaning])
+            meaning += f" Allowed: {allowed}."
+        if field.is_required() and "by default" not in meaning.lower():  # a reader may supply one
+            meaning += " Required."
+        rows.append([f"`{name}`", meaning + _default(field.default)])
     return rows
 
 
@@ -120,11 +124,11 @@ def _comments(model: type) -> dict[str, str]:
 
 
 def _allowed(part: Any) -> Iterator[str]:
-    """The choices and the bounds anywhere in a field's type, but for a plain sign."""
+    """The choices and the bounds anywhere in a field's type."""
     if get_origin(part) is Literal:
         yield " or ".join(f"`{choice}`" for choice in get_args(part))
     for name, words in BOUNDS.items():
-        if bound := getattr(part, name, None):
+        if isinstance(bound := getattr(part, name, None), int | float):
             yield f"{words} {bound:,}"
     for inner in (
         [part.annotation, *part.metadata] if isinstance(part, FieldInfo) else get_args(part)
@@ -162,10 +166,11 @@ def catalog(_: str) -> str:
     return _table(["problem", "tracks", "what it is"], rows)
 
 
-def _value(value: Any) -> str:
-    if isinstance(value, bool):
-        return f"`{str(value).lower()}`"
-    return f"`{value}`" if isinstance(value, int | float | str | Path) and value != "" else ""
+def _default(value: Any) -> str:
+    if not isinstance(value, int | float | str | Path) or value == "":
+        return ""
+    text = f"{value:g}" if isinstance(value, float) else str(value)
+    return f" Default: `{text.lower() if isinstance(value, bool) else text}`."
 
 
 def _required(description: str | None, name: str) -> str:

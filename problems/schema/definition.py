@@ -83,7 +83,8 @@ class Definition(Table):
     description: str = ""
     #: The start of the span.
     t_start: Number = 0.0
-    #: The end of the span. With a `[step]` table and no end, it is on that track alone.
+    #: The end of the span. It is required unless there is a `[step]` table; by default such a file
+    #: is then on that track alone.
     t_end: Number
     #: Score on a logarithmic grid from this time. Without it, the grid is linear.
     t_first: Number | None = None
@@ -112,9 +113,9 @@ class Definition(Table):
     columns: Names = []
     #: A gas mechanism, which brings the species and the reactions.
     cantera: Gas | None = None
-    #: The reactions, unless a mechanism brings them.
+    #: The reactions. By default those of the mechanism that the file names.
     reactions: list[ReactionEntry] = Field(max_length=MAX_REACTIONS)
-    #: Initial values, in output order, unless a mechanism brings them.
+    #: Initial values, in output order. By default those of that mechanism.
     species: dict[Name, Number] = Field(max_length=MAX_SPECIES)
     #: Numbers; expressions of `t`, species and other parameters; or tables over time.
     parameters: dict[Name, Parameter] = Field({}, max_length=MAX_PARAMETERS)

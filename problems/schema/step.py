@@ -43,7 +43,7 @@ class Inflow(Stream, _Shared):
 
 
 class Stirred(Table):
-    #: An even number.
+    #: The particles of a reactor: an even number.
     particles: Annotated[int, Field(ge=2, le=MAX_PARTICLES)] = 100
     #: Pairs are replaced by inflow at the rate 1 / `residence`.
     residence: Positive
@@ -63,7 +63,7 @@ class Stirred(Table):
 
 
 class FlameTable(Table):
-    #: More give a finer grid.
+    #: The cells of a flame. More give a finer grid.
     cells: Annotated[int, Field(ge=60, le=2000)] = 160
     #: The rate, per second, at which the gas cools toward the coldest stream.
     heat_loss: Annotated[Number, Field(ge=0)] = 0.0
