@@ -38,6 +38,7 @@ nav:
       - outside.md
       - tuning.md
       - campaigns.md
+      - Submitting results: repository/CONTRIBUTING.md.md
   - Reference:
       - commands.md
       - python.md

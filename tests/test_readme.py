@@ -41,8 +41,8 @@ def contests(raced):
 
 
 @pytest.fixture(scope="module")
-def rows(contests):
-    return rows_of(contests)
+def rows(contests, raced):
+    return rows_of(raced) | rows_of(contests)
 
 
 def written(error):
@@ -86,11 +86,10 @@ def test_the_text_has_no_other_numbers_than_these(rows, raced):
         return rows_of(raced)[method][problem][0].median("speedup")
 
     slowdowns = [1 / speedup("elm-pinn", problem) for problem in rows["elm-pinn"]]
-    emulators = ("aligned-net", "deeponet", "flow-map", "interpolation", "mlp")
+    emulators = ("aligned-net", "deeponet", "flow-map", "interpolation", "latent-ode", "mlp")
     small = max(speedup(method, problem) for method in emulators for problem in ("rober", "pollu"))
-    in_flames = [
-        1 / speedup(m, f"{gas}-flame") for m in ("isat", "step-net") for gas in ("h2", "ch4")
-    ]
+    in_flames = sorted(speedup("step-net", f"{gas}-flame") for gas in ("h2", "ch4"))
+    ozone = rows["step-net"]["cb5-parcels"][0].median("o3_error")
     polynomials = rows_of(contests_in("published/bases"))["collocation"]
     assert round(small) == 2 and "about twice" in PROSE
     claims = [
@@ -101,9 +100,11 @@ def test_the_text_has_no_other_numbers_than_these(rows, raced):
         f"{error('hybrid-node', 'inhibited-enzyme')}, where the best constant has "
         f"{error('least-squares', 'inhibited-enzyme')}",
         f"`aligned-net` is {rounded(speedup('aligned-net', 'ch4-ignition'))} times as fast",
-        f"`step-net` is {rounded(speedup('step-net', 'ch4-stirred'))} times and the table `isat` "
-        f"{rounded(speedup('isat', 'ch4-stirred'))} times as fast",
-        f"{rounded(min(in_flames))} to {rounded(max(in_flames))} times as long",
+        f"`isat` is {rounded(speedup('isat', 'ch4-stirred'))} times and the network `step-net` "
+        f"{rounded(speedup('step-net', 'ch4-stirred'))} times as fast",
+        f"`skeletal`, has {rounded(speedup('skeletal', 'ch4-stirred'))}",
+        f"only {' to '.join(map(rounded, in_flames))} times as fast",
+        f"ozone to {ozone:.2%}",
     ]
     text = " ".join(re.sub(r"\]\(.*?\)", "]", PROSE).split())
     for claim in claims:

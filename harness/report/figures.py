@@ -62,7 +62,7 @@ def write_figures(
         before = _read(index)
         earlier = [Path(name).name for name in before.get("files", [])]
         # A pack lacks the predictions, so what was drawn from them must stay.
-        is_same = before.get("runs") in _earlier_digests(batch)
+        is_same = before.get("runs") in set(_earlier_digests(batch))
         kept = [n for n in earlier if is_same and n not in attempted and (folder / n).exists()]
         for name in set(earlier) - {*images, *kept}:
             remove_file(folder / name, FIGURE)

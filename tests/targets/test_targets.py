@@ -52,6 +52,9 @@ TARGETS = [
 @pytest.fixture(scope="module")
 def records():
     runs = current_runs(run for folder in FOLDERS for run in load_runs(folder)[0])
+    if not OWN:  # a method may be in the study of speed alone
+        known = {run.record.method for run in runs}
+        runs += [r for r in load_runs(PUBLISHED / "speed")[0] if r.record.method not in known]
     return [run.record for run in runs if run.record.profile == "standard"]
 
 
