@@ -25,6 +25,8 @@ EFFORTS = (
     *(Effort(0, rtol, 1e-2) for rtol in (1e-3, 1e-4)),
 )
 SOLVER_SHARE = 0.4
+#: Under a budget, that choice may take this share of the time.
+SOLVER_TIME = 0.4
 #: Shares of its error that may be reached in each pass, so that harmless species go first.
 PASSES = (0.5, 1.0)
 #: A pass ends when so many species in a row have had to stay.
@@ -84,10 +86,12 @@ class Skeletal(Method):
             off = {name: 0.0 for name, needed in reactions.items() if needed & {*dropped}}
             model = replace(task, system=system.with_parameters(off))
             error = validation.error(effort.solver(model, task.varied, task.typical_size))
-            monitor.log(error)
+            if dropped:
+                monitor.log(error)
             return error
 
-        efforts = (e for e in EFFORTS[:-1] if error_of(e, []) <= SOLVER_SHARE * self.error)
+        tried = (EFFORTS[turn] for turn in monitor.steps(len(EFFORTS) - 1, None, SOLVER_TIME))
+        efforts = (e for e in tried if error_of(e, []) <= SOLVER_SHARE * self.error)
         effort = next(efforts, EFFORTS[-1])
         order = self._candidates(replace(task, system=system), reactions, random)
         dropped, trials = list[str](), monitor.steps(self.trials, None)

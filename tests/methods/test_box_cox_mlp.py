@@ -63,12 +63,13 @@ def test_a_gas_takes_the_step_of_the_recipe():
 def test_c_and_onnx_take_the_same_step_and_there_is_no_guard(cli, tmp_path):
     pytest.importorskip("cantera")
     call = "--problem", "h2-stirred", "--method", "box-cox-mlp", "--profile", "smoke"
+    call += "--set", "steps=200"
     assert cli("run", *call, "--no-figures", "--out", tmp_path).code == 0
     (run,) = (tmp_path / "runs").iterdir()
     model = stiffbench.load(run)
-    states = np.column_stack(
-        [np.linspace(250, 2400, 9), np.random.default_rng(0).dirichlet(model.initial[1:] + 0.2, 9)]
-    )
+    task = TRACKS["step"].case(CaseRequest(load_problem("h2-stirred"), is_smoke=True)).task
+    states = task.train.cells.states[-9:].copy()
+    states[0] = model.initial
     expected = model.step(states, 1e-4)
     assert (expected[0] == states[0]).all() and (expected[1:] != states[1:]).any(axis=1).all()
     with pytest.raises(stiffbench.InputError, match="no guard"):

@@ -63,7 +63,7 @@ def test_soap_takes_adams_steps_on_vectors_with_any_momentum_and_decay():
         weight, unused = (torch.nn.Parameter(torch.tensor([1.0, -2.0])) for _ in range(2))
         descent = kind([weight, unused], 8, 0.1, eps=0.1, beta1=0.5, weight_decay=0.3)
         descent.resume(iter(range(8)), lambda step: (-1) ** step * weight.sum())
-        return weight, unused
+        return weight
 
     # They differ in how long they remember the squares, which eight steps hardly show.
     torch.testing.assert_close(

@@ -6,7 +6,7 @@ import pytest
 from samples import AWKWARD, CHAIN, DATA, chain_solution, one_reaction
 
 from problems.data.hints import solve_task
-from problems.problem import load_problem
+from problems.problem import _say_signed, load_problem
 from problems.solvers import reference
 
 PUBLISHED = tomllib.loads((DATA / "published_solutions.toml").read_text())
@@ -95,6 +95,7 @@ def test_a_species_below_zero_in_a_corner_of_the_range_is_signed(problem_from):
 
 
 def test_a_signed_species_is_named_once_and_before_a_worker_gets_the_problem(caplog):
+    _say_signed.cache_clear()  # another test may have loaded it in this process
     sent = [pickle.dumps(load_problem(AWKWARD / "below-zero.toml")) for _ in range(2)]
     assert caplog.text.count("take A below zero") == 1
     assert vars(pickle.loads(sent[0]))["model"].signed == ("A",)

@@ -56,12 +56,13 @@ class BoxCoxFormulas(CellFormulas):
 
     def settled(self, xp: Any, old: Any, new: Any) -> tuple[Any, Any]:
         """A gas keeps its mass and its energy, but not its elements."""
+        lowest = np.where(self.task.is_signed, -np.inf, 0.0)
         if self.task.conserved.gas:
             moving = xp.row(~self.is_linear & (self.scales.usual_move > 0))
             factor = xp.row_sums(old * moving) / xp.row_sums(new * moving)
             new = new * (1 + (factor - 1) * moving)
             new = xp.hstack([self._temperature(xp, old, new), new[:, 1:]])
-        return new, xp.all_in_row(xp.abs(new) < np.inf)
+        return new, xp.all_in_row(xp.hstack([xp.abs(new) < np.inf, new >= xp.row(lowest)]))
 
     def _root(self, xp: Any, share: Any) -> Any:
         return xp.exp(0.1 * xp.log(share))

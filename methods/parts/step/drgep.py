@@ -42,7 +42,7 @@ def importances(
         graph.eliminate_zeros()
         graph.data = np.maximum(-np.log(graph.data), SHORTEST)
         paths = np.exp(-dijkstra(graph, indices=np.flatnonzero(targets)))
-        found = np.fmax(found, (activity[:, None] * paths).max(axis=0))
+        found = np.fmax(found, (activity[:, None] * paths).max(axis=0, initial=0))
     return found
 
 

@@ -1,5 +1,4 @@
 import shutil
-from functools import partial
 from unittest import mock
 
 import pytest
@@ -64,7 +63,7 @@ def test_a_new_format_keeps_the_figures_that_a_pack_cannot_draw_again(cli, tmp_p
     folder, pack = tmp_path / "old", tmp_path / "pack"
     run = next(DATA.glob("format-2/runs/decay_rodas_*"))
     shutil.copytree(run, folder / "runs" / run.name)
-    with mock.patch.object(figures, "_digest", partial(figures._digest, version=2)):
+    with mock.patch.object(figures, "FORMAT_VERSION", 2):
         assert cli("leaderboard", folder).code == cli("pack", folder, "--out", pack).code == 0
     species = pack / "figures" / "decay_solve_species.png"
     before = species.read_bytes()
