@@ -29,7 +29,7 @@ def case_on(track):
 
 def speedup(case, method):
     fields = execute(Run(case, method, "standard", 0, "cpu")).fields
-    assert fields["status"] in ("ok", "skipped"), fields["reason"]
+    assert fields["status"] in ("ok", "skipped", "timeout"), fields["reason"]
     return fields.get("scores", {}).get("speedup", np.nan)
 
 

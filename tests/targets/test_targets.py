@@ -40,6 +40,8 @@ TARGETS = [
     ("rober", "deeponet", "", "nrmse_major", 2e-4),
     ("pollu", "deeponet", "", "nrmse_major", 1e-3),
     ("h2-ignition", "deeponet", "", "nrmse_major", 1e-2),
+    ("ch4-stirred", "skeletal", "", "temperature_rmse", 6),
+    ("h2-flame", "box-cox-mlp", "", "flame_speed_error", 2e-2),
     *((name, "latent-ode", "", "nrmse_major", 1e-2) for name in ("rober", "pollu")),
     *(
         (name, method, "", "conservation_error", 1e-6)
