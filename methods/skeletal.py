@@ -52,7 +52,7 @@ class Skeletal(Method):
 
     #: The `nrmse_flow` that it may have in validation.
     error: Annotated[float, Field(ge=1e-5, lt=1)] = 1e-2
-    #: Species that stay whatever the error, as in `NO;N2O`.
+    #: Species that stay, and are held to `error` as the major ones are, as in `NO;N2O`.
     keep: str = ""
     #: The most reduced mechanisms that it tries.
     trials: PositiveInt = 150
@@ -78,6 +78,8 @@ class Skeletal(Method):
 
     def fit(self, task: StepTask, monitor: Monitor) -> Skeleton:
         random = np.random.default_rng(monitor.seed)
+        major = np.array(task.species)[task.major_in(task.train)].tolist()
+        task = replace(task, listed_major=(*major, *self._named))
         validation = Validation(task, random, self.validation_cells, monitor)
         system, reactions = task.system.with_multipliers()
 
@@ -111,7 +113,7 @@ class Skeletal(Method):
     ) -> list[str]:
         """The species that may go, the least important first."""
         cells = picked(task, task.train, self.surveyed, random).cells.lifted(task)
-        targets = task.major_in(task.train) | np.isin(task.species, self._named)
+        targets = np.isin(task.species, task.listed_major)
         weights = importances(
             task.system, reactions, cells.states, task.parameters_of(cells), targets
         )

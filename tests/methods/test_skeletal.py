@@ -55,7 +55,7 @@ def test_it_drops_as_much_as_its_error_allows(problem_from):
     problem = problem_from(SIDE_BRANCH)
     assert fitted(problem).kept_species() == ["T", "A", "B", "C"]
     assert fitted(problem, error=2e-5).kept_species() == ["T", "A", "B", "C", "X"]
-    assert fitted(problem, keep="Y; Z").kept_species() == ["T", "A", "B", "C", "Y", "Z"]
+    assert fitted(problem, keep="Y; Z").kept_species() == [*"TABCXYZ"], "Y is made from X"
 
 
 def test_a_run_gives_its_mechanism_as_a_file_and_as_c(cli, tmp_path):
