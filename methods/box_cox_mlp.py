@@ -13,7 +13,7 @@ from methods.parts.guard import linear_columns
 from methods.parts.networks import Hidden
 from methods.parts.soap import SoapDescent
 from methods.parts.step.box_cox import BoxCoxFormulas
-from methods.parts.step.cell_examples import Teacher, drawn, given
+from methods.parts.step.cell_examples import Teacher, drawn, given, labelled
 from methods.parts.step.cell_network import CellNetwork
 from problems.flows.cells import Cells
 from problems.tasks import Labelled, StepTask
@@ -105,10 +105,10 @@ class BoxCoxMlp(Method):
         if task.conserved.gas and (is_warm := usual.cells.states[:, 0] > self.frozen_below).any():
             usual = Labelled(usual.cells[is_warm], usual.after[is_warm])
         cells = self._perturbed(task, drawn(task, usual, self.labels, random), random)
-        parts = [cells[turn::count] for turn in monitor.steps(count, None, LABELLING_TIME)]
-        cells, after = Cells.joined(parts), np.concatenate([solve(part) for part in parts])
-        rows = np.isfinite(after).all(axis=1)
-        return Labelled(cells[rows], after[rows])
+        turns = monitor.steps(count, None, LABELLING_TIME)
+        parts = [labelled(solve, cells[turn::count]) for turn in turns]
+        after = np.concatenate([part.after for part in parts])
+        return Labelled(Cells.joined(part.cells for part in parts), after)
 
     def _perturbed(self, task: StepTask, cells: Cells, random: np.random.Generator) -> Cells:
         states, is_linear = cells.lifted(task).states, linear_columns(task)

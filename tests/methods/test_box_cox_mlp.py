@@ -6,6 +6,7 @@ from samples import STIRRED, exported, quiet_monitor, run_here
 from scipy.special import boxcox, inv_boxcox
 
 import stiffbench
+from harness.commands.contract_check import CountingMonitor
 from harness.tracks.registry import TRACKS
 from harness.tracks.track import CaseRequest
 from methods.box_cox_mlp import BoxCoxMlp
@@ -13,6 +14,7 @@ from methods.parts.networks import perceptron
 from methods.parts.step.compiled_layers import TABLES, through_layers
 from problems.compiler.kernel import compiled as in_machine_code
 from problems.compiler.program import Program, Stage
+from problems.flows.solver import CellSolver
 from problems.problem import load_problem
 
 
@@ -32,6 +34,19 @@ def test_it_learns_a_flow():
     method = BoxCoxMlp(hidden="48x3", steps=1200, batch=256, labels=15_000)
     scores = run_here(STIRRED, method).fields["scores"]
     assert scores["nrmse_flow"] < 0.05 and scores["fallback_share"] == 0
+
+
+def test_it_labels_cells_inside_the_steps_that_a_budget_can_end(monkeypatch):
+    task = TRACKS["step"].case(CaseRequest(load_problem(STIRRED), is_smoke=True)).task
+    monitor, solve, was_in_a_step = CountingMonitor(), CellSolver.__call__, []
+
+    def watched(solver, cells):
+        was_in_a_step.append(monitor.is_in_a_step)
+        return solve(solver, cells)
+
+    monkeypatch.setattr(CellSolver, "__call__", watched)
+    BoxCoxMlp(**BoxCoxMlp.profiles["smoke"]).fit(task, monitor)
+    assert was_in_a_step and all(was_in_a_step)
 
 
 def test_a_gas_takes_the_step_of_the_recipe():

@@ -12,7 +12,7 @@ from torch import Tensor
 from methods.parts.flow.own_flows import extent_for
 from methods.parts.guard import jittered, mixed, strange
 from methods.parts.step.cell_network import CellNetwork
-from problems.flows.cells import Cells
+from problems.flows.cells import Cells, React
 from problems.flows.flow import BlowUpError
 from problems.tasks import Labelled, StepTask
 
@@ -73,6 +73,13 @@ def drawn(task: StepTask, examples: Labelled, count: int, random: np.random.Gene
     return replace(cells, dt=low * (high / low) ** random.random(count))
 
 
+def labelled(solve: React, cells: Cells) -> Labelled:
+    """Without those that the solver fails on."""
+    after = solve(cells)
+    rows = np.isfinite(after).all(axis=1)
+    return Labelled(cells[rows], after[rows])
+
+
 def given(task: StepTask) -> Labelled:
     return picked(task, task.train, MOST_NUMBERS // len(task.species), np.random.default_rng(0))
 
@@ -87,19 +94,13 @@ class Teacher:
         return Lessons(self.inputs(examples.cells), outputs.float(), weights.float())
 
     def solved(self, cells: Cells) -> Lessons:
-        return self.lessons(self.labelled(cells))
-
-    def labelled(self, cells: Cells) -> Labelled:
-        """Without those that the solver fails on."""
-        after = self.solve(cells)
-        rows = np.isfinite(after).all(axis=1)
-        return Labelled(cells[rows], after[rows])
+        return self.lessons(labelled(self.solve, cells))
 
     def usual_and_near(self, count: int) -> Labelled:
         """About so many of each."""
         usual = picked(self.task, self.task.train, count, self.random)
         cells = self.near(usual, len(usual.after))
-        return self.labelled(Cells.joined([usual.cells, cells]))
+        return labelled(self.solve, Cells.joined([usual.cells, cells]))
 
     def near(self, examples: Labelled, count: int) -> Cells:
         """Where the network's own errors, or another flow's mixing, may lead."""
