@@ -7,11 +7,10 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 
 from methods.contract import Between, Method, Monitor, Profiles, SearchSpace
-from methods.parts.descent import Descent
 from methods.parts.flow.cell_stepper import generate_solvers
 from methods.parts.guard import linear_columns
 from methods.parts.networks import Hidden
-from methods.parts.soap import SoapDescent
+from methods.parts.soap import DESCENTS
 from methods.parts.step.box_cox import BoxCoxFormulas
 from methods.parts.step.cell_examples import Teacher, drawn, given, labelled
 from methods.parts.step.cell_network import CellNetwork
@@ -81,8 +80,7 @@ class BoxCoxMlp(Method):
         examples, steps = self._examples(task, parts, random, monitor), self.steps - parts
         model = self._network(task, examples)
         known = Teacher(model, random).lessons(examples)
-        kind = SoapDescent if self.optimiser == "soap" else Descent
-        descent = kind(model.network.parameters(), steps, self.learning_rate)
+        descent = DESCENTS[self.optimiser](model.network.parameters(), steps, self.learning_rate)
 
         def loss_at(step: int) -> Tensor:
             batch = known.rows(random.integers(len(known.inputs), size=self.batch))

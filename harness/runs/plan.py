@@ -79,8 +79,7 @@ class Entry:
         return f"{replace(self, seed=0).key} {sorted(self.chosen)}"
 
     def with_tuned(self, tuned: Tuned) -> "Entry":
-        given = self.method.model_dump(exclude_unset=True)
-        method = type(self.method)(**given | dict(tuned.settings))
+        method = with_settings(self.method, tuned.settings)
         return replace(self, method=method, chosen=(*self.chosen, *tuned.settings), tuned=tuned)
 
     def run_on(self, case: Case, is_trial: bool = False) -> Run:
@@ -104,6 +103,11 @@ class Plan:
     profile: str
     #: What cannot run here, as a problem lacks its library.
     skipped: list[tuple[Unavailable, type[Method], int]]
+
+
+def with_settings(method: Method, settings: Mapping[str, Any]) -> Method:
+    """As `--set` would make it: a setting may bring defaults for others."""
+    return type(method)(**method.model_dump(exclude_unset=True) | dict(settings))
 
 
 def make_plan(request: Request, tuned: Mapping[str, Tuned] | None = None) -> Plan:

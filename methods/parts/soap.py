@@ -102,6 +102,10 @@ class SoapDescent(Descent):
         self.adam = Soap(self.weights, beta1, given["eps"], given["weight_decay"])
 
 
+#: By the value of a method's `optimiser`.
+DESCENTS: dict[str, type[Descent]] = {"soap": SoapDescent, "adam": Descent}
+
+
 def _principal_axes(spread: Tensor) -> Tensor:
     # In single precision, LAPACK may fail on the many equal eigenvalues of unused units.
     return torch.linalg.eigh(spread.double())[1].to(spread)

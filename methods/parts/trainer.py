@@ -9,8 +9,7 @@ import torch
 from torch import Tensor
 
 from methods.contract import Monitor
-from methods.parts.descent import Descent
-from methods.parts.soap import SoapDescent
+from methods.parts.soap import DESCENTS
 from methods.parts.solve.pinn.compiled_system import for_training
 from methods.parts.solve.pinn.nodes import ThroughNodes
 from methods.parts.solve.pinn.preconditioner import Preconditioner
@@ -72,8 +71,7 @@ class Trainer:
             if self.roots
             else FullResiduals(model, times, self._units())
         )
-        descent = SoapDescent if settings.optimiser == "soap" else Descent
-        self.descent = descent(
+        self.descent = DESCENTS[settings.optimiser](
             trajectory.parameters(),
             settings.steps,
             settings.learning_rate,

@@ -62,23 +62,23 @@ def test_the_solvers_of_format_1_are_baselines(cli):
     assert set(rows.method[rows["rank"].isna()]) == {"cvode", "dopri5", "scipy-lsoda"}
 
 
-def test_an_adaptive_pinn_from_before_its_rule_was_a_setting_repeats(cli, tmp_path):
-    call = ("run", "--problem", CHAIN, "--method", "adaptive-pinn", "--profile", "smoke")
-    cli(*call, "--set", "rule=equal-norms", "--no-figures", "--out", tmp_path)
-    (path,) = tmp_path.glob("runs/*/record.json")
+def store_without(cli, folder, method, setting, value):
+    """A run with that value, as a release that had no such setting stored it."""
+    call = ("run", "--problem", CHAIN, "--method", method, "--profile", "smoke")
+    cli(*call, "--set", f"{setting}={value}", "--no-figures", "--out", folder)
+    (path,) = folder.glob("runs/*/record.json")
     record = json.loads(path.read_text())
-    del record["settings"]["rule"]
+    del record["settings"][setting]
     path.write_text(json.dumps(record | {"chosen": []}))
+
+
+def test_an_adaptive_pinn_from_before_its_rule_was_a_setting_repeats(cli, tmp_path):
+    store_without(cli, tmp_path, "adaptive-pinn", "rule", "equal-norms")
     assert "reproduces exactly" in cli("verify", tmp_path).out
 
 
 def test_a_pinn_from_before_its_optimiser_was_a_setting_counts_as_adams(cli, tmp_path):
-    call = ("run", "--problem", CHAIN, "--method", "pinn", "--profile", "smoke")
-    cli(*call, "--set", "optimiser=adam", "--no-figures", "--out", tmp_path)
-    (path,) = tmp_path.glob("runs/*/record.json")
-    record = json.loads(path.read_text())
-    del record["settings"]["optimiser"]
-    path.write_text(json.dumps(record | {"chosen": []}))
+    store_without(cli, tmp_path, "pinn", "optimiser", "adam")
     assert "reproduces exactly" in cli("verify", tmp_path).out
     rows = cli("leaderboard", tmp_path, "--no-figures", "--format", "csv").csv()
     assert list(rows.settings) == ["profile=smoke optimiser=adam"]

@@ -59,16 +59,16 @@ def test_a_trial_of_adam_and_its_final_run_are_what_their_label_would_run():
 
 
 def test_soap_takes_adams_steps_on_vectors_with_any_momentum_and_decay():
-    def weights_after(kind):
+    def weights_after(kind, idle_loss):
         weight, unused = (torch.nn.Parameter(torch.tensor([1.0, -2.0])) for _ in range(2))
         descent = kind([weight, unused], 8, 0.1, eps=0.1, beta1=0.5, weight_decay=0.3)
-        descent.resume(iter(range(8)), lambda step: (-1) ** step * weight.sum())
-        return weight
+        descent.resume(iter(range(8)), lambda step: (-1) ** step * weight.sum() + idle_loss(unused))
+        return weight, unused
 
     # They differ in how long they remember the squares, which eight steps hardly show.
-    torch.testing.assert_close(
-        weights_after(SoapDescent), weights_after(Descent), atol=1e-3, rtol=0
-    )
+    soap = weights_after(SoapDescent, lambda unused: 0)
+    adam = weights_after(Descent, lambda unused: 0 * unused.sum())  # it skips one with no gradient
+    torch.testing.assert_close(soap, adam, atol=1e-3, rtol=0)
 
 
 @pytest.mark.parametrize("problem", ["rober", INTERMEDIATE])

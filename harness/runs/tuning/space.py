@@ -14,6 +14,7 @@ from optuna.distributions import (
 )
 from pydantic import ValidationError
 
+from harness.runs.plan import with_settings
 from harness.store.record import label
 from methods.contract import Between, Method
 from problems.errors import InputError, located, require_known
@@ -47,8 +48,7 @@ class Space:
         return {name: values[name] for name in self.ranges}
 
     def method_with(self, settings: Settings) -> Method:
-        """As `--set` would make it: a setting may bring defaults for others."""
-        return type(self.defaults)(**self.defaults.model_dump(exclude_unset=True) | settings)
+        return with_settings(self.defaults, settings)
 
     def proposals(self, scored: Sequence[tuple[Settings, float]], count: int) -> list[Settings]:
         """They follow from the settings and errors in `scored` alone. The defaults come first."""

@@ -30,7 +30,8 @@ class BoxCoxFormulas(CellFormulas):
         xp, cells = library("torch"), examples.cells
         y, values, dt = map(torch.tensor, (cells.states, cells.values, cells.dt[:, None]))
         inputs = self._unscaled(xp, y, values, dt)[0].numpy()
-        moves, spread = self._moves(examples).square().mean(dim=0).sqrt().numpy(), inputs.std(0)
+        *_, moved = self._stretched_steps(examples)
+        moves, spread = moved.square().mean(dim=0).sqrt().numpy(), inputs.std(0)
         scales = self.scales._replace(
             usual_move=moves * (moves > 1e-12),
             centre=inputs.mean(axis=0),
@@ -48,7 +49,8 @@ class BoxCoxFormulas(CellFormulas):
 
     def lesson(self, check: RateCheck, examples: Labelled) -> tuple[Tensor, Tensor]:
         usual = torch.tensor(self.scales.usual_move)
-        outputs = self._moves(examples) / usual.where(usual > 0, 1)
+        *_, moved = self._stretched_steps(examples)
+        outputs = moved / usual.where(usual > 0, 1)
         return outputs, (usual > 0).expand_as(outputs)
 
     def network(self, hidden: str) -> nn.Module:

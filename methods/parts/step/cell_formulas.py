@@ -76,9 +76,9 @@ class CellFormulas:
         sized = cls(task, Scales(task.typical_size, size, ends[0] > 0, *[np.empty(0)] * 4))
 
         y, dt = torch.tensor(cells.states), torch.tensor(cells.dt[:, None])
-        before, after = sized.stretched(xp, y), sized.stretched(xp, torch.tensor(examples.after))
+        before, after, moves = sized._stretched_steps(examples)
         # Between the mean and the largest, as most cells barely move.
-        moves = sized._moves(examples).pow(4).mean(dim=0).numpy() ** 0.25
+        usual = moves.pow(4).mean(dim=0).numpy() ** 0.25
         settings = sized._stretched_settings(xp, torch.tensor(ends)).numpy()
         limits = [
             _widened(torch.cat([before, after]).numpy(), SLACK, LEAST_SLACK),
@@ -86,7 +86,7 @@ class CellFormulas:
         ]
         inputs = xp.hstack(sized._unscaled(xp, y, torch.tensor(cells.values), dt)).numpy()
         scales = sized.scales._replace(
-            usual_move=moves * (moves > 1e-12),
+            usual_move=usual * (usual > 1e-12),
             limits=np.hstack(limits),
             centre=inputs.mean(axis=0),
             spread=inputs.std(axis=0).clip(min=LEAST_SPREAD),
@@ -141,12 +141,9 @@ class CellFormulas:
 
     def lesson(self, check: RateCheck, examples: Labelled) -> tuple[Tensor, Tensor]:
         """The right outputs, and what turns an error in them into one that compares."""
-        xp = library("torch")
-        after, moves = (
-            self.stretched(xp, torch.tensor(examples.after)),
-            xp.row(self.scales.usual_move),
-        )
-        outputs = self._moves(examples) / moves.where(moves > 0, 1)
+        xp, (_, after, moved) = library("torch"), self._stretched_steps(examples)
+        moves = xp.row(self.scales.usual_move)
+        outputs = moved / moves.where(moves > 0, 1)
         slopes = xp.blend(self.is_linear, torch.ones_like(after), 4 * after**3)
         counted = moves.clamp(min=LEAST_MOVE) * (moves > 0)
         return outputs, check.weights * xp.row(self.scales.size) * counted * (slopes + TRACE_WEIGHT)
@@ -181,11 +178,12 @@ class CellFormulas:
             new = xp.hstack([temperature, new[:, 1:]])
         return new, xp.all_in_row(xp.hstack(verdicts))
 
-    def _moves(self, examples: Labelled) -> Tensor:
-        """Of the stretched states, as if each step were the longest."""
+    def _stretched_steps(self, examples: Labelled) -> tuple[Tensor, Tensor, Tensor]:
+        """The states before and after, and their moves as if each step were the longest."""
         cells, xp = examples.cells, library("torch")
         y, new, dt = map(torch.tensor, (cells.states, examples.after, cells.dt[:, None]))
-        return (self.stretched(xp, new) - self.stretched(xp, y)) / self.reach(xp, dt)
+        before, after = self.stretched(xp, y), self.stretched(xp, new)
+        return before, after, (after - before) / self.reach(xp, dt)
 
     def _root(self, xp: Any, share: Any) -> Any:
         return xp.sqrt(xp.sqrt(share))
