@@ -33,6 +33,7 @@ main() {
 speed() {
   run --method elm-pinn
   run --track emulate
+  run --method latent-ode --seeds 3
   run --track step
   run --problem h2-flame --problem ch4-flame --method step-net --method isat --seeds 3
   run --problem cb5-parcels --method step-net --seeds 3
@@ -47,6 +48,7 @@ speed() {
 curves() {
   run --problem ch4-stirred --method step-net --method isat --method skeletal \
     --set isat.error=5e-4,2e-3,1e-2,4e-2 --set skeletal.error=3e-3,1e-2,4e-2
+  run --problem ch4-flame --method skeletal --set error=1e-3,3e-3
   keep_figures curve
   pack
 }
