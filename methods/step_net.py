@@ -119,8 +119,12 @@ class StepNet(Method):
             if turn in WITH_OWN_FLOW and (flow := teacher.own_flow(CHOICE * per_flow)):
                 known = known.joined(teacher.solved(picked(task, flow, per_flow, random).cells))
             errors = known.errors(teacher.outputs(known.inputs)).double().numpy()
-            shape = (-(-descent.count // ROUNDS), self.batch)
-            for rows in random.choice(len(errors), shape, p=chances(errors)):
+            count = -(-descent.count // ROUNDS)
+            if (
+                turn + 1 == ROUNDS
+            ):  # a budget may have cut the others short, and then last after all
+                count = max(count, descent.count - descent.taken + 1)
+            for rows in random.choice(len(errors), (count, self.batch), p=chances(errors)):
                 yield known.rows(rows)
                 if turn + 1 < ROUNDS and descent.progress * ROUNDS > turn + 1:
                     break
