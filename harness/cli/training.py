@@ -44,7 +44,9 @@ def _shared(
     problems: Problems = None,
     methods: Methods = None,
     plugins: Plugins = None,
-    track: Annotated[str | None, Option(metavar="T", help="Only this track.")] = None,
+    track: Annotated[
+        list[str] | None, Option(metavar="T", help="Only this track; may be repeated.")
+    ] = None,
     first_seed: Annotated[
         int, Option(min=0, max=10**9, metavar="S", help="Seeds count up from this one.")
     ] = 0,

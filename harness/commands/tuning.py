@@ -129,9 +129,7 @@ def _tunable_methods(request: Request) -> Sequence[str]:
                 "(see docs/tuning.md), or add its row with `run`."
             )
     kinds = all_methods(request.plugins).items()
-    tracks = (
-        [request.track.lower()] if request.track and request.track.lower() in TRACKS else TRACKS
-    )
+    tracks = TRACKS.keys() & request.tracks or TRACKS  # the plan refuses an unknown one
     return request.methods or [n for n, kind in kinds if kind.search_space and kind.track in tracks]
 
 

@@ -196,15 +196,11 @@ def resolve_device(name: str, is_remote: bool = False) -> str:
 def _method_kinds(request: Request) -> list[type[Method]]:
     named = dict.fromkeys(find_method(name, request.plugins) for name in request.methods)
     kinds = list(named or all_methods(request.plugins).values())
-    if request.track is None:
-        return kinds
-    track = _choice("track", request.track, list(TRACKS))
+    require_known("track", tracks := request.tracks or list(TRACKS), list(TRACKS))
     for kind in kinds if request.methods else ():
-        if kind.track != track:
-            raise InputError(
-                f"{kind.name} is on the {kind.track} track; leave out --track {track}."
-            )
-    return [kind for kind in kinds if kind.track == track]
+        if kind.track not in tracks:
+            raise InputError(f"{kind.name} is on the {kind.track} track; leave out --track.")
+    return [kind for kind in kinds if kind.track in tracks]
 
 
 def _setting_choices(

@@ -17,11 +17,11 @@ DEFAULT_FOLDER = "results/local"
 
 @dataclass(frozen=True)
 class Request:
-    """No problems, or no methods, means all."""
+    """No problems, methods or tracks means all."""
 
     problems: Sequence[str] = ()
     methods: Sequence[str] = ()
-    track: str | None = None
+    tracks: Sequence[str] = ()
     seeds: Sequence[int] = (0,)
     profile: str = "standard"
     #: Lists of values by name, as --set and --param give them.
@@ -60,6 +60,7 @@ class Request:
         plugins: object = (),
         max_seconds: float | None = None,
         out: str | PathLike[str] = DEFAULT_FOLDER,
+        track: object = None,
         **others: Any,
     ) -> Self:
         """From options as users give them, where one value may stand for a list."""
@@ -68,6 +69,7 @@ class Request:
         return cls(
             problems=texts_of(problems),
             methods=texts_of(methods),
+            tracks=[name.lower() for name in texts_of(track or ())],
             seeds=range(first_seed, first_seed + seeds),
             settings={name: texts_of(values) for name, values in (settings or {}).items()},
             changes={name: numbers(name, texts_of(v)) for name, v in (params or {}).items()},
@@ -87,7 +89,7 @@ class Request:
             method=self.methods,
             plugin=[plugin.given for plugin in self.plugins],
             max_seconds=self.max_seconds,
-            track=self.track,
+            track=self.tracks,
             set=_assignments(self.settings),
             param=_assignments(self.changes),
             seeds=len(self.seeds),

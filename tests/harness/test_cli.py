@@ -251,3 +251,11 @@ def test_the_built_wheel_runs_in_any_folder(tmp_path, monkeypatch):
     done = subprocess.run([sys.executable, "-m", "harness", *call], cwd=work, capture_output=True)
     assert done.returncode == 0, done.stderr
     assert list(runs(work / "results" / "local").status) == ["ok", "ok"]
+
+
+def test_every_track_that_is_named_is_run(cli, tmp_path):
+    methods = ("--method", "constant", "--method", "initial-guess", "--no-figures")
+    call = ("run", "--problem", CHAIN, *methods, "--out", tmp_path, "--track", "Solve")
+    assert "initial-guess is on the learn track" in cli(*call).refusal()
+    assert cli(*call, "--track", "learn").code == 0
+    assert set(pd.read_csv(tmp_path / "runs.csv").track) == {"solve", "learn"}
