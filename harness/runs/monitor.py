@@ -14,7 +14,6 @@ from methods.contract import Surrogate
 CHECKPOINTS = (0.01, 0.03, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 FIRST_SCORED_STEP = 20
 MOST_LOSS_ROWS = 200
-SECONDS_BETWEEN_REPORTS = 0.2
 #: Time counts as progress only after this share of it, so that a slow start changes no schedule.
 GRACE = 0.05
 
@@ -80,7 +79,6 @@ class RunMonitor:
 
     def steps(self, count: int, surrogate: Surrogate | None, share: float = 1.0) -> Iterator[int]:
         due = sorted({round(checkpoint * count) for checkpoint in CHECKPOINTS})
-        reported = -math.inf
         for step, behind in self._paced(count, share):
             self._step, self._count, self._behind = step, count, behind
             if due and step + behind >= due[0]:
@@ -89,9 +87,7 @@ class RunMonitor:
                     seconds = self._clock.read()[0]
                     with self._clock.paused(), torch.random.fork_rng(devices=[]):
                         self._errors.append((seconds, self._score(surrogate)))
-            if time.monotonic() - reported > SECONDS_BETWEEN_REPORTS:
-                reported = time.monotonic()
-                self._report((step + behind) / count)
+            self._report((step + behind) / count)
             yield step
 
     def _paced(self, count: int, share: float) -> Iterator[tuple[int, float]]:

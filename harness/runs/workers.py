@@ -1,12 +1,13 @@
 """Gives each run a process of its own, so that no crash, thread or seed reaches another."""
 
 import contextlib
+import math
 import os
 import signal
 import socket
 import time
 from collections import deque
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
@@ -23,7 +24,7 @@ from methods.plugins import Plugin
 #: few seconds, even while all runs are silent.
 Events = Generator[tuple[int, float | Outcome] | None, None, None]
 
-SECONDS_BETWEEN_CHECKS = 0.25
+SECONDS_BETWEEN_CHECKS, SECONDS_BETWEEN_REPORTS = 0.25, 0.2
 #: A new process gets this long for its imports, before its silence counts.
 START_UP = 300.0
 #: And this long to exit, once it has closed its pipe.
@@ -155,4 +156,17 @@ def _work(
         plugin.load()
     run = pickled.opened()
     sender.send(0.0)
-    sender.send(execute(run, sender.send))
+    sender.send(execute(run, _now_and_then(sender.send)))
+
+
+def _now_and_then(report: Callable[[float], None]) -> Callable[[float], None]:
+    """Each report wakes the command, which then takes a core from the runs."""
+    latest = -math.inf
+
+    def if_due(share: float) -> None:
+        nonlocal latest
+        if time.monotonic() - latest > SECONDS_BETWEEN_REPORTS:
+            latest = time.monotonic()
+            report(share)
+
+    return if_due

@@ -64,6 +64,8 @@ class Case:
     stiffness: float | None = None
     #: Whether the methods are given all that they are scored on.
     is_in_sample: bool = False
+    #: Whether its test is cut down, to show only that things are wired.
+    is_abridged: bool = False
     #: What the table says of every run on it, as `Monitor.note` would.
     notes: Mapping[str, str] = field(default_factory=dict)
 

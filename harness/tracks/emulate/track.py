@@ -72,6 +72,7 @@ class EmulateTrack(Track[EmulateCase]):
             answer=sets.answer(test.values, problem.grid, test.states),
             data_hash=hash_of(*examples),
             stiffness=problem.stiffness,
+            is_abridged=wanted.is_smoke,
             between=sets.answer(test.values, unseen, test.states_between),
             outside=sets.answer(outside.values, problem.grid, outside.states),
             ignitions=_ignitions(sets, np.union1d(sets.times, unseen)),

@@ -17,8 +17,6 @@ from problems.tasks import Labelled, StepTask
 WILD = 100
 #: A solver's flow gets this many steps before it is given up, so that a poor one shows how poor.
 FEWEST_STEPS = 8
-#: Of the cells that a loop remembers, for timing.
-MOST_NUMBERS = 20_000_000
 
 
 @dataclass(frozen=True)
@@ -80,7 +78,10 @@ class TrueFlow:
 class Loop:
     """The flow with `react` in it. One that blows up ends there."""
 
-    def __init__(self, truth: TrueFlow, react: React, keep_alive: Callable[[], None]) -> None:
+    def __init__(
+        self, truth: TrueFlow, react: React, keep_alive: Callable[[], None], remembered: int = 0
+    ) -> None:
+        """`remembered` bounds the numbers in `met`."""
         self.truth, self.task, self.keep_alive, self.fault = truth, truth.task, keep_alive, ""
         places = {step: place for place, step in enumerate(truth.flow.kept.tolist())}
         #: After and before the kept steps. Where the flow did not get to, they are NaN.
@@ -91,7 +92,7 @@ class Loop:
                 keep_alive()
                 if step in places:
                     self.states[places[step]], self._before[places[step]] = after, cells.states
-                if step * after.size < MOST_NUMBERS:
+                if step * after.size < remembered:
                     self._met.append(cells)
                 self._require_tame(after, step + 1)
         except BlowUpError as error:
@@ -100,7 +101,8 @@ class Loop:
     @property
     def met(self) -> Cells:
         """The cells that `react` was given, in their order."""
-        return Cells.joined(self._met)
+        self._met = [Cells.joined(self._met)]  # so that they are held only once
+        return self._met[0]
 
     @cached_property
     def errors(self) -> np.ndarray:

@@ -20,6 +20,8 @@ from problems.tasks.step import largest_amount
 
 #: Cells in a timed call. CVODE takes them one by one, and is slow, so it is given fewer.
 BATCH, CVODE_BATCH = 2000, 100
+#: The same for the solvers of a smoke run.
+SMOKE_BATCHES = 100, 10
 #: Of a stepper that learns nothing as it goes, so many cells stand for all.
 ENOUGH_CELLS = 5 * BATCH
 #: CVODE's error is compared on the beginning of the flow: so many cells, and steps at least.
@@ -63,11 +65,12 @@ def speed_scores(
 
         return error_of, answer.nrmse_change(fit.predicted[rows], rows)
 
+    batch, cvode_batch = SMOKE_BATCHES if fit.stopwatch.is_smoke else (BATCH, CVODE_BATCH)
     if loop:
         flow = loop.truth.flow
-        whole = in_loop(loop, flow.raced, BATCH)
+        whole = in_loop(loop, flow.raced, batch)
         opening = min(max(CVODE_CELLS // flow.raced_size, CVODE_STEPS), flow.raced)
-        brief = in_loop(loop, opening, CVODE_BATCH)
+        brief = in_loop(loop, opening, cvode_batch)
     else:
         whole = in_one_step(slice(None))
         brief = in_one_step(slice(None, None, -(-len(answer.cells) // CVODE_CELLS)))
@@ -76,7 +79,7 @@ def speed_scores(
         key=key,
         model=task,
         solver=partial(CellSolver, task, task.varied),
-        load=Workload(draw, BATCH, smallest_batch=BATCH),
+        load=Workload(draw, batch, smallest_batch=batch),
         error_of=whole[0],
         target=whole[1],
         sizes=task.typical_size,
@@ -84,7 +87,7 @@ def speed_scores(
         tightest=SCORED_RTOL / 2,
     )
     sizes = task.typical_size.clip(min=CVODE_FLOOR * largest_amount(task, task.peak))
-    load = Workload(draw, CVODE_BATCH, smallest_batch=CVODE_BATCH)
+    load = Workload(draw, cvode_batch, smallest_batch=cvode_batch)
     by_cvode = replace(
         job, load=load, error_of=brief[0], target=brief[1], sizes=sizes, variants=VARIANTS[:1]
     )
@@ -109,10 +112,7 @@ class Passes:
 
     def __call__(self) -> float:
         cells, stopwatch = self.cells, self.stopwatch
-        # No state comes twice, which would reward a cache outside the buffers.
-        nudges = 1 + 1e-12 * stopwatch.random.random((len(cells), 1))
-        nudged = replace(cells, states=cells.states * nudges)
-        batches = (nudged[i : i + BATCH].copy() for i in range(0, len(cells), BATCH))
+        batches = (self._nudged(cells[i : i + BATCH]) for i in range(0, len(cells), BATCH))
         with as_fitted(self.surrogate) as caller:
             caller(self.task.train.cells[-CVODE_BATCH:])  # it may compile on its first call
             before = [tensor.clone() for tensor in self.surrogate.state_dict().values()]
@@ -121,6 +121,11 @@ class Passes:
             if all(then.equal(now) for then, now in zip(before, after, strict=True)):
                 self.cells = cells[np.sort(stopwatch.random.permutation(len(cells))[:ENOUGH_CELLS])]
         return seconds / len(cells)
+
+    def _nudged(self, cells: Cells) -> Cells:
+        """No state comes twice, which would reward a cache outside the buffers."""
+        nudges = 1 + 1e-12 * self.stopwatch.random.random((len(cells), 1))
+        return replace(cells.copy(), states=cells.states * nudges)
 
 
 def _drawn(cells: Cells, random: np.random.Generator, count: int) -> Cells:

@@ -37,6 +37,8 @@ if TYPE_CHECKING:
 STORED_STEPS = 20
 #: A smoke flow has so few particles that it may take this long until any two of them react.
 SMOKE_VALIDATION_STEPS = 60
+#: Of the numbers in the test flow's cells, on which a stepper is timed.
+MOST_TIMED = 20_000_000
 NO_FLOW = {"one step only": "no flow was run, as the problem gives only cells"}
 
 
@@ -76,6 +78,7 @@ class StepTrack(Track[StepCase]):
             interim=if_scorable(CellAnswer.of, task, task.validation),
             data_hash=hash_of(task.train.after, task.validation.after),
             stiffness=sets.stiffness(test),
+            is_abridged=wanted.is_smoke,
             notes=flow.reactor.notes if flow else NO_FLOW,
             truth=_truth(task, sets, flow),
             off_design=_truth(task, sets, sets.off_design_flow),
@@ -145,7 +148,7 @@ class StepTrack(Track[StepCase]):
         loop = None
         with as_fitted(fit.surrogate) as caller:
             if case.truth:
-                loop = Loop(case.truth, caller, fit.stopwatch.keep_alive)
+                loop = Loop(case.truth, caller, fit.stopwatch.keep_alive, MOST_TIMED)
                 fit.arrays.update(loop.curves() | loop.profiles("profiles", caller.recent))
                 if loop.fault:
                     yield {"nrmse_flow": np.inf}
@@ -156,11 +159,15 @@ class StepTrack(Track[StepCase]):
                 caller(case.answer.cells)
             yield {"fallback_share": caller.fallback_share}
         if case.off_design:
-            with as_fitted(fit.surrogate) as caller:
-                strayed = Loop(case.off_design, caller, fit.stopwatch.keep_alive)
-            fit.arrays.update(strayed.profiles("off_design", caller.recent))
-            yield strayed.scores_off_design() | {"fallback_share_off_design": caller.fallback_share}
+            yield _scores_off_design(case.off_design, fit)
         yield speed_scores(case.key, case.task, case.answer, loop, fit, investment)
+
+
+def _scores_off_design(truth: TrueFlow, fit: FinishedFit) -> Scores:
+    with as_fitted(fit.surrogate) as caller:
+        loop = Loop(truth, caller, fit.stopwatch.keep_alive)
+    fit.arrays.update(loop.profiles("off_design", caller.recent))
+    return loop.scores_off_design() | {"fallback_share_off_design": caller.fallback_share}
 
 
 def _truth(task: StepTask, sets: FlowSets, flow: UnseenFlow | None) -> TrueFlow | None:
