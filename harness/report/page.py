@@ -11,7 +11,17 @@ from typing import Any
 import jinja2
 
 from harness.grouping import grouped
-from harness.report.cells import CONSTANTS, SMOKE_WARNING, advice, caption, cells, constants, title
+from harness.report.cells import (
+    COLUMNS,
+    CONSTANTS,
+    SMOKE_WARNING,
+    advice,
+    caption,
+    cells,
+    constants,
+    notes,
+    title,
+)
 from harness.report.figures import drawn_figures, speedup_figure, timed_tables
 from harness.report.leaderboard import Row, Table
 from harness.report.overview import paper
@@ -20,6 +30,7 @@ from harness.report.tables import PREAMBLE
 from harness.report.verdict import NONE, Verdict, verdict
 from harness.scores import SCORES
 from harness.store.record import label
+from harness.text import typeset
 from harness.tracks.registry import TRACKS
 
 #: The overview's shades run between errors of these powers of ten.
@@ -30,7 +41,7 @@ NO_VERDICT = Verdict(f"{NONE} from smoke runs", SMOKE_WARNING)
 def html_page(tables: Sequence[Table], figures: Path) -> str:
     loader = jinja2.FileSystemLoader(Path(__file__).parent)
     pages = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    pages.filters["number"] = _leading_number
+    pages.filters |= {"number": _leading_number, "typeset": _with_scores_typeset}
     pages.filters |= {"shown": paper.shown, "shade": _shade, "caption": paper.caption}
     anchors = {id(table): f"table-{number}" for number, table in enumerate(tables, 1)}
     timed = timed_tables(tables)
@@ -69,7 +80,7 @@ def repeating_command(row: Row) -> str:
 
 
 def _section(table: Table, figures: Path) -> dict[str, Any]:
-    header, rows = cells(table)
+    header, rows = cells(table, [name for name in COLUMNS if name != "notes"])
     details = [
         {
             "settings": label(row.record.settings) or "none",
@@ -88,6 +99,12 @@ def _section(table: Table, figures: Path) -> dict[str, Any]:
         "caption": caption(table),
         "header": header,
         "rows": list(zip(rows, details, strict=True)),
+        "notes": [
+            (f"{row.name} {contest.variant}".strip(), text)
+            for contest in table.contests
+            for row in contest.rows
+            if (text := notes(row))
+        ],
         "constants": [
             (", ".join(filter(None, [CONSTANTS, contest.variant])), *constants(contest))
             for contest in table.contests
@@ -116,6 +133,11 @@ def _shade(error: float | None) -> float:
 
 def _encoded(images: Mapping[str, bytes | None]) -> dict[str, str]:
     return {Path(n).stem: base64.b64encode(image).decode() for n, image in images.items() if image}
+
+
+def _with_scores_typeset(text: str) -> str:
+    """A setting, as in `k=1.5e-12`, stays as it is typed."""
+    return re.sub(r"(?<![^ (])-?\d(\.\d+)?e[-+]\d\d+\b", lambda match: typeset(match[0]), text)
 
 
 def _leading_number(text: str) -> str:

@@ -90,6 +90,11 @@ def test_the_report_works_offline_in_a_browser(cli, results, tmp_path):
         widths = page.evaluate("[...document.images].map((image) => image.naturalWidth)")
         assert len(widths) >= 4 and all(widths)
 
+        assert not re.search(r"\de-\d\d", page.locator("#verdicts").text_content())
+        assert not (figure := page.locator(".figures img").first).is_visible()
+        page.locator(".figures summary").first.click()
+        assert figure.is_visible()
+
         table = page.locator(".results table").first
         for expected in (["rtol=1e-9", "rtol=0.001", ""], ["", "rtol=0.001", "rtol=1e-9"]):
             table.locator("button", has_text=re.compile("^rmse$")).click()
