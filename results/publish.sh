@@ -20,7 +20,7 @@ pack() {
 }
 
 main() {
-  for track in solve learn emulate; do run --track $track --seeds 3; done
+  run --all --seeds 3
   $with_assimulo run --method assimulo-cvode --method assimulo-radau5 --seeds 3 --no-figures --out "$work"
   stiffbench leaderboard "$work" > /dev/null
   rm -rf $published/{runs.jsonl,problems,figures}
@@ -28,21 +28,6 @@ main() {
   for submission in results/submissions/*/; do stiffbench submit "$submission" --run > /dev/null; done
   stiffbench report $published
   stiffbench leaderboard $published --paper --format markdown > $published/overview.md
-}
-
-speed() {
-  run --method elm-pinn
-  run --track emulate
-  run --method latent-ode --seeds 3
-  run --track step
-  run --problem h2-flame --problem ch4-flame --method step-net --method isat --seeds 3
-  run --problem cb5-parcels --method step-net --seeds 3
-  run --problem ch4-stirred --method skeletal --seeds 3
-  run --problem h2-flame --method box-cox-mlp --seeds 3
-  stiffbench leaderboard "$work" > /dev/null
-  find "$work/figures" -name "*.png" ! -name "speed*" ! -name "*_speed.png" ! -name "*_step_*" -delete
-  pack
-  stiffbench report $published/speed
 }
 
 curves() {
@@ -194,7 +179,7 @@ benchmarks() {
   cp results/local/benchmarks.md $published
 }
 
-all="main speed curves optimisers tuning bases causes weighting examples network-sizes paper-recipe cases long-flows flame-speeds map work-precision stiffness settling benchmarks"
+all="main curves optimisers tuning bases causes weighting examples network-sizes paper-recipe cases long-flows flame-speeds map work-precision stiffness settling benchmarks"
 for part in ${*:-$all}; do
   work=results/local/publishing/$part
   ${part//-/_}

@@ -20,6 +20,7 @@ from harness.runs.run import Outcome, Run
 from harness.runs.schedule import in_order, table_and_seed
 from harness.store import run_folders
 from harness.store.record import Record
+from harness.suite import suite_of
 from methods.contract import Method
 from methods.plugins import Plugin
 from methods.registry import all_methods, data_paths
@@ -133,6 +134,7 @@ def _record(
         changes=dict(entry.changes),
         stiffness=run.case.stiffness,
         track=method.track,
+        suite=suite_of(run.case),
         in_sample=run.case.is_in_sample,
         method=method.name,
         is_baseline=method.is_baseline,

@@ -15,6 +15,7 @@ from harness.runs import environment
 from harness.runs.run import Outcome, estimates_file, score
 from harness.store import run_folders
 from harness.store.record import Record
+from harness.suite import suite_of
 from harness.text import command_line, message
 from harness.tracks.track import FinishedFit, NotFiniteError, NotGivenError
 from methods.contract import Surrogate
@@ -57,6 +58,7 @@ def stored_score(
         changes=dict(challenge.changes),
         stiffness=case.stiffness,
         track=challenge.track,
+        suite=suite_of(case),
         in_sample=case.is_in_sample,
         method=name,
         is_outside=True,

@@ -35,7 +35,14 @@ def caption(table: Table) -> str:
         scores += ", in-sample: nothing was kept from the methods for scoring"
     machines = " / ".join(dict.fromkeys(row.record.hardware for row in rows))
     marks = "".join(marks_of(row, score.name) for row in rows for score in MEDIANS)
-    return " ".join([f"Ranked by {scores}.", *explained(marks), f"Hardware: {machines}."])
+    ranking = f"Ranked by {scores}."
+    return " ".join([*shared_suite(rows), ranking, *explained(marks), f"Hardware: {machines}."])
+
+
+def shared_suite(rows: Sequence[Row]) -> list[str]:
+    """A sentence, if all of them are of one suite."""
+    suites = {row.record.suite for row in rows}
+    return [f"Suite {suite}." for suite in suites if suite and len(suites) == 1]
 
 
 def marks_of(row: Row, score: str) -> str:

@@ -5,7 +5,6 @@ import json
 import math
 import os
 import statistics
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -24,6 +23,14 @@ class Spread(NamedTuple):
     median: float
     low: float
     high: float
+
+
+class _Terms(NamedTuple):
+    """What runs must share to be ranked together."""
+
+    definition: str
+    suite: int | None
+    yardstick: int | None
 
 
 @dataclass
@@ -92,7 +99,7 @@ class Row:
 
 @dataclass
 class Contest:
-    """The rows that solved the very same problem, and so can be ranked."""
+    """The rows that took the very same test, and so can be ranked."""
 
     variant: str
     ranked_by: str
@@ -150,7 +157,7 @@ def current_runs(runs: Iterable[StoredRun]) -> list[StoredRun]:
                 and codes[folder, r.problem, r.method, r.is_outside] == r.code_hash
             )
         if is_current:
-            latest[r.problem, r.problem_hash, _setup(r), r.code_hash, r.seed] = run
+            latest[r.problem, _terms(r), _setup(r), r.code_hash, r.seed] = run
     return sorted(latest.values(), key=lambda run: _reading_order(run.record))
 
 
@@ -158,17 +165,8 @@ def make_tables(
     runs: Sequence[StoredRun], code_now: Mapping[str, str] | None = None
 ) -> list[Table]:
     """`code_now` has the hashes of the methods that are at hand."""
-    tables = []
     by_table = grouped(runs, lambda run: (run.record.problem, run.record.track))
-    for (problem, track), table_runs in by_table.items():
-        variants = grouped(table_runs, lambda run: run.record.problem_hash)
-        labels = {key: label(found[0].record.changes) for key, found in variants.items()}
-        uses, contests = Counter(labels.values()), []
-        for key, found in variants.items():
-            is_ambiguous = uses[labels[key]] > 1
-            variant = f"{labels[key]} definition={key[:6]}".strip() if is_ambiguous else labels[key]
-            contests.append(_contest(variant, found))
-        tables.append(Table(problem, track, contests))
+    tables = [Table(*names, _contests(found)) for names, found in by_table.items()]
     records = sorted((run.record for run in runs), key=lambda record: record.created)
     newest = {r.method: r.code_hash for r in records if r.code_hash and not r.is_outside}
     newest |= code_now or {}
@@ -196,6 +194,27 @@ def _origin(record: Record) -> tuple[object, ...]:
 def _reading_order(record: Record) -> tuple[object, ...]:
     changes = sorted(record.changes.items())
     return record.problem, track_order(record.track), changes, _setup(record), record.seed
+
+
+def _terms(record: Record) -> _Terms:
+    yardstick = record.yardstick if TRACKS[record.track].has_yardstick else None
+    return _Terms(record.problem_hash, record.suite, yardstick)
+
+
+def _contests(runs: Sequence[StoredRun]) -> list[Contest]:
+    """Those that `--param` does not tell apart name the terms in which they differ."""
+    by_terms = grouped(runs, lambda run: _terms(run.record))
+    labels = {terms: label(found[0].record.changes) for terms, found in by_terms.items()}
+    contests = []
+    for terms, found in by_terms.items():
+        twins = [other for other in by_terms if labels[other] == labels[terms]]
+        marks = (
+            f"{name}={str(value).lower():.6}"
+            for name, value in terms._asdict().items()
+            if any(getattr(twin, name) != value for twin in twins)
+        )
+        contests.append(_contest(_joined(labels[terms], *marks), found))
+    return contests
 
 
 def _contest(variant: str, runs: list[StoredRun]) -> Contest:

@@ -37,6 +37,8 @@ SETUP = (
     "tuning_trials",
     "tuning_seconds",
     "is_outside",
+    "suite",
+    "yardstick",
 )
 #: The columns to leave out, in this order, where a terminal is too narrow.
 LEAST_NEEDED = sorted((name for name in NEEDS if NEEDS[name] < math.inf), key=NEEDS.__getitem__)
@@ -109,7 +111,7 @@ def leaderboard_rows(tables: Sequence[Table], columns: Sequence[str] = ()) -> Sh
     header += [f"{score.name}{end}" for score in RANGED for end in ("", "_min", "_max")]
     header += [score.name for score in MEDIANS]
     header += ["seconds", "finished", "runs", "device", "hardware", "notes", "tuning_trials"]
-    header += ["solver_accuracy"]
+    header += ["solver_accuracy", "suite"]
     kept = [i for i, name in enumerate(header) if not columns or i < 2 or name in columns]
     lines = []
     for table in tables:
@@ -123,7 +125,7 @@ def leaderboard_rows(tables: Sequence[Table], columns: Sequence[str] = ()) -> Sh
                 line += [_exact(score, row.median(score.name)) for score in MEDIANS]
                 line += [row.seconds, len(row.finished), len(row.runs)]
                 line += [record.device, record.hardware, notes(row), record.tuning_trials]
-                line += [" or ".join(row.mismatches("speedup"))]
+                line += [" or ".join(row.mismatches("speedup")), record.suite]
                 lines.append([line[index] for index in kept])
     return [header[index] for index in kept], lines
 

@@ -20,6 +20,7 @@ def _from_1(record: Content) -> Content:
     """Its yardstick was CVODE alone, and it does not say which rows are ordinary solvers."""
     tolerances, settings = {"rtol", "floor"}, set(record.get("settings", {}))
     return _with_races_renamed(record, "_cvode") | {
+        "yardstick": 1,
         "is_baseline": tolerances <= settings <= tolerances | {"qss", "max_evaluations"}
         and not record.get("parameter_count"),
     }
@@ -27,7 +28,7 @@ def _from_1(record: Content) -> Content:
 
 def _from_2(record: Content) -> Content:
     """Its yardstick lacked the cheaper schemes, and so was slower."""
-    return _with_races_renamed(record, FORMAT_2)
+    return {"yardstick": 2} | _with_races_renamed(record, FORMAT_2)
 
 
 def with_optimiser(record: Content) -> Content:

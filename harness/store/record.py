@@ -47,6 +47,10 @@ class Record(BaseModel):
     changes: dict[str, float]
     stiffness: float | None = None
     track: TrackName
+    #: None unless the problem and its test are those of a frozen suite.
+    suite: int | None = None
+    #: Which solvers its speed was compared with. A faster set gets the next number.
+    yardstick: int = 3
     in_sample: bool = False
     method: str
     is_baseline: bool = False

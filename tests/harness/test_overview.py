@@ -163,7 +163,7 @@ def test_variants_of_the_data_give_a_curve_and_none_of_stiffness(add, drawn):
 
 
 def test_speed_ups_of_format_1_are_never_taken_for_new_ones(add, paper, drawn, cli, tmp_path):
-    """Its run is made as like the newer one as can be, so that the two share a row."""
+    """Its run is made as like the newer one as can be."""
     (old,) = DATA.glob("format-1-other-tracks/runs/*deeponet*/record.json")
     record = json.loads(old.read_text()) | {"profile": "standard"}
     record["scores"] |= {"nrmse_major": 1e-3, "speedup": 777}
@@ -178,11 +178,11 @@ def test_speed_ups_of_format_1_are_never_taken_for_new_ones(add, paper, drawn, c
     rows = cli("leaderboard", tmp_path, "--no-figures", "--format", "csv").csv()
     assert rows[["runs", "speedup", "speedup_cvode"]].fillna(0).values.tolist() == [
         [1, 0, 777],
-        *[[2, 0.5, 777]] * 2,
+        *[[1, 0.5, 0], [1, 0, 777]] * 2,
     ]
-    assert list(paper("--column", "speedup").values())[1] == ["n/a", "**0.5**", "**0.5**"]
+    assert list(paper("--column", "speedup").values())[1] == ["n/a", *["**0.5**", "n/a"] * 2]
     text = (tmp_path / "leaderboard.md").read_text()
-    assert (text.count("Use a solver"), text.count("Nothing was timed")) == (2, 1)
+    assert (text.count("Use a solver"), text.count("Nothing was timed")) == (2, 3)
     found = drawn()
     assert {y for line in found["speedup"].axes[0].lines for y in line.get_ydata()} == {0.5, 1}
     assert len(found["old_emulate_speed"].axes[0].lines) == 2  # the row, and CVODE

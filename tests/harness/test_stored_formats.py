@@ -31,7 +31,9 @@ def test_the_leaderboard_has_every_stored_run_with_its_scores(cli, tmp_path, fol
     shutil.copytree(folder / "runs", tmp_path / "runs")
     assert cli("leaderboard", tmp_path).code == 0
     then, now = (pd.read_csv(f / "runs.csv").set_index("run") for f in (folder, tmp_path))
-    if ending := RETIRED.get(folder.name.split("-")[1]):
+    version = folder.name.split("-")[1]
+    assert set(now.yardstick) == {int(version)} and now.suite.isna().all()
+    if ending := RETIRED.get(version):
         assert now[RACED].isna().all(axis=None)
         then = as_migrated(then, ending)
     if folder.name == "format-1":

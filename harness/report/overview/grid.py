@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from harness.grouping import grouped
-from harness.report.cells import SMOKE_WARNING, explained, marks_of, written_seconds
+from harness.report.cells import SMOKE_WARNING, explained, marks_of, shared_suite, written_seconds
 from harness.report.leaderboard import USABLE, Contest, Row, Table
 from harness.scores import SCORES, Shown
 from harness.tracks.registry import track_order
@@ -159,6 +159,7 @@ def _legend(grid: Grid, rows: Sequence[Row], score: str | None, seeds: int) -> I
     """Explains only what the grid holds."""
     cells = [cell for line in (*grid.ranked.values(), *grid.baselines.values()) for cell in line]
     remarks = "".join(cell.remark for cell in cells if cell)
+    yield from shared_suite(rows)
     yield f"{'Larger' if score in LARGER_IS_BETTER else 'Smaller'} is better."
     usual = f"Medians of {seeds} seeds" if seeds > 1 else "One seed"
     yield f"{usual}, unless marked." if "/" in remarks else f"{usual}."
