@@ -172,14 +172,21 @@ settling() {
   pack
 }
 
-benchmarks() {
-  pytest -q tests/benchmarks/test_generated_solver.py
+# A missed target, for which pytest exits with 1, is a result too.
+timings() { pytest -q -rP "$@" || [ $? = 1 ]; }
+
+generated_solver() {
+  timings tests/benchmarks/test_generated_solver.py
   cp results/local/benchmarks.md $published/generated-solver.md
-  pytest -q tests/benchmarks --ignore tests/benchmarks/test_generated_solver.py
+}
+
+# The race's own benchmarks add no row.
+benchmarks() {
+  timings tests/benchmarks --ignore-glob "*/test_generated_solver.py" --ignore-glob "*/test_race.py"
   cp results/local/benchmarks.md $published
 }
 
-all="main curves optimisers tuning bases causes weighting examples network-sizes paper-recipe cases long-flows flame-speeds map work-precision stiffness settling benchmarks"
+all="main curves optimisers tuning bases causes weighting examples network-sizes paper-recipe cases long-flows flame-speeds map work-precision stiffness settling generated-solver benchmarks"
 for part in ${*:-$all}; do
   work=results/local/publishing/$part
   ${part//-/_}
