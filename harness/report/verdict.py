@@ -61,7 +61,8 @@ def verdict(contest: Contest) -> Verdict:
         none = "none" if len(timed) == len(usable) else "none that was timed"
         none = "no safe one" if faults else none
         nearest = "it" if fastest is best else f"the nearest, {fastest.name},"
-        beats, pace = "beats", f"takes {_two_digits(1 / most)} times as long"
+        beats, slowdown = "beats", _two_digits(1 / most)
+        pace = "takes as long" if slowdown == "1" else f"takes {slowdown} times as long"
         if most > 1:
             beats, pace = "clearly beats", f"is {_gain(fastest)}"
         return Verdict(

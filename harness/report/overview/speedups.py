@@ -29,6 +29,8 @@ GRADES: dict[float, tuple[str, dict[str, Any]]] = {
 #: In a panel's legend, which has room for the fastest.
 MOST_NAMES = 12
 WIDTH, PANEL_HEIGHT = 10.0, 3.5
+#: A problem's points stand side by side, over this share of the way to the next problem.
+SPREAD = 0.7
 
 
 class Point(NamedTuple):
@@ -57,6 +59,9 @@ def against_size(tables: Sequence[Table]) -> bytes:
         axes.set_xticks(
             range(len(names)), names, rotation=25, ha="right", rotation_mode="anchor", size=8
         )
+        axes.grid(False, axis="x")
+        for place in range(1, len(names)):
+            axes.axvline(place - 0.5, color="0.8", linewidth=0.8)
     panels[-1].set_xlabel("problems, by their number of species (a temperature counts as one)")
     plain: dict[str, Any] = {"marker": "o", "color": "0.3", "linestyle": ""}
     key = [Line2D([], [], label=text, **plain | look) for text, look in GRADES.values()]
@@ -86,13 +91,17 @@ def _panel(axes: Axes, points: Sequence[Point]) -> None:
     usable = sorted((p for p in points if p.error <= USABLE), key=lambda p: -p.speedup)
     by_name = grouped(usable, lambda point: point.name)
     style = Style(TITLE, list(by_name), with_markers=True)
+    columns = ["", *by_name] if len(usable) < len(points) else [*by_name]
     for point in sorted(points, key=lambda point: point.speedup):
+        name = point.name if point.error <= USABLE else ""
+        shift = SPREAD * ((columns.index(name) + 0.5) / len(columns) - 0.5)
+        place = (point.place + shift, point.speedup)
         grade = next(look for most, (_, look) in GRADES.items() if not point.error > most)
-        look = style.look(point.name) if point.name in by_name else {}
-        axes.plot(point.place, point.speedup, linestyle="", **look | grade)
-        if point.marks:
-            place = (point.place, point.speedup)
-            axes.annotate(point.marks, place, (5, -3), textcoords="offset points", size=8)
+        axes.plot(*place, linestyle="", **(style.look(name) if name else {}) | grade)
+        if point.marks and name:
+            axes.annotate(
+                point.marks, place, (0, -13), textcoords="offset points", ha="center", size=8
+            )
     for fastest, *_ in grouped(usable, lambda point: point.place).values():
         if fastest.speedup > 1:
             text, place = typeset(f"{fastest.error:.0e}"), (fastest.place, fastest.speedup)
