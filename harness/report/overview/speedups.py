@@ -59,9 +59,9 @@ def against_size(tables: Sequence[Table]) -> bytes:
         axes.set_xticks(
             range(len(names)), names, rotation=25, ha="right", rotation_mode="anchor", size=8
         )
+        axes.set_xticks([place - 0.5 for place in range(1, len(names))], minor=True)
         axes.grid(False, axis="x")
-        for place in range(1, len(names)):
-            axes.axvline(place - 0.5, color="0.8", linewidth=0.8)
+        axes.grid(axis="x", which="minor")
     panels[-1].set_xlabel("problems, by their number of species (a temperature counts as one)")
     plain: dict[str, Any] = {"marker": "o", "color": "0.3", "linestyle": ""}
     key = [Line2D([], [], label=text, **plain | look) for text, look in GRADES.values()]
