@@ -16,6 +16,13 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
+
+@app.callback()
+def _before_any_command() -> None:
+    # Before torch: in a conda environment, NumPy must be the one to load the C++ library.
+    import numpy  # noqa: F401
+
+
 app.command("list")(models.list_command)
 for command in (
     models.inspect,

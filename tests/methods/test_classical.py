@@ -1,3 +1,4 @@
+import subprocess
 import sys
 
 import numpy as np
@@ -74,11 +75,12 @@ def test_without_assimulo_its_rows_are_skipped_with_the_install_command(monkeypa
 
 
 @needs_assimulo
-def test_assimulo_is_the_second_solver_and_runs_from_the_command_line(cli, tmp_path):
+def test_assimulo_is_the_second_solver_and_runs_from_the_command_line(tmp_path):
     assert reference.second_solver() == "CVode"
     methods = [f"--method={name}" for name in ASSIMULO]
-    result = cli("run", "--problem", "pollu", *methods, "--set", "rtol=1e-8", "--out", tmp_path)
-    assert result.code == 0, result.err
+    options = ["--problem", "pollu", *methods, "--set", "rtol=1e-8", "--out", tmp_path]
+    # In a new process, where the order of the imports decides which C++ library is loaded.
+    subprocess.run([sys.executable, "-m", "harness", "run", *options], check=True)
     runs = pd.read_csv(tmp_path / "runs.csv")
     assert list(runs.status) == ["ok", "ok"]
     assert runs.nrmse_all.max() < 1e-6
