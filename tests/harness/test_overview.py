@@ -147,7 +147,9 @@ def test_a_useless_surrogate_is_no_win_in_the_figure_of_sizes(add, drawn):
     dots = [line for line in axes.lines if line.get_linestyle() == "None"]
     found = {(round(dot.get_xdata()[0]), dot.get_ydata()[0], dot.get_marker()) for dot in dots}
     assert found == {(0, 0.5, "o"), (1, 8, "o"), (0, 99, "x"), (1, 99, "x")}
-    assert [text.xy for text in axes.texts] == [(1, 8)]
+    assert [text.xy for text in axes.texts] == [
+        tuple(dot.get_xydata()[0]) for dot in dots if dot.get_ydata()[0] == 8
+    ]
     assert [text.get_text() for text in axes.get_legend().texts][1:] == ["good"]
 
 

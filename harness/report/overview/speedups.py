@@ -92,6 +92,8 @@ def _panel(axes: Axes, points: Sequence[Point]) -> None:
     by_name = grouped(usable, lambda point: point.name)
     style = Style(TITLE, list(by_name), with_markers=True)
     columns = ["", *by_name] if len(usable) < len(points) else [*by_name]
+    fastest = [own[0] for own in grouped(usable, lambda point: point.place).values()]
+    beside: dict[str, Any] = {"textcoords": "offset points", "ha": "center", "size": 8}
     for point in sorted(points, key=lambda point: point.speedup):
         name = point.name if point.error <= USABLE else ""
         shift = SPREAD * ((columns.index(name) + 0.5) / len(columns) - 0.5)
@@ -99,15 +101,9 @@ def _panel(axes: Axes, points: Sequence[Point]) -> None:
         grade = next(look for most, (_, look) in GRADES.items() if not point.error > most)
         axes.plot(*place, linestyle="", **(style.look(name) if name else {}) | grade)
         if point.marks and name:
-            axes.annotate(
-                point.marks, place, (0, -13), textcoords="offset points", ha="center", size=8
-            )
-    for fastest, *_ in grouped(usable, lambda point: point.place).values():
-        if fastest.speedup > 1:
-            text, place = typeset(f"{fastest.error:.0e}"), (fastest.place, fastest.speedup)
-            axes.annotate(
-                f"error {text}", place, (0, 6), textcoords="offset points", ha="center", size=8
-            )
+            axes.annotate(point.marks, place, (0, -13), **beside)
+        if point in fastest and point.speedup > 1:
+            axes.annotate("error " + typeset(f"{point.error:.0e}"), place, (0, 6), **beside)
 
     speedups = [1, *(point.speedup for point in points)]
     margin = max(max(speedups) / min(speedups), 30) ** 0.14
@@ -116,7 +112,7 @@ def _panel(axes: Axes, points: Sequence[Point]) -> None:
     handles = [axes.axhline(1, color="0.1", linewidth=1, label="as fast as the solver")]
     for name in list(by_name)[:MOST_NAMES]:
         text = literal(textwrap.fill(name, 32, max_lines=2))
-        handles.append(Line2D([], [], label=text, **style.look(name)))
+        handles.append(Line2D([], [], linestyle="", label=text, **style.look(name)))
     axes.legend(
         handles=handles, loc="upper left", bbox_to_anchor=(1, 1.04), frameon=False, fontsize=8
     )
