@@ -1,7 +1,7 @@
 """The accuracy targets, as medians of 3 seeds at the standard profile.
 
 `tox -e targets` trains the runs and names their folder in STIFFBENCH_RESULTS. Without it, the
-published runs are checked, with the seeds that they have.
+published runs are checked.
 """
 
 import json
@@ -54,9 +54,6 @@ TARGETS = [
 @pytest.fixture(scope="module")
 def records():
     runs = current_runs(run for folder in FOLDERS for run in load_runs(folder)[0])
-    if not OWN:  # a method may be in the study of speed alone
-        known = {run.record.method for run in runs}
-        runs += [r for r in load_runs(PUBLISHED / "speed")[0] if r.record.method not in known]
     return [run.record for run in runs if run.record.profile == "standard"]
 
 
@@ -64,9 +61,8 @@ def records():
 def test_accuracy(records, problem, method, settings, score, target):
     """A score that names a species is that species' RMSE."""
     pair = [r for r in records if (r.problem, r.method) == (problem, method)]
-    # The published PINNs were trained by Adam.
-    own = [r for r in pair if r.settings_label.removesuffix("optimiser=adam").strip() == settings]
-    assert [record.seed for record in own] in ([[0, 1, 2]] if OWN else [[0], [0, 1, 2]])
+    own = [record for record in pair if record.settings_label == settings]
+    assert [record.seed for record in own] == [0, 1, 2]
     median = pd.Series([r.species_rmse.get(score, score_of(r, score)) for r in own]).median()
     print(f"measured {median:.1e}, target {target:.0e}")
     assert median <= target
