@@ -8,41 +8,26 @@ from samples import ROOT
 from harness.report.leaderboard import current_runs, make_tables
 from harness.store.run_folders import load_runs
 
-FINDINGS = (ROOT / "README.md").read_text("utf-8").split("## What the results show")[1]
+OPENING, FINDINGS = (ROOT / "README.md").read_text("utf-8").split("## What the results show")
 PROSE, TABLE = re.match(r"(.*?)\n(\| track .*?)\n\n", FINDINGS, re.DOTALL).groups()
 #: The problems of the table's columns; the step track has flows of the two gases.
 COLUMNS = ["rober", "pollu", "h2-ignition", "ch4-ignition"]
 
 
-def contests_in(folder):
-    tables = make_tables(current_runs(load_runs(ROOT / "results" / folder)[0]))
+@pytest.fixture(scope="module")
+def contests():
+    tables = make_tables(current_runs(load_runs(ROOT / "results" / "published")[0]))
     return {(table.problem, table.track): table.contests[0] for table in tables}
 
 
-def rows_of(contests):
+@pytest.fixture(scope="module")
+def rows(contests):
     """By method and problem: the row, and the score that it is ranked by."""
     found = {}
     for (problem, _), contest in contests.items():
         for row in (row for row in contest.rows if not row.is_skipped):
-            error = row.spread(contest.ranked_by).median
-            # The leaderboard's PINNs were trained by Adam.
-            found.setdefault(row.name.removesuffix(" optimiser=adam"), {})[problem] = row, error
+            found.setdefault(row.name, {})[problem] = row, row.spread(contest.ranked_by).median
     return found
-
-
-@pytest.fixture(scope="module")
-def raced():
-    return contests_in("published/speed")
-
-
-@pytest.fixture(scope="module")
-def contests(raced):
-    return raced | contests_in("published")
-
-
-@pytest.fixture(scope="module")
-def rows(contests, raced):
-    return rows_of(raced) | rows_of(contests)
 
 
 def written(error):
@@ -58,6 +43,13 @@ def table_rows():
         track, method, hints, *cells = (cell.strip(" `") for cell in line.split("|")[1:-1])
         problems = [p.replace("ignition", "stirred") if track == "step" else p for p in COLUMNS]
         yield track, method, hints, dict(zip(problems, cells, strict=True))
+
+
+def test_the_first_run_shows_its_methods_and_their_errors(rows):
+    (command,) = re.findall(r"stiffbench run --problem rober --method .*", OPENING)
+    shown = dict(re.findall(r"^\| `(.*?)` \|.*\| (\S+) \|$", OPENING, re.MULTILINE))
+    methods = re.findall(r"--method (\S+)", command)
+    assert shown == {method: written(rows[method]["rober"][1]) for method in methods}
 
 
 def test_each_cell_is_the_score_that_ranks(rows):
@@ -78,24 +70,27 @@ def test_the_table_has_each_winner(contests):
             assert next(row.name for row in contest.rows if row.rank) in listed
 
 
-def test_the_text_has_no_other_numbers_than_these(rows, raced):
+def test_the_text_has_no_other_numbers_than_these(rows):
     def error(method, problem):
         return written(rows[method][problem][1])
 
     def speedup(method, problem):
-        return rows_of(raced)[method][problem][0].median("speedup")
+        return rows[method][problem][0].median("speedup")
+
+    def worst(method):
+        return written(max(own for _, own in rows[method].values()))
+
+    def best_emulator(problem):
+        emulators = ("aligned-net", "deeponet", "flow-map", "interpolation", "latent-ode", "mlp")
+        return rounded(max(speedup(method, problem) for method in emulators))
 
     slowdowns = [1 / speedup("elm-pinn", problem) for problem in rows["elm-pinn"]]
-    emulators = ("aligned-net", "deeponet", "flow-map", "interpolation", "latent-ode", "mlp")
-    small = max(speedup(method, problem) for method in emulators for problem in ("rober", "pollu"))
     in_flames = sorted(speedup("step-net", f"{gas}-flame") for gas in ("h2", "ch4"))
     ozone = rows["step-net"]["cb5-parcels"][0].median("o3_error")
-    polynomials = rows_of(contests_in("published/bases"))["collocation"]
-    assert round(small) == 2 and "about twice" in PROSE
     claims = [
-        f"on ROBER, to {error('stiff-pinn', 'rober')}",
-        f"to {written(max(own for _, own in rows['marching-pinn'].values()))} or better",
-        f"`collocation` reaches {written(max(own for _, own in polynomials.values()))} or better",
+        f"`marching-pinn`, to {worst('marching-pinn')} or better",
+        f"`collocation` reaches {worst('collocation')} or better",
+        f"{best_emulator('rober')} on ROBER and {best_emulator('pollu')} on POLLU",
         f"{rounded(min(slowdowns))} to {rounded(max(slowdowns))} times as long",
         f"{error('hybrid-node', 'inhibited-enzyme')}, where the best constant has "
         f"{error('least-squares', 'inhibited-enzyme')}",

@@ -12,6 +12,7 @@ import psutil
 import torch
 
 from harness.processes import usable_cores
+from problems.compiler.native import vector_width
 
 LIBRARIES = (
     "stiffbench",
@@ -48,7 +49,9 @@ def default_jobs(device: str) -> int:
 
 @cache
 def _processor() -> str:
-    return cpuinfo.get_cpu_info().get("brand_raw", platform.machine())
+    """A virtual machine may hide the model, and wider vectors halve the generated solver's time."""
+    brand = cpuinfo.get_cpu_info().get("brand_raw", platform.machine())
+    return brand + " with AVX-512" * (vector_width() == 8)
 
 
 def hardware(device: str) -> str:
