@@ -7,13 +7,12 @@ from itertools import product
 import numpy as np
 from llvmlite import ir
 
-from problems.compiler.arithmetic import Arithmetic, Operand
+from problems.compiler.arithmetic import Arithmetic
+from problems.compiler.llvm_arithmetic import LlvmArithmetic
 from problems.compiler.program import BackEnd, Call, Loop, Program
 
 DOUBLE, INTEGER = ir.DoubleType(), ir.IntType(64)
 POINTER = DOUBLE.as_pointer()
-#: LLVM may fuse a product with a sum, and multiply by a reciprocal. NaN and infinity stay intact.
-FLAGS = ("contract", "arcp")
 
 
 class LlvmCode(BackEnd[ir.Function]):
@@ -40,10 +39,9 @@ class LlvmCode(BackEnd[ir.Function]):
     @contextmanager
     def new_part(self, arguments: int) -> Iterator[tuple[ir.Function, Arithmetic]]:
         function = new_function(self.module, [POINTER] * arguments)
-        builder = ir.IRBuilder(function.append_basic_block())
-        yield function, LlvmArithmetic(builder, self.lanes)
-        builder.ret_void()
-        function.finish()
+        yield function, (arithmetic := LlvmArithmetic(function, self.lanes))
+        # A block only ever prints its instructions, so text will do for them.
+        function.append_basic_block().instructions = ["\n".join([*arithmetic.lines, "ret void"])]
 
     def loop(self, loop: Loop) -> ir.Function:
         return loop.in_llvm(self)
@@ -61,97 +59,10 @@ class LlvmCode(BackEnd[ir.Function]):
         return array.bitcast(kind.as_pointer())
 
 
-class LlvmArithmetic(Arithmetic):
-    def __init__(self, builder: ir.IRBuilder, lanes: int) -> None:
-        super().__init__()
-        self.builder, self.lanes = builder, lanes
-        self.vector, self.bits = ir.VectorType(DOUBLE, lanes), ir.VectorType(INTEGER, lanes)
-        self.starts = [builder.bitcast(a, self.vector.as_pointer()) for a in builder.function.args]
-        self._on_doubles = {"+": builder.fadd, "-": builder.fsub, "*": builder.fmul}
-        self._on_bits = {"+": builder.add, "-": builder.sub, "<<": builder.shl, ">>": builder.lshr}
-
-    def value(self, x: Operand) -> ir.Value:
-        return x if isinstance(x, ir.Value) else self.vector([float(x)] * self.lanes)
-
-    def load(self, argument: int, row: int) -> ir.Value:
-        return self.builder.load(self.builder.gep(self.starts[argument], [INTEGER(row)]), align=8)
-
-    def store(self, x: Operand, argument: int, row: int) -> None:
-        place = self.builder.gep(self.starts[argument], [INTEGER(row)])
-        self.builder.store(self.value(x), place, align=8)
-
-    def binary(self, sign: str, a: Operand, b: Operand) -> ir.Value:
-        return self._on_doubles[sign](self.value(a), self.value(b), flags=FLAGS)
-
-    def neg(self, x: Operand) -> ir.Value:
-        return self.builder.fneg(self.value(x))
-
-    def div(self, a: Operand, b: Operand) -> ir.Value:
-        return self.builder.fdiv(self.value(a), self.value(b), flags=FLAGS)
-
-    def true_div(self, a: Operand, b: Operand) -> ir.Value:
-        return self.builder.fdiv(self.value(a), self.value(b))
-
-    def where(self, a: Operand, relation: str, b: Operand, yes: Operand, no: Operand) -> ir.Value:
-        holds = self.builder.fcmp_ordered(relation, self.value(a), self.value(b))
-        return self.builder.select(holds, self.value(yes), self.value(no))
-
-    def on_bits(self, sign: str, a: Operand, b: Operand) -> ir.Value:
-        def bits(x: Operand) -> ir.Value:
-            return self.builder.bitcast(self.value(x), self.bits)
-
-        other = bits(b) if sign in "+-" else self.bits([b] * self.lanes)
-        return self.builder.bitcast(self._on_bits[sign](bits(a), other), self.vector)
-
-    def built_in(self, name: str, *operands: Operand) -> ir.Value:
-        name = {"fmin": "minnum", "fmax": "maxnum"}.get(name, name)
-        function = self._declared(f"llvm.{name}.v{self.lanes}f64", self.vector, len(operands))
-        return self.builder.call(function, list(map(self.value, operands)))
-
-    def lane_by_lane(self, name: str, *operands: Operand) -> ir.Value:
-        builder, result = self.builder, self.value(0.0)
-        function = self._declared(name, DOUBLE, len(operands))
-        # So it is called through a table of addresses. The linker reserves no room for a stub's.
-        function.attributes.add("nonlazybind")
-        for lane in map(INTEGER, range(self.lanes)):
-            numbers = [builder.extract_element(self.value(x), lane) for x in operands]
-            result = builder.insert_element(result, builder.call(function, numbers), lane)
-        return result
-
-    def entry(self, array: ir.Value, row: Operand) -> ir.Value:
-        builder, result = self.builder, self.value(0.0)
-        for lane in map(INTEGER, range(self.lanes)):
-            place = builder.fptosi(builder.extract_element(self.value(row), lane), INTEGER)
-            result = builder.insert_element(result, builder.load(builder.gep(array, [place])), lane)
-        return result
-
-    def _declared(self, name: str, kind: ir.Type, count: int) -> ir.Function:
-        module, signature = self.builder.module, ir.FunctionType(kind, [kind] * count)
-        return module.globals.get(name) or ir.Function(module, signature, name)
-
-
-class Function(ir.Function):
-    blocks: list[ir.Block]
-    _body = ""
-
-    def finish(self) -> None:
-        """Keeps its text alone, as llvmlite's objects take a kilobyte for each instruction."""
-        lines: list[str] = []
-        self.descr_body(lines)
-        self._body, self.blocks, self.scope = "".join(lines), [self.blocks[0]], None
-        self.blocks[0].instructions = []
-
-    def descr_body(self, lines: list[str]) -> None:
-        if self._body:
-            lines.append(self._body)
-        else:
-            super().descr_body(lines)
-
-
-def new_function(module: ir.Module, arguments: Sequence[ir.Type], name: str = "") -> Function:
+def new_function(module: ir.Module, arguments: Sequence[ir.Type], name: str = "") -> ir.Function:
     """Only one with a name can be called from outside."""
     signature = ir.FunctionType(ir.VoidType(), arguments)
-    function = Function(module, signature, name or module.get_unique_name("part"))
+    function = ir.Function(module, signature, name or module.get_unique_name("part"))
     function.linkage = "" if name else "internal"
     for argument in function.args:
         if isinstance(argument.type, ir.PointerType):

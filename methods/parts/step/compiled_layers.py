@@ -15,9 +15,9 @@ from scipy import special
 from torch import nn
 
 from problems.compiler.c_code import CCode
+from problems.compiler.llvm_arithmetic import FLAGS
 from problems.compiler.llvm_code import (
     DOUBLE,
-    FLAGS,
     INTEGER,
     POINTER,
     LlvmCode,

@@ -12,9 +12,9 @@ from contextlib import contextmanager
 
 from llvmlite import ir
 
+from problems.compiler.llvm_arithmetic import FLAGS
 from problems.compiler.llvm_code import (
     DOUBLE,
-    FLAGS,
     INTEGER,
     POINTER,
     LlvmCode,

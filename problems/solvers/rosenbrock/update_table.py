@@ -7,14 +7,8 @@ import numpy as np
 from llvmlite import ir
 
 from problems.compiler.c_code import CCode
-from problems.compiler.llvm_code import (
-    INTEGER,
-    POINTER,
-    LlvmArithmetic,
-    LlvmCode,
-    counting,
-    new_function,
-)
+from problems.compiler.llvm_arithmetic import FLAGS
+from problems.compiler.llvm_code import DOUBLE, INTEGER, POINTER, LlvmCode, counting, new_function
 from problems.compiler.program import Loop
 from problems.solvers.rosenbrock.sparse_lu import Update
 
@@ -57,8 +51,8 @@ class UpdateTable(Loop):
         )
         function = new_function(code.module, [POINTER] * (2 - self.is_factorisation))
         b = ir.IRBuilder(function.append_basic_block())
-        a = LlvmArithmetic(b, code.lanes)
-        values, factors, count = a.starts[0], a.starts[-1], len(self.heads)
+        vector, count = ir.VectorType(DOUBLE, code.lanes), len(self.heads)
+        values, factors = (b.bitcast(function.args[i], vector.as_pointer()) for i in (0, -1))
 
         def row(table: ir.Value, index: ir.Value, width: int) -> list[ir.Value]:
             start = b.gep(table, [b.mul(index, INTEGER(width))])
@@ -72,19 +66,19 @@ class UpdateTable(Loop):
             start, before, totals = load(values, target), b.block, []
 
             def goes_on(index: ir.Value) -> ir.Value:
-                totals.append(b.phi(a.vector))
+                totals.append(b.phi(vector))
                 return b.icmp_signed("<", index, stop)
 
             with counting(b, first, goes_on) as pair:
                 (total,), (left, right) = totals, row(pairs, pair, 2)
                 total.add_incoming(start, before)
-                product = a.mul(load(factors, left), load(values, right))
-                total.add_incoming(a.sub(total, product), b.block)
+                product = b.fmul(load(factors, left), load(values, right), flags=FLAGS)
+                total.add_incoming(b.fsub(total, product, flags=FLAGS), b.block)
             place = b.gep(values, [target])
             b.store(total, place, align=8)
             with b.if_then(b.icmp_signed("==", scale, INTEGER(RECIPROCAL))):
-                b.store(a.div(1.0, total), place, align=8)
+                b.store(b.fdiv(vector([1.0] * code.lanes), total, flags=FLAGS), place, align=8)
             with b.if_then(b.icmp_signed(">", scale, INTEGER(UNSCALED))):
-                b.store(a.mul(total, load(factors, scale)), place, align=8)
+                b.store(b.fmul(total, load(factors, scale), flags=FLAGS), place, align=8)
         b.ret_void()
         return function
