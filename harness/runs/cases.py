@@ -17,9 +17,7 @@ def make_cases(wanted: Sequence[Wanted], jobs: int) -> list[Case]:
     distinct = dict.fromkeys(wanted)
     are_many = len(distinct) >= ENOUGH_PER_CORE * jobs
     whole = [(t, r) for t, r in distinct if are_many or r.is_smoke or not t.spreads_its_work]
-    # Those of one mechanism go together, as they share its reference and its generated solver.
-    by_mechanism = grouped(whole, _mechanism)
-    groups = sorted(by_mechanism.values(), key=lambda group: -_size(group[0]))
+    groups = _in_order(whole)
     made = in_parallel(_one_by_one, [(group,) for group in groups], jobs)
     cases = {
         pair: case
@@ -32,14 +30,16 @@ def make_cases(wanted: Sequence[Wanted], jobs: int) -> list[Case]:
     return [cases[pair] for pair in wanted]
 
 
-def _mechanism(wanted: Wanted) -> object:
-    """Only a gas takes so long to generate that its problems should wait for each other."""
-    problem = wanted[1].problem
-    return problem.declared.species if problem.definition.cantera else problem
+def _in_order(wanted: Sequence[Wanted]) -> list[list[Wanted]]:
+    """By problem, whose cases share its reference, and the largest first.
 
-
-def _size(wanted: Wanted) -> int:
-    return len(wanted[1].problem.declared.species)
+    A mechanism's further problems come last, by when its generated solver is in the cache.
+    """
+    by_problem = grouped(wanted, lambda pair: pair[1].problem)
+    problems = sorted(by_problem, key=lambda problem: -len(problem.declared.species))
+    mechanisms = grouped(problems, lambda problem: problem.declared.species).values()
+    first, further = [same[0] for same in mechanisms], [p for same in mechanisms for p in same[1:]]
+    return [by_problem[problem] for problem in first + further]
 
 
 def _one_by_one(wanted: Sequence[Wanted]) -> list[Case]:

@@ -1,9 +1,13 @@
 from samples import CHAIN
 
 from harness.commands import running
+from harness.runs import cases
 from harness.runs.plan import make_plan
 from harness.runs.request import Request
 from harness.runs.schedule import in_order
+from harness.tracks.registry import TRACKS
+from harness.tracks.track import CaseRequest
+from problems.problem import load_problem
 
 PROBLEMS = ["rober", "e5", "pollu", "orego", "hires"]
 
@@ -39,3 +43,11 @@ def test_the_first_table_is_stored_before_the_other_cases_are_made(cli, tmp_path
     assert stored == [0, 1]
     (run,) = tmp_path.glob("runs/lotka*")
     assert 'name = "lotka-volterra"' in (run / "problem.toml").read_text()
+
+
+def test_a_mechanisms_further_problems_come_last_and_a_problems_cases_stay_together():
+    pollu, rober, noisy, e5 = map(load_problem, ("pollu", "rober", "rober-noisy", "e5"))
+    pairs = [("solve", rober), ("learn", noisy), ("solve", e5), ("solve", pollu), ("learn", rober)]
+    groups = cases._in_order([(TRACKS[track], CaseRequest(problem)) for track, problem in pairs])
+    names = [[request.problem.name for _, request in group] for group in groups]
+    assert names == [["pollu"], ["e5"], ["rober", "rober"], ["rober-noisy"]]
