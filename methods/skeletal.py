@@ -44,7 +44,10 @@ class Skeletal(Method):
     name = "skeletal"
     track = "step"
     cpu_only = True
-    profiles: ClassVar[Profiles] = {"smoke": {"trials": 2, "surveyed": 20, "validation_cells": 1}}
+    # A small skeleton's solver is quick to generate.
+    profiles: ClassVar[Profiles] = {
+        "smoke": {"error": 0.2, "trials": 4, "surveyed": 20, "validation_cells": 1}
+    }
     search_space: ClassVar[SearchSpace] = {
         "surveyed": Between(100, 3000),
         "validation_cells": Between(10_000, 160_000),

@@ -206,7 +206,10 @@ class WorkCurve:
         """A new stopwatch draws the same rows for every setting."""
         stopwatch = Stopwatch(self.stopwatch.is_smoke, self.stopwatch.keep_alive)
         load = self.job.load
-        rows = max(min(rows, load.largest_batch), load.smallest_batch)
+        if stopwatch.is_smoke:  # one cold call will do
+            rows = min(FEW_ROWS, load.largest_batch)
+            return stopwatch.once(self.solver(setting), load.draw(stopwatch.random, rows)) / rows
+        rows = load.nearest_batch(rows)
         load = load._replace(smallest_batch=rows, largest_batch=rows)
         return stopwatch.best_batch(self.solver(setting), load)[0]
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-BATCHES = (10, 100, 1000, 10_000)
+BATCHES, SMOKE_BATCH = (10, 100, 1000, 10_000), 2
 #: A batch that takes this long is the last, unless it was this much faster per row than the one
 #: before: then a larger one still has overhead to share, or lanes to fill.
 SLOW, WORTHWHILE = 0.03, 2.0
@@ -34,6 +34,9 @@ class Workload(NamedTuple):
     #: Whether a call gets each batch once before, off the clock.
     is_rehearsed: bool = False
     smallest_batch: int = 1
+
+    def nearest_batch(self, size: int) -> int:
+        return max(min(size, self.largest_batch), self.smallest_batch)
 
 
 def read_clocks() -> tuple[float, float, int]:
@@ -63,21 +66,25 @@ class Stopwatch:
 
     def best_batch(self, call: Call, load: Workload) -> tuple[float, int]:
         """The seconds per row in the size that suits the call best, and that size."""
-        call(load.draw(self.random, 1))  # it may set itself up
-        sizes, found = self._sizes(load), {}
+        self._warm_up(call, load)
+        sizes, found = sorted(set(map(load.nearest_batch, BATCHES))), {}
         before = self._batch(call, load, 1) if sizes[1:] else 0.0
         for size in sizes:
             found[size] = (seconds := self._batch(call, load, size)) / size
             if seconds > (AMPLE if before > WORTHWHILE * found[size] else SLOW):
                 break
             before = found[size]
-        for size in [*found] * (0 if self.is_smoke else RETRIES):
+        for size in [*found] * RETRIES:
             if found[size] < WORTHWHILE * min(found.values()) and found[size] * size < SLOW:
                 found[size] = min(found[size], self._batch(call, load, size) / size)
         return min((seconds, size) for size, seconds in found.items())
 
     def lap_of(self, call: Call, load: Workload) -> Lap:
-        size = self.best_batch(call, load)[1]
+        if self.is_smoke:
+            self._warm_up(call, load)
+            size = load.nearest_batch(SMOKE_BATCH)
+        else:
+            size = self.best_batch(call, load)[1]
 
         def lap() -> float:
             times: list[float] = []
@@ -98,9 +105,9 @@ class Stopwatch:
                 break
         return np.transpose(rounds)
 
-    def _sizes(self, load: Workload) -> list[int]:
-        sizes = BATCHES[:1] if self.is_smoke else BATCHES
-        return sorted({max(min(size, load.largest_batch), load.smallest_batch) for size in sizes})
+    def _warm_up(self, call: Call, load: Workload) -> None:
+        """A call may set itself up."""
+        call(load.draw(self.random, 1))
 
     def _batch(self, call: Call, load: Workload, size: int) -> float:
         inputs = load.draw(self.random, size)

@@ -20,12 +20,12 @@ from problems.tasks.step import largest_amount
 
 #: Cells in a timed call. CVODE takes them one by one, and is slow, so it is given fewer.
 BATCH, CVODE_BATCH = 2000, 100
-#: The same for the solvers of a smoke run.
-SMOKE_BATCHES = 100, 10
 #: Of a stepper that learns nothing as it goes, so many cells stand for all.
 ENOUGH_CELLS = 5 * BATCH
 #: CVODE's error is compared on the beginning of the flow: so many cells, and steps at least.
 CVODE_CELLS, CVODE_STEPS = 5000, 20
+#: A smoke run's two batches, and the cells and steps on which its CVODE is compared.
+SMOKE_BATCHES, SMOKE_OPENING = (100, 10), (400, 2)
 #: For the generated solver: the share of a species' peak below which its tolerance is absolute,
 #: and the first step as a share of dt.
 VARIANTS = ((1.0, 1.0), (1.0, 0.3), (1.0, 0.1), (1e-2, 1.0), (1e-2, 0.1))
@@ -65,11 +65,13 @@ def speed_scores(
 
         return error_of, answer.nrmse_change(fit.predicted[rows], rows)
 
-    batch, cvode_batch = SMOKE_BATCHES if fit.stopwatch.is_smoke else (BATCH, CVODE_BATCH)
+    is_smoke = fit.stopwatch.is_smoke
+    batch, cvode_batch = SMOKE_BATCHES if is_smoke else (BATCH, CVODE_BATCH)
     if loop:
         flow = loop.truth.flow
         whole = in_loop(loop, flow.raced, batch)
-        opening = min(max(CVODE_CELLS // flow.raced_size, CVODE_STEPS), flow.raced)
+        cells, steps = SMOKE_OPENING if is_smoke else (CVODE_CELLS, CVODE_STEPS)
+        opening = min(max(cells // flow.raced_size, steps), flow.raced)
         brief = in_loop(loop, opening, cvode_batch)
     else:
         whole = in_one_step(slice(None))
