@@ -32,8 +32,6 @@ CLOSE = 1.3
 ROUGH_ROWS, FEW_ROWS = 48, 3
 #: Of the setting that is timed before and after each.
 GAUGE_RTOL = 1e-3
-#: An error is followed to this multiple of the target, so that it serves the other seeds too.
-BEYOND = 2.0
 #: Errors that differ by this share are equal.
 ROUNDING = 1e-3
 
@@ -166,9 +164,8 @@ class WorkCurve:
 
         def measured() -> np.ndarray:
             self.stopwatch.keep_alive()
-            limit = BEYOND * target
             try:
-                return np.array([self.job.error_of(self.solver(setting), limit), limit])
+                return np.array([self.job.error_of(self.solver(setting), target), target])
             except SolverError:
                 return np.full(2, math.inf)
 
