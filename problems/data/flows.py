@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from problems.cache import cached
-from problems.data.label_check import wrong_cell
+from problems.data.label_check import SMOKE_SUSPECTS, SUSPECTS, wrong_cell
 from problems.data.off_design import off_design
 from problems.data.own_cells import split_cells
 from problems.errors import InputError, located
@@ -278,7 +278,7 @@ class FlowSets:
 
     def _confirmed(self, make: Make, rtol: float, sizes: np.ndarray, is_file: bool) -> Labelled:
         """With the least effort at which an independent solver agrees. The check is not timed."""
-        model = self.model
+        model, suspects = self.model, SMOKE_SUSPECTS if self.is_smoke else SUSPECTS
         efforts = (
             SolverSettings(share * rtol, share * rtol * floor * sizes, first_step=first)
             for share, floor, first in EFFORTS
@@ -295,7 +295,7 @@ class FlowSets:
                 raise InputError(f"even with the solver, {error}. Try a shorter dt.") from None
             found = replace(found, seconds=time.process_time() - before)
             screened = len(found.cells) if is_file else MOST_SCREENED // len(sizes)
-            if (state := wrong_cell(found, other, screened, rtol, sizes)) is None:
+            if (state := wrong_cell(found, other, screened, suspects, rtol, sizes)) is None:
                 return found
             cell = _named(model, state)
         raise InputError(

@@ -18,8 +18,8 @@ from problems.tasks import Labelled
 
 #: A label may be off by so many times its tolerance, as a share of a species' peak.
 SLACK = 10
-#: Of each kind of suspect.
-SUSPECTS = 8
+#: Of each kind of suspect, and the same in a smoke run.
+SUSPECTS, SMOKE_SUSPECTS = 8, 2
 #: Eigenvalues are taken of Jacobians with so many entries in all.
 MOST_ENTRIES = 400_000
 CHECK_RTOL = 1e-8
@@ -28,7 +28,12 @@ MOST_EVALUATIONS = 100_000
 
 
 def wrong_cell(
-    found: Labelled, other: CellSolver, most_screened: int, rtol: float, sizes: np.ndarray
+    found: Labelled,
+    other: CellSolver,
+    most_screened: int,
+    suspects: int,
+    rtol: float,
+    sizes: np.ndarray,
 ) -> np.ndarray | None:
     """The state of one whose label is not confirmed.
 
@@ -36,7 +41,7 @@ def wrong_cell(
     """
     model, sizes = other.model, np.maximum(sizes, found.peak)
     allowed = SLACK * rtol * sizes
-    for row in _suspects(found, other, most_screened, sizes):
+    for row in _suspects(found, other, most_screened, suspects, sizes):
         true = _independently(model, found.cells[[row]], other.varied, sizes)
         if not (np.abs(found.after[row] - true) <= allowed).all():
             return found.cells.states[row]
@@ -47,7 +52,9 @@ def wrong_cell(
     return None
 
 
-def _suspects(found: Labelled, other: CellSolver, most: int, sizes: np.ndarray) -> list[int]:
+def _suspects(
+    found: Labelled, other: CellSolver, most: int, count: int, sizes: np.ndarray
+) -> list[int]:
     """Where two tolerances differ most, where a mode still grows, and some at random."""
     rows = np.random.default_rng(0).permutation(len(found.cells))
     if len(rows) > most:  # half of those screened then change most, as in an ignition
@@ -57,13 +64,13 @@ def _suspects(found: Labelled, other: CellSolver, most: int, sizes: np.ndarray) 
     cells, after = found.cells[rows], found.after[rows]
     gaps = (np.abs(other(cells) - after) / sizes).max(axis=1)
     # A step that hid a growing mode left it as it was. The pivots miss two, or a complex pair.
-    first = slice(max(MOST_ENTRIES // len(sizes) ** 2, SUSPECTS))
+    first = slice(max(MOST_ENTRIES // len(sizes) ** 2, count))
     parameters = cells[first].parameters(other.model, other.varied)
     with np.errstate(all="ignore"):
         jacobians = other.model.system.jacobian(0.0, after[first], parameters)
     growth = np.linalg.eigvals(np.nan_to_num(jacobians, posinf=0, neginf=0)).real.max(axis=1)
-    worst = [score.argsort()[::-1][:SUSPECTS] for score in (gaps, growth * cells.dt[first])]
-    return list(dict.fromkeys([*rows[np.concatenate(worst)], *rows[:SUSPECTS]]))
+    worst = [score.argsort()[::-1][:count] for score in (gaps, growth * cells.dt[first])]
+    return list(dict.fromkeys([*rows[np.concatenate(worst)], *rows[:count]]))
 
 
 def _independently(
