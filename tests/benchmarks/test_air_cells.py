@@ -90,7 +90,7 @@ def ratio_at(allowed, bench, sides, timings):
     return np.median(best[1] / best[0])
 
 
-@pytest.mark.xfail(reason="it is about 10 at the first error, and 5 at the others", strict=False)
+@pytest.mark.xfail(reason="it is 3.5 to 6, and with AVX-512 5 to 10", strict=False)
 @pytest.mark.parametrize("allowed", [2e-2, 1e-3, 1e-4])
 def test_the_generated_solver_is_ten_times_as_fast_as_micm(bench, sides, timings, allowed):
     assert ratio_at(allowed, bench, sides, timings) >= 10
